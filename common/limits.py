@@ -11,6 +11,7 @@ IMPORTED_CELLS = 2_000_000  # of all its tables together
 
 # Sets and tables
 LARGEST_INTEGER = 10**15  # in a set; a float holds it, and its neighbours, exactly
+UNCERTAIN_VALUES = 20_000  # of one uncertain param, over all its logvars
 RANGE_VALUES = 1_000_000  # of one PRV or action
 TABLE_ARGUMENTS = 30
 TABLE_CELLS = 20_000_000  # combinations of one table's arguments

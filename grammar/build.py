@@ -39,8 +39,15 @@ def _by_keyword(clauses: list[_Clause]) -> dict[str, Any]:
     return found
 
 
+def _param(span: Span, head: tree.Head, value: tree.Expr) -> tree.Param:
+    if head.logvars:
+        hint = f"for a known number for each, write `data {head.name.text}(...): number = ...`; for a prior, use `~`"
+        raise ModelError.at(head.span, "a param with `=` is one value, so it takes no logvars", hint)
+    return tree.Param(span, head.name, value)
+
+
 def _restrict(
-    span: Span, action: tree.Reference, op: Any, value: tree.Expr, clauses: list[_Clause], where: tree.Expr | None
+    span: Span, action: tree.Reference, op: Any, value: Any, clauses: list[_Clause], where: tree.Expr | None
 ) -> tree.Restrict:
     found = _by_keyword(clauses)
     uses = tuple(found.get("uses", ()))
@@ -61,12 +68,14 @@ def _clause(keyword: str) -> Callable[[Span, Any], _Clause]:
 _NODES: dict[str, Callable[..., Any]] = {
     "inner": lambda _, value: value,
     # Declarations
-    "param": tree.Param,
+    "param": _param,
+    "uncertain_param": tree.UncertainParam,
     "logvars": lambda span, names, domain: tree.Logvars(span, tuple(names), domain),
     "prv": lambda span, head, values, where: tree.Variable(span, "prv", head, values, (), where),
-    "action": lambda span, head, values, given, where: tree.Variable(
-        span, "action", head, values, tuple(given or ()), where
+    "action": lambda span, head, values, given, queue, where: tree.Variable(
+        span, "action", head, values, tuple(given or ()), where, queue
     ),
+    "queue": tree.Queue,
     "data": tree.Data,
     "computed_data": lambda span, head, values, value: tree.Data(span, head, values, value, None),
     "relation": tree.Relation,
@@ -94,6 +103,7 @@ _NODES: dict[str, Callable[..., Any]] = {
     "wildcard": tree.Wildcard,
     # Restrictions and evidence
     "restrict": _restrict,
+    "restrict_all": lambda span, action, clauses, where: _restrict(span, action, None, None, clauses, where),
     "uses": _clause("uses"),
     "at_most": _clause("at most"),
     "at_least": _clause("at least"),
@@ -101,6 +111,7 @@ _NODES: dict[str, Callable[..., Any]] = {
     "use": tree.Use,
     "require": tree.Require,
     "pin": tree.Pin,
+    "event": tree.Event,
     # Tasks
     "query": lambda span, targets, where: tree.Query(span, tuple(targets), where),
     "query_utility": lambda span: tree.Query(span, (), None),
@@ -122,6 +133,7 @@ _NODES: dict[str, Callable[..., Any]] = {
     "aggregate": lambda span, function, body, bound, where: tree.Aggregate(span, function, body, tuple(bound), where),
     "call": lambda span, name, args: tree.Call(span, name, tuple(args)),
     "list_of": lambda span, items: tree.ListOf(span, tuple(items)),
+    "list_over": tree.ListOver,
     "true": lambda span: tree.Truth(span, True),
     "false": lambda span: tree.Truth(span, False),
 }

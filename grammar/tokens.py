@@ -15,7 +15,7 @@ STATEMENT_WORDS = (
 )
 OPERATOR_WORDS = ("in", "if", "then", "else", "and", "or", "not")
 RESERVED = frozenset((*STATEMENT_WORDS, *OPERATOR_WORDS, "where", "from", "for", "true", "false", "bool", "_"))
-OPERATORS = frozenset(("=>", "==", "!=", "<=", ">=", "..", *"<>+-*/%^=|"))
+OPERATORS = frozenset(("=>", "==", "!=", "<=", ">=", "..", *"<>+-*/%^=|~"))
 OPERAND_ENDS = frozenset(("NAME", "NUMBER", "STRING", "true", "false", "bool", "_", *")]}"))
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 

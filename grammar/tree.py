@@ -73,6 +73,13 @@ class ListOf(Node, frozen=True):
     items: tuple[Expr, ...]
 
 
+class ListOver(Node, frozen=True):
+    """`[Move(State(T), S2) for S2]`."""
+
+    item: Expr
+    bound: Name
+
+
 class Interval(Node, frozen=True):
     low: Expr
     high: Expr
@@ -90,7 +97,7 @@ class Bool(Node, frozen=True):
     pass
 
 
-Expr = Name | Number | String | Truth | Call | Unary | Binary | Membership | If | Aggregate | ListOf
+Expr = Name | Number | String | Truth | Call | Unary | Binary | Membership | If | Aggregate | ListOf | ListOver
 Reference = Name | Call
 Set = Interval | Enumeration
 Pattern = Expr | Set | Wildcard
@@ -128,17 +135,29 @@ class Param(Node, frozen=True):
     value: Expr
 
 
+class UncertainParam(Node, frozen=True):
+    head: Head
+    prior: Expr
+
+
 class Logvars(Node, frozen=True):
     names: tuple[Name, ...]
     domain: Set | Source
 
 
+class Queue(Node, frozen=True):
+    """`by priority over T`."""
+
+    over: Name | None
+
+
 class Variable(Node, frozen=True):
     kind: Literal["prv", "action"]
     head: Head
-    range: Bool | Set
+    range: Bool | Set | Name  # a Name is a logvar
     given: tuple[Reference, ...]
     where: Expr | None
+    queue: Queue | None = None
 
 
 class Data(Node, frozen=True):
@@ -185,8 +204,8 @@ class Use(Node, frozen=True):
 
 class Restrict(Node, frozen=True):
     action: Reference
-    op: Literal["=", "!=", "in"]
-    value: Expr | Set
+    op: Literal["=", "!=", "in"] | None  # None for every value
+    value: Expr | Set | None
     uses: tuple[Use, ...]
     at_most: Expr | None
     at_least: Expr | None
@@ -204,6 +223,14 @@ class Pin(Node, frozen=True):
     kind: Literal["observe", "fix"]
     target: Reference | Aggregate
     value: Expr | Source
+    where: Expr | None
+
+
+class Event(Node, frozen=True):
+    """`observe Count >= 3`. A `fix` of this form is an error."""
+
+    kind: Literal["observe", "fix"]
+    condition: Binary | Membership
     where: Expr | None
 
 
@@ -253,8 +280,8 @@ class Scenario(Node, frozen=True):
     settings: tuple[Setting, ...]
 
 
-Declaration = Param | Logvars | Variable | Data | Relation | Let | Resource
-Statement = Declaration | Factor | Prob | Restrict | Require | Pin | Query | Solve | Sampling | Scenario
+Declaration = Param | UncertainParam | Logvars | Variable | Data | Relation | Let | Resource
+Statement = Declaration | Factor | Prob | Restrict | Require | Pin | Event | Query | Solve | Sampling | Scenario
 
 
 class Comment(Node, frozen=True):

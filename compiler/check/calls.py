@@ -3,7 +3,7 @@
 from typing import Any
 
 from pdecm.common.constants import BOOL
-from pdecm.compiler.check import values
+from pdecm.compiler.check import measures, values
 from pdecm.compiler.check.references import References
 from pdecm.compiler.check.values import Typed, fold, member
 from pdecm.compiler.check.wording import counted
@@ -33,6 +33,8 @@ def call(reader: References, node: tree.Call) -> Typed:
         return _function(reader, node)
     if symbol := reader.scope.find(node.name):
         return reader.reference(symbol, node)
+    if name in measures.FUNCTIONS:
+        return measures.measure(reader, node)
     if name in AGGREGATES:
         raise ModelError.at(node.span, f"`{name}` needs a logvar to run over", f"write {name}(... for X)")
     listed = f"the functions are {', '.join(FUNCTIONS)}" if name.islower() else None

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from pdecm.compiler.check import declarations, factors, restrictions, tallies, tasks
+from pdecm.compiler.check import declarations, factors, priors, restrictions, tallies, tasks
 from pdecm.compiler.check import params as settings
 from pdecm.compiler.check.expressions import Expressions
 from pdecm.compiler.check.scope import Namespace, declared_names
@@ -15,7 +15,7 @@ from pdecm.compiler.check.sources import Sources
 from pdecm.compiler.check.symbols import Analysis, Symbol
 from pdecm.compiler.check.usage import note_references, warn_of_unused
 from pdecm.compiler.ir import model
-from pdecm.compiler.ir.terms import Logvar, Variable
+from pdecm.compiler.ir.terms import Logvar, Parameter, Variable
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span
 
@@ -101,6 +101,10 @@ class _Checker:
             warnings=_in_order(list(self.scope.warnings)),
             readings=tuple(self.sources.readings.values()),
             data_bytes=self.sources.held_bytes,
+            parameters=self._all(Parameter),
+            draw=self.scope.draw,
+            priors=self._all(model.Prior),
+            is_normalised=any(isinstance(each, tree.UncertainParam) for each in self.scope.file.statements),
         )
         parts = (part.query(checked) if isinstance(part, tasks.Threshold) else part for part in self.parts)
         return replace(checked, tasks=tuple(part for part in parts if isinstance(part, model.Task)))
@@ -151,6 +155,8 @@ class _Checker:
                 return settings.scenario(reader, node)
             case tree.Param():
                 self.params.declare(reader, node, symbols[0])
+            case tree.UncertainParam():
+                self.parts += priors.declare(reader, node, symbols[0], self.params)
             case tree.Logvars():
                 declarations.logvars(reader, node, symbols, sources)
             case tree.Data():

@@ -14,7 +14,7 @@ from pdecm.compiler.check.sources import Sources, store
 from pdecm.compiler.check.symbols import Symbol
 from pdecm.compiler.check.wording import counted, describe
 from pdecm.compiler.ir.model import Resource
-from pdecm.compiler.ir.terms import Atom, Const, Facts, Logvar, Term, Variable
+from pdecm.compiler.ir.terms import Atom, Const, Facts, Logvar, Queue, Term, Variable
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import LimitError, ModelError
 
@@ -33,7 +33,7 @@ def logvars(reader: Expressions, node: tree.Logvars, symbols: list[Symbol], sour
 
 def variable(reader: Expressions, node: tree.Variable, symbol: Symbol) -> Variable:
     _head(reader, node.head, symbol)
-    symbol.range = among = sets.declared_set(reader, node.range)
+    symbol.range = among = _variable_range(reader, node.range)
     symbol.signature += f": {describe(among)}"
     if not among.size:
         raise ModelError.at(node.range.span, f"the range of {symbol.name} is empty", "it needs one value at least")
@@ -41,12 +41,24 @@ def variable(reader: Expressions, node: tree.Variable, symbol: Symbol) -> Variab
         message = f"{symbol.name} has {among.size:,} values; the limit is {limits.RANGE_VALUES:,}"
         raise LimitError.at(node.range.span, message, "use coarser steps, or a `count` of individuals")
     with reader.constrained(node.where) as where:
-        symbol.meaning = declared = Variable(symbol.name, node.kind, symbol.logvars, among, where, (), node.span)
+        queue = _queue(reader, node.queue, symbol) if node.queue else None
+        declared = Variable(symbol.name, node.kind, symbol.logvars, among, where, (), node.span, queue)
+        symbol.meaning = declared
         if node.given:
             reader.scope.names.setdefault(symbol.name, symbol)  # it may see its own earlier groundings
             force_setattr(declared, "given", tuple(_seen(reader, seen) for seen in node.given))
     _check_closed(reader, symbol)
     return declared
+
+
+def _queue(reader: Expressions, node: tree.Queue, symbol: Symbol) -> Queue:
+    if node.over is None:
+        return Queue(None, node.span)
+    [over] = reader.logvars((node.over,))
+    if over not in symbol.logvars:
+        hint = "`over` names the action's own logvar for time, with one stage for each of its values"
+        raise ModelError.at(node.over.span, f"{over.name} is not a logvar of {symbol.head}", hint)
+    return Queue(over, node.span)
 
 
 def _seen(reader: Expressions, node: tree.Reference) -> Atom:
@@ -126,6 +138,14 @@ def _check_closed(reader: Expressions, symbol: Symbol) -> None:
         if logvar not in symbol.logvars:
             hint = f"add it to the logvars of {symbol.name}, or bind it in an aggregate: any(... for {logvar.name})"
             raise ModelError.at(span, f"{logvar.name} is not a logvar of {symbol.head}", hint)
+
+
+def _variable_range(reader: Expressions, node: tree.Bool | tree.Set | tree.Name) -> Constants:
+    if not isinstance(node, tree.Name):
+        return sets.declared_set(reader, node)
+    domain = reader.scope.expect(node, "logvar", hint="a range is `bool`, {a, b, c}, lo..hi or a logvar").range
+    assert domain is not None
+    return domain
 
 
 def _data_range(reader: Expressions, node: tree.Bool | tree.Set | tree.Name) -> Constants | None:

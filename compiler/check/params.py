@@ -12,11 +12,12 @@ from pdecm.common import limits
 from pdecm.common.spelling import nearest
 from pdecm.compiler.check import values
 from pdecm.compiler.check.expressions import Expressions
-from pdecm.compiler.check.scope import Namespace
+from pdecm.compiler.check.scope import Namespace, declared_names
 from pdecm.compiler.check.symbols import Symbol
 from pdecm.compiler.check.values import Typed, Word
 from pdecm.compiler.ir.model import ParamValue, Scenario
 from pdecm.compiler.ir.terms import Const
+from pdecm.compiler.ir.walk import is_static
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import LimitError, ModelError, Span, UsageError
 from pdecm.grammar.parser import parse_expression
@@ -29,7 +30,8 @@ class Params:
         self.values: dict[str, ParamValue] = {}
         self.chosen = scenario.params if scenario else {}
         self._overrides = overrides
-        declared = [statement.name.text for statement in file.statements if isinstance(statement, tree.Param)]
+        found = filter(None, map(declared_names, file.statements))
+        declared = [names[0].text for kind, names in found if kind == "param"]
         for name in overrides:
             if name not in declared and all(lost.text != name for lost in file.lost):
                 near = nearest(str(name), declared)
@@ -37,20 +39,34 @@ class Params:
                 raise UsageError.at(None, f"the model has no param {name}", f"did you mean {near}?" if near else known)
 
     def declare(self, reader: Expressions, node: tree.Param, symbol: Symbol) -> None:
-        name = symbol.name
         typed = reader.fixed(node.value, "a param")
         _check_param_type(reader.scope, typed)
-        if name in self.chosen:
-            value = self.chosen[name]
-            is_external = False
-        elif name in self._overrides:
-            value = _override(name, self._overrides[name], typed.kind)
-            is_external = True
+        if self.is_set(symbol.name):
+            self.pin(symbol, typed.kind)
+        elif is_static(typed.term):
+            self._give(symbol, _plain(typed), typed.kind == "text" and word_of(typed).origin == "override")
+        elif typed.kind == "text":
+            raise ModelError.at(typed.span, "a string cannot depend on an uncertain param")
         else:
-            value = _plain(typed)
-            is_external = typed.kind == "text" and word_of(typed).origin == "override"
+            symbol.meaning = replace(typed, name=symbol.name, literal=None)
+            symbol.signature = f"{symbol.name} = {reader.scope.text(node.value.span)}"
+
+    def is_set(self, name: str) -> bool:
+        """From outside, or by the scenario."""
+        return name in self.chosen or name in self._overrides
+
+    def pin(self, symbol: Symbol, kind: str) -> None:
+        """Give it the value that it is set to."""
+        name = symbol.name
+        if name in self.chosen:
+            self._give(symbol, self.chosen[name], False)
+        else:
+            self._give(symbol, _override(name, self._overrides[name], kind), True)
+
+    def _give(self, symbol: Symbol, value: ParamValue, is_external: bool) -> None:
+        name = symbol.name
         self.values[name] = value
-        symbol.meaning = _typed(name, value, node.span, is_external)
+        symbol.meaning = _typed(name, value, symbol.statement, is_external)
         symbol.signature = f"{name} = " + (f'"{value}"' if isinstance(value, str) else str(value).lower())
 
 
@@ -63,10 +79,13 @@ def scenario(reader: Expressions, node: tree.Scenario) -> Scenario:
         with scope.recovering():
             name = setting.name.text
             symbol = scope.expect(setting.name, "param", hint="a scenario sets params")
-            assert isinstance(symbol.meaning, Typed)
+            if not isinstance(symbol.meaning, Typed):
+                raise ModelError.at(setting.name.span, f"{symbol.head} has many values, so a scenario cannot set it")
             if name in chosen:
                 raise ModelError.at(setting.name.span, f"{name} is set twice in this scenario")
             typed = reader.fixed(setting.value, "a param")
+            if not is_static(typed.term):
+                raise ModelError.at(typed.span, "a scenario sets a known value, and this one is uncertain")
             if typed.kind != symbol.meaning.kind:
                 raise values.mismatch(
                     scope, typed, f"{_KINDS[symbol.meaning.kind]} for {name}", f"it is declared as {symbol.signature}"

@@ -17,10 +17,25 @@ from pdecm.compiler.check.scope import AlreadyReported, Namespace
 from pdecm.compiler.check.symbols import Kind, Symbol
 from pdecm.compiler.check.values import Typed, member
 from pdecm.compiler.check.wording import counted, noun
-from pdecm.compiler.ir.terms import Apply, Atom, Cases, Const, Facts, Logvar, Lookup, Named, Term, Variable
-from pdecm.compiler.ir.walk import subterms
+from pdecm.compiler.ir.terms import (
+    Apply,
+    Atom,
+    Cases,
+    Const,
+    Facts,
+    Logvar,
+    Lookup,
+    Named,
+    Parameter,
+    Slot,
+    Term,
+    Variable,
+)
+from pdecm.compiler.ir.walk import slots, subterms
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span
+
+_UNCERTAIN_PLACES = ("a param", "a prior", "data")  # what is computed there from an uncertain param is uncertain too
 
 Intervals = list[tuple[int, int]]  # of positions, each from its first to past its last
 
@@ -101,6 +116,22 @@ class References(ABC):
         return Atom(symbol.meaning, self.arguments(symbol, node), node.span)
 
     def reference(self, symbol: Symbol, node: tree.Reference) -> Typed:
+        value = self._meaning(symbol, node)
+        context = self.context
+        needs_certainty = context.allows != "anything" and context.place not in _UNCERTAIN_PLACES
+        if self.scope.draw and needs_certainty and (slot := next(slots(value.term), None)):
+            cause = slot.parameter.name
+            through = "" if cause == symbol.name else f", since it is computed from {cause}"
+            message = f"{context.place} cannot depend on {symbol.name}, which is uncertain{through}"
+            hint = "it must be known in advance; for an uncertain use, write `require ... with probability`"
+            raise ModelError.at(node.span, message, hint, (slot.parameter.span,))
+        return value
+
+    def slot(self, parameter: Parameter, args: tuple[Term, ...], span: Span) -> Slot:
+        assert self.scope.draw is not None
+        return Slot(parameter, Atom(self.scope.draw, (), span), args, span)
+
+    def _meaning(self, symbol: Symbol, node: tree.Reference) -> Typed:
         meaning = symbol.meaning
         span = node.span
         if symbol.kind != "param" and symbol.kind != "let":
@@ -117,6 +148,8 @@ class References(ABC):
             return member(Atom(meaning, args, span), meaning.range, span, symbol.name)
         if isinstance(meaning, Facts):
             return member(Lookup(meaning, args, span), meaning.range, span, symbol.name)
+        if isinstance(meaning, Parameter):
+            return member(self.slot(meaning, args, span), None, span, symbol.name)
         assert isinstance(meaning, Formula)
         return self._use(symbol, meaning, args, span)
 

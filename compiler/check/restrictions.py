@@ -20,7 +20,8 @@ def restrict(reader: Expressions, node: tree.Restrict) -> Restrict:
         own = tuple(reader.mentioned)
         among = action.variable.range
         name = action.variable.name
-        chosen = {at for ends in sets.pattern(reader, node.value, among, name) or () for at in range(*ends)}
+        intervals = [(0, among.size)] if node.value is None else sets.pattern(reader, node.value, among, name)
+        chosen = {at for ends in intervals or () for at in range(*ends)}
         uses = tuple(_use(reader, use) for use in node.uses)
         per = reader.logvars(node.per)
         at_most, at_least = (_limit(reader, limit, per) for limit in (node.at_most, node.at_least))

@@ -7,6 +7,7 @@ from functools import cached_property
 from pdecm.common.spelling import nearest
 from pdecm.compiler.check.symbols import Kind, Symbol
 from pdecm.compiler.check.wording import noun
+from pdecm.compiler.ir.terms import Parameter, Variable
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import Diagnostic, Edit, LimitError, ModelError, Span
 
@@ -22,6 +23,8 @@ def declared_names(statement: tree.Statement) -> tuple[Kind, tuple[tree.Name, ..
     match statement:
         case tree.Param():
             return "param", (statement.name,)
+        case tree.UncertainParam():
+            return "param", (statement.head.name,)
         case tree.Logvars():
             return "logvar", statement.names
         case tree.Variable():
@@ -50,9 +53,8 @@ def quoting(word: str, span: Span) -> Edit:
 def _is_visible(symbol: Symbol, at: Span) -> bool:
     """A `let` is read again at each use, and must not see itself or later names then."""
     end = symbol.statement
-    return (
-        at.line > end.end_line or (at.line == end.end_line and at.column >= end.end_column) or symbol.kind == "action"
-    )
+    is_after = at.line > end.end_line or (at.line == end.end_line and at.column >= end.end_column)
+    return is_after or symbol.kind == "action" or isinstance(symbol.meaning, Parameter)
 
 
 class Namespace:
@@ -66,6 +68,7 @@ class Namespace:
         self.limits: set[Diagnostic] = set()
         self.copied = 0  # parts of expressions, by putting formulas in their places
         self.table_cells = 0
+        self.draw: Variable | None = None  # from the first uncertain param on
         self._labels: dict[tuple[str, str], Symbol] = {}
 
     @contextmanager

@@ -9,7 +9,18 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats, Ints, Mask, find_rows
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir import operators
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Exists, Logvar, Lookup, Named, TableTerm, Term
+from pdecm.compiler.ir.terms import (
+    Aggregate,
+    Apply,
+    Cases,
+    Const,
+    Logvar,
+    Lookup,
+    Named,
+    Slot,
+    TableTerm,
+    Term,
+)
 from pdecm.compiler.ir.walk import children
 from pdecm.grammar.diagnostics import ModelError
 
@@ -20,7 +31,7 @@ def _unknown(term: Term) -> Floats:
 
 class Scope(Struct, frozen=True):
     positions: Mapping[Logvar, Ints] = {}
-    resolve: Callable[[Atom | Aggregate | Exists], Floats] = _unknown
+    resolve: Callable[[Term], Floats] = _unknown
     inside: Callable[[Aggregate, int], "Scope | None"] = lambda aggregate, row: None  # of its terms, if it has any
 
     def describe(self, row: int) -> str:
@@ -56,6 +67,8 @@ def compute(term: Term, scope: Scope) -> Floats:
             return values if term.range is None else np.where(term.range.positions(values) < 0, np.nan, values)
         case Lookup():
             return _look_up(term, scope)
+        case Slot():
+            return _drawn(term, scope)
         case Cases():
             return _choose(term, scope)
         case TableTerm():
@@ -95,6 +108,13 @@ def _look_up(term: Lookup, scope: Scope) -> Floats:
     values = np.append(facts.values, facts.default)[found]
     outside = reduce(np.logical_or, (key < 0 for key in keys), np.zeros((), bool))
     return np.where(outside, np.nan, values) if outside.any() else np.asarray(values)
+
+
+def _drawn(term: Slot, scope: Scope) -> Floats:
+    keys = [argument(*pair, scope) for pair in zip(term.args, term.parameter.domains, strict=True)]
+    values = np.asarray(term.parameter.values[compute(term.draw, scope).astype(np.int64), *keys])
+    outside = reduce(np.logical_or, (key < 0 for key in keys), np.zeros((), bool))
+    return np.where(outside, np.nan, values) if outside.any() else values
 
 
 def _choose(term: Cases, scope: Scope) -> Floats:
@@ -152,6 +172,8 @@ def fault(term: Term, scope: Scope, index: tuple[int, ...]) -> ModelError:
             return ModelError.at(term.span, f"{term.name} = {at(term.body):.12g} is not in its range{place}")
         case Apply():
             return ModelError.at(term.span, operators.complaint(term.op, list(map(at, term.operands))) + place)
+        case Slot():
+            return ModelError.at(term.span, f"an argument of {term.parameter.name} is outside its domain{place}")
         case Lookup() | Named():
             name, domains = (
                 (term.name, term.domains) if isinstance(term, Named) else (term.facts.name, term.facts.domains)

@@ -7,7 +7,7 @@ from msgspec.structs import force_setattr
 
 from pdecm.common.constants import Constants
 from pdecm.common.frozen import FrozenDict
-from pdecm.compiler.ir.terms import Atom, Logvar, Term, Variable
+from pdecm.compiler.ir.terms import Atom, Logvar, Parameter, Slot, Term, Variable
 from pdecm.datafiles.reading import Reading
 from pdecm.grammar.diagnostics import Diagnostic, Span
 
@@ -20,6 +20,15 @@ class Statement(Struct, frozen=True, eq=False):
     span: Span
     logvars: tuple[Logvar, ...]
     where: Term | None
+
+
+class Prior(Statement, frozen=True, eq=False):
+    """Of each value of an uncertain param. A Dirichlet has one argument, the weight, and runs over `simplex`."""
+
+    param: Slot  # over the statement's logvars
+    family: Literal["normal", "lognormal", "gamma", "beta", "uniform", "triangular", "dirichlet"]
+    arguments: tuple[Term, ...]
+    simplex: Logvar | None
 
 
 class Prob(Statement, frozen=True, eq=False):
@@ -142,6 +151,10 @@ class Model(Struct, frozen=True, eq=False):
     warnings: tuple[Diagnostic, ...]
     readings: tuple[Reading, ...] = ()  # of its data files
     data_bytes: int = 0  # of memory, that those take
+    parameters: tuple[Parameter, ...] = ()
+    draw: Variable | None = None  # the PRV that picks the parameters' values, if there are any
+    priors: tuple[Prior, ...] = ()
+    is_normalised: bool = False  # its weights sum to 1 before the evidence, since a param is declared with `~`
 
     def __post_init__(self) -> None:
         force_setattr(self, "params", FrozenDict(self.params))

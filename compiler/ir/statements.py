@@ -1,10 +1,16 @@
 """Ways through a statement."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
 
 from pdecm.compiler.ir.model import (
+    Model,
     Parfactor,
     Pin,
+    Prior,
     Prob,
     Query,
     Require,
@@ -24,6 +30,8 @@ def terms_of(statement: Statement) -> Iterator[Term]:
     match statement:
         case Prob():
             terms = statement.child, statement.value
+        case Prior():
+            terms = statement.param, *statement.arguments
         case Parfactor() | Utility():
             terms = (statement.value,)
         case Pin():
@@ -43,3 +51,24 @@ def terms_of(statement: Statement) -> Iterator[Term]:
         case Selection():
             terms = (statement.target,)
     return (term for term in (*terms, statement.where) if term is not None)
+
+
+def rewritten(model: Model, change: Callable[[Term], Term]) -> Model:
+    """With `change` applied to each expression that may read a PRV. A statement that it leaves alone is kept."""
+
+    def changed(part: Any, *fields: str) -> Any:
+        new = {field: change(getattr(part, field)) for field in fields}
+        return part if all(new[field] is getattr(part, field) for field in fields) else replace(part, **new)
+
+    def query(task: Query) -> Query:
+        targets = tuple(changed(target, "term") for target in task.targets)
+        return task if all(map(operator.is_, targets, task.targets)) else replace(task, targets=targets)
+
+    return replace(
+        model,
+        probs=tuple(changed(each, "child", "value") for each in model.probs),
+        parfactors=tuple(changed(each, "value") for each in model.parfactors),
+        utilities=tuple(changed(each, "value") for each in model.utilities),
+        requires=tuple(changed(each, "condition") for each in model.requires),
+        tasks=tuple(query(each) if isinstance(each, Query) else each for each in model.tasks),
+    )

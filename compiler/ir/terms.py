@@ -23,6 +23,13 @@ class Logvar(Struct, frozen=True, eq=False):
     domain: Constants
 
 
+class Queue(Struct, frozen=True):
+    """`by priority`: the groundings queue for what they share."""
+
+    over: Logvar | None  # one of the action's own, with a stage for each value
+    span: Span
+
+
 class Variable(Struct, frozen=True, eq=False):
     """A PRV or an action."""
 
@@ -33,10 +40,12 @@ class Variable(Struct, frozen=True, eq=False):
     where: Term | None
     given: tuple[Atom, ...]
     span: Span
+    queue: Queue | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         """An action may be given its own earlier groundings, so `given` is restored once the action exists."""
-        return Variable, (self.name, self.kind, self.logvars, self.range, self.where, (), self.span), self.given
+        fields = self.name, self.kind, self.logvars, self.range, self.where, (), self.span, self.queue
+        return Variable, fields, self.given
 
     def __setstate__(self, given: tuple[Atom, ...]) -> None:
         force_setattr(self, "given", given)
@@ -60,6 +69,18 @@ class Facts(Struct, frozen=True, eq=False):
         read_only(self.keys, self.values)
 
 
+class Parameter(Struct, frozen=True, eq=False):
+    """A param that is not folded, since it has many values at once. A checked model has one typical draw of it."""
+
+    name: str
+    domains: tuple[Constants, ...]
+    values: Floats  # [draw, position in each domain...]
+    span: Span
+
+    def __post_init__(self) -> None:
+        read_only(self.values)
+
+
 class Const(Struct, frozen=True):
     value: float
 
@@ -74,6 +95,15 @@ class Atom(Struct, frozen=True):
 
 class Lookup(Struct, frozen=True):
     facts: Facts
+    args: tuple[Term, ...]
+    span: Span
+
+
+class Slot(Struct, frozen=True):
+    """A parameter's value in one draw. Like a `Lookup`, it does not exist where an argument is outside its domain."""
+
+    parameter: Parameter
+    draw: Term  # the PRV that all slots share, whose values are the positions of the draws
     args: tuple[Term, ...]
     span: Span
 
@@ -137,10 +167,19 @@ class Aggregate(Struct, frozen=True):
     span: Span
 
 
+class Measure(Struct, frozen=True):
+    """`expected` or `cvar`: one number for all worlds, which depends on the plan. None is inside another."""
+
+    function: Literal["expected", "cvar"]
+    body: Term
+    level: Term  # known in advance; 0 for `expected`, which is the `cvar` at that level
+    span: Span
+
+
 class Exists(Struct, frozen=True):
     """Whether all that `term` mentions exists. It depends on no PRV's value."""
 
     term: Term
 
 
-Term = Const | Logvar | Atom | Lookup | Named | Apply | Cases | TableTerm | Aggregate | Exists
+Term = Const | Logvar | Atom | Lookup | Slot | Named | Apply | Cases | TableTerm | Aggregate | Measure | Exists

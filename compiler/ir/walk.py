@@ -1,11 +1,26 @@
 """Ways through a term."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Exists, Logvar, Lookup, Named, TableTerm, Term
+from pdecm.compiler.ir.terms import (
+    Aggregate,
+    Apply,
+    Atom,
+    Cases,
+    Const,
+    Exists,
+    Logvar,
+    Lookup,
+    Measure,
+    Named,
+    Slot,
+    TableTerm,
+    Term,
+)
 
 
 def children(term: Term) -> tuple[Term, ...]:
@@ -16,6 +31,10 @@ def children(term: Term) -> tuple[Term, ...]:
             return term.operands
         case Atom() | Lookup():
             return term.args
+        case Slot():
+            return (term.draw, *term.args)
+        case Measure():
+            return term.body, term.level
         case Named():
             return (*term.args, term.body)
         case Cases():
@@ -38,6 +57,10 @@ def rebuild(term: Term, parts: Sequence[Term]) -> Term:
             return replace(term, operands=new)
         case Atom() | Lookup():
             return replace(term, args=new)
+        case Slot():
+            return replace(term, draw=new[0], args=new[1:])
+        case Measure():
+            return replace(term, body=new[0], level=new[1])
         case Named():
             return replace(term, args=new[:-1], body=new[-1])
         case Cases():
@@ -48,6 +71,13 @@ def rebuild(term: Term, parts: Sequence[Term]) -> Term:
             return replace(term, body=new[0], where=new[1] if len(new) > 1 else None)
         case Exists():
             return Exists(new[0])
+
+
+def transformed(term: Term, change: Callable[[Term], Term]) -> Term:
+    """With `change` applied to each part, innermost first. A part in which nothing changes stays the same object."""
+    old = children(term)
+    new = [transformed(child, change) for child in old]
+    return change(term if all(map(operator.is_, old, new)) else rebuild(term, new))
 
 
 def subterms(term: Term) -> Iterator[Term]:
@@ -61,6 +91,14 @@ def subterms(term: Term) -> Iterator[Term]:
 
 def atoms(term: Term) -> Iterator[Atom]:
     return (part for part in subterms(term) if isinstance(part, Atom))
+
+
+def slots(term: Term) -> Iterator[Slot]:
+    return (part for part in subterms(term) if isinstance(part, Slot))
+
+
+def measures(term: Term) -> Iterator[Measure]:
+    return (part for part in subterms(term) if isinstance(part, Measure))
 
 
 def is_static(term: Term) -> bool:
@@ -117,6 +155,10 @@ def shape(term: Term, numbers: Mapping[Logvar, int]) -> Hashable:
             head = term.variable
         case Lookup():
             head = term.facts
+        case Slot():
+            head = term.parameter
+        case Measure():
+            head = term.function
         case Named():
             head = term.domains
         case Cases() | Exists():

@@ -7,10 +7,10 @@ import numpy as np
 from pdecm.common.arrays import Floats, Mask
 from pdecm.compiler.ir.evaluate import Scope, argument, compute, evaluate
 from pdecm.compiler.ir.operators import apply
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Exists, Logvar, Lookup, Named, Term
+from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Exists, Logvar, Lookup, Named, Slot, Term
 from pdecm.compiler.ir.walk import children, is_static, substitute
 
-Mention = Atom | Lookup | Named | Aggregate
+Mention = Atom | Lookup | Slot | Named | Aggregate
 
 _ALWAYS = np.ones((), bool)
 
@@ -42,6 +42,8 @@ def exists(term: Term, scope: Scope) -> Mask:
             continue
         if isinstance(mention, Atom):
             domains = tuple(logvar.domain for logvar in mention.variable.logvars)
+        elif isinstance(mention, Slot):
+            domains = mention.parameter.domains
         else:
             domains = mention.domains if isinstance(mention, Named) else mention.facts.domains
         for arg, domain in zip(mention.args, domains, strict=True):

@@ -97,7 +97,7 @@ class Grounder(Frozen):
     def scope(self, rows: Rows, known: Mapping[int, Floats] | None = None) -> Scope:
         """`known` has the values of atoms, and of aggregates over them, by the `id` of the term."""
 
-        def resolve(term: Atom | Aggregate | Exists) -> Floats:
+        def resolve(term: Term) -> Floats:
             if isinstance(term, Exists):
                 return self.exists(term.term, rows).astype(np.float64)
             if isinstance(term, Aggregate) and id(term) not in (known or ()):

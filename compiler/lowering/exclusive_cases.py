@@ -17,7 +17,7 @@ from pdecm.common.arrays import Floats, Mask, row_ids
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir.evaluate import Scope, compute
 from pdecm.compiler.ir.rows import Rows, fold
-from pdecm.compiler.ir.terms import Aggregate, Atom, Const, Exists, Logvar, Term, Variable
+from pdecm.compiler.ir.terms import Aggregate, Atom, Const, Logvar, Term, Variable
 from pdecm.compiler.ir.walk import children, free_logvars, is_static, rebuild, shape
 from pdecm.compiler.lifting import memory
 from pdecm.compiler.lifting.existence import mentions
@@ -123,7 +123,7 @@ class ExclusiveParts:
     def _scope(self, terms: Rows, parts: Values) -> Scope:
         static = self._grounder.scope(terms)
 
-        def resolve(term: Atom | Aggregate | Exists) -> Floats:
+        def resolve(term: Term) -> Floats:
             if isinstance(term, Atom) and term.variable in parts:
                 return parts[term.variable]
             if (key := shape(term, {})) in parts:

@@ -1,0 +1,77 @@
+"""The families of priors: their arguments, which of those are proper, and a typical value."""
+
+import math
+
+import numpy as np
+
+from pdecm.common.arrays import Floats, Mask
+from pdecm.compiler.ir.evaluate import Scope
+from pdecm.compiler.ir.model import Prior
+
+ARGUMENTS = {
+    "normal": ("mean", "sd"),
+    "lognormal": ("mu", "sigma"),
+    "gamma": ("shape", "rate"),
+    "beta": ("a", "b"),
+    "uniform": ("lo", "hi"),
+    "triangular": ("lo", "mode", "hi"),
+    "dirichlet": ("weight",),
+}
+CONDITIONS = {
+    "normal": "sd must be more than 0",
+    "lognormal": "sigma must be more than 0",
+    "gamma": "the shape and the rate must be more than 0",
+    "beta": "a and b must be more than 0",
+    "uniform": "lo must be less than hi",
+    "triangular": "lo must be less than hi, and the mode must be from lo to hi",
+    "dirichlet": "no weight may be negative, and each distribution needs one that is more than 0",
+}
+_OFF_CENTRE = 0.01  # of the spread: a centre is often 0, by which a model may well divide
+
+
+def shape_of(prior: Prior) -> tuple[int, ...]:
+    return tuple(logvar.domain.size for logvar in prior.logvars)
+
+
+def every_value(prior: Prior) -> Scope:
+    """A row for each of the param's values, in the order of its array, at the first draw."""
+    shape = shape_of(prior)
+    positions = np.indices(shape).reshape(len(shape), math.prod(shape))
+    return Scope(dict(zip(prior.logvars, positions, strict=True)), lambda draw: np.zeros(1))
+
+
+def is_proper(prior: Prior, arguments: list[Floats]) -> Mask:
+    """For each value, given each argument's."""
+    match prior.family, arguments:
+        case "normal" | "lognormal", [_, spread]:
+            return spread > 0
+        case "uniform", [low, high]:
+            return low < high
+        case "triangular", [low, mode, high]:
+            return (low < high) & (low <= mode) & (mode <= high)
+        case "dirichlet", [weights]:
+            return np.asarray((weights >= 0) & (_totals(prior, weights) != 0))
+    return np.asarray(np.greater(arguments, 0).all(axis=0))
+
+
+def typical(prior: Prior, arguments: list[Floats]) -> Floats:
+    """A value near the middle, at which the model is compiled and checked."""
+    match prior.family, arguments:
+        case "normal", [mean, sd]:
+            return mean + _OFF_CENTRE * sd
+        case "lognormal", [mu, sigma]:
+            return np.exp(mu + _OFF_CENTRE * sigma)
+        case "gamma", [shape, rate]:
+            return shape / rate
+        case "beta", [a, b]:
+            return a / (a + b)
+        case "dirichlet", [weights]:
+            return weights / _totals(prior, weights)
+    return np.asarray(np.mean(arguments, axis=0) + _OFF_CENTRE * (arguments[-1] - arguments[0]))
+
+
+def _totals(prior: Prior, weights: Floats) -> Floats:
+    """For each value, that of the weights in its distribution."""
+    table = weights.reshape(shape_of(prior))
+    totals = table.sum(prior.logvars.index(prior.simplex), keepdims=True)
+    return np.broadcast_to(totals, table.shape).ravel()

@@ -1,0 +1,1 @@
+"""Actions `by priority`, whose groundings queue for what they share."""

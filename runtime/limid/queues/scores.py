@@ -1,0 +1,26 @@
+"""What a solver for a queue answers with."""
+
+from msgspec import Struct
+
+from pdecm.common.arrays import Floats, Ints
+from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.terms import Variable
+
+
+class ScoreTable(Struct, frozen=True, eq=False):
+    """Alike members have the same scores, and are taken in the order of their domain."""
+
+    nodes: Ints  # of one action; those that are fixed may be left out
+    scores: Floats  # [node, row of what it sees, position in its range]; NaN for none, as the idle value has
+
+
+class Queued(Struct, frozen=True, eq=False):
+    """A plan for a model with a queue, and what it is worth when the queue is carried out."""
+
+    lowering: Lowering  # on the groups that the nodes are of
+    scores: dict[Variable, ScoreTable]
+    value: float
+    stderr: float | None  # None if the value is exact
+    by_utility: dict[str, float]
+    used: Floats  # [row of the restrictions]: the mean
+    prices: Floats | None = None  # [row], where a solver has them
