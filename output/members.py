@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdecm.common import limits
-from pdecm.common.arrays import Ints, Mask, expand, row_ids
+from pdecm.common.arrays import Ints, Mask, expand, row_ids, starts_of
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir.groups import Groups, Partition
 from pdecm.compiler.ir.rows import Rows
@@ -48,9 +48,12 @@ def members(groups: Groups, rows: Rows, skip: Ints | None = None, take: Ints | N
 
 def entries_of(columns: Columns, origin: Ints, owners: Ints) -> tuple[Columns, Ints]:
     """Each line, repeated for every entry of its row; and those entries. `owners` has each entry's row, ascending."""
-    first = np.searchsorted(owners, origin)
-    line, step = _expanded(np.searchsorted(owners, origin, side="right") - first)
-    return {name: np.array(cells(column), object)[line] for name, column in columns.items()}, first[line] + step
+    lengths = np.bincount(owners, minlength=origin.max(initial=-1) + 1)
+    line, step = _expanded(lengths[origin])
+    arrays = {
+        name: each if isinstance(each, np.ndarray) else np.array(cells(each), object) for name, each in columns.items()
+    }
+    return {name: array[line] for name, array in arrays.items()}, starts_of(lengths)[origin][line] + step
 
 
 def relations(groups: Groups, rows: Rows) -> list[str]:

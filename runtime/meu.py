@@ -39,6 +39,10 @@ def best_plan(lowering: Lowering, budget: Budget, evaluator: PlanEvaluator | Non
 
 def forecast_plan(lowering: Lowering, budget: Budget) -> Trace:
     """What each solver would cost, or why it declines, and which `best_plan` would run first."""
+    if has_queue(lowering.model):
+        from pdecm.runtime.limid.queues.solvers import forecast_queue
+
+        return forecast_queue(lowering, budget.for_search())
     if _observes(lowering.model):
         from pdecm.runtime.limid.solvers import forecast_policy
 
@@ -48,11 +52,19 @@ def forecast_plan(lowering: Lowering, budget: Budget) -> Trace:
 
 def methods_for(model: Model) -> tuple[str, ...]:
     """The solvers that --method can force for its plan, apart from those of an integer programme."""
+    if has_queue(model):
+        from pdecm.runtime.limid.queues.solvers import METHODS as FOR_QUEUES
+
+        return FOR_QUEUES
     if _observes(model):
         from pdecm.runtime.limid import solvers
 
         return solvers.METHODS
     return METHODS
+
+
+def has_queue(model: Model) -> bool:
+    return any(variable.queue for variable in model.variables)
 
 
 def _observes(model: Model) -> bool:

@@ -4,11 +4,15 @@ import re
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
+import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from pdecm.output.tables import Coded, Column, Columns, cells, height
 
 ROWS_AT_ONCE = 65_536
+_LEAST_PLAIN = 1e-4
+_MOST_PLAIN = 1e15
 
 _FORMULA = re.compile(r"[\t\r]|\s*(?![-+]\d*\.?\d+\Z)[-+=@]")
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
@@ -38,11 +42,22 @@ def _with_fields(column: Column) -> Column:
 
 
 def _fields(column: Column, rows: slice) -> Iterable[str]:
+    if isinstance(column, np.ndarray) and column.dtype.kind in "if":
+        return _numerals(column[rows])
     values = cells(column, rows)
     if isinstance(column, Coded):
         return values
     is_numeric = isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
     return map(repr if is_numeric else _field, values)
+
+
+def _numerals(numbers: NDArray[Any]) -> list[str]:
+    """As `repr` spells them. JSON is several times as quick, and differs only where there is an exponent."""
+    texts = msgspec.json.encode(numbers.tolist())[1:-1].decode().split(",")
+    sizes = np.abs(numbers)
+    for place in np.flatnonzero(~((sizes >= _LEAST_PLAIN) & (sizes < _MOST_PLAIN)) & (numbers != 0)).tolist():
+        texts[place] = repr(numbers[place].item())
+    return texts
 
 
 def _field(cell: Any) -> str:

@@ -1,13 +1,23 @@
 """`solve meu`: find the best plan, once for a run, and choose its view."""
 
+from typing import TYPE_CHECKING
+
 from pdecm.compiler.ir.model import Solve
 from pdecm.output.context import Context
+from pdecm.output.result import Result
 from pdecm.output.views.best_plan import BestPlan
 from pdecm.runtime.decisions.solvers import Decision
-from pdecm.runtime.meu import best_plan
+from pdecm.runtime.meu import best_plan, has_queue
+
+if TYPE_CHECKING:
+    from pdecm.runtime.limid.queues.solvers import QueuePlan
 
 
-def answer(task: Solve, context: Context) -> BestPlan:
+def answer(task: Solve, context: Context) -> Result:
+    if has_queue(context.model):
+        from pdecm.output.views.queue import BestQueue
+
+        return BestQueue(queue_plan(context))
     return view_of(decision(context))
 
 
@@ -24,8 +34,19 @@ def decision(context: Context) -> Decision:
     return context.once(_solve)
 
 
+def queue_plan(context: Context) -> "QueuePlan":
+    """The same, for a model with a queue."""
+    return context.once(_solve_queue)
+
+
 def is_decided(context: Context) -> bool:
-    return context.has_done(_solve)
+    return context.has_done(_solve) or context.has_done(_solve_queue)
+
+
+def _solve_queue(context: Context) -> "QueuePlan":
+    from pdecm.runtime.limid.queues.solvers import best_queue
+
+    return best_queue(context.lowering, context.budget.for_search())
 
 
 def _solve(context: Context) -> Decision:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pdecm.common.arrays import Ints, row_ids, run_starts
+from pdecm.common.arrays import Ints, Mask, row_ids, run_starts
 from pdecm.common.constants import Constants
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.rows import Rows
@@ -192,8 +192,16 @@ def columns_of(lowering: Lowering, tables: Tables) -> Columns:
     columns, entry = entries_of(*members(lowering.groups, tables.rows), node)
     node = node[entry]
     row = row[entry]
-    for atom, at, exists in zip(action.given, np.unravel_index(row, sight(action)), tables.exists.T, strict=True):
-        labels = [*atom.variable.range.labels(), ""]
-        columns[unused(spelt(atom), columns)] = Coded(labels, np.where(exists[node], at, len(labels) - 1))
+    columns = seen_columns(columns, action, row, tables.exists[node])
     columns[unused(action.name, columns)] = Coded(action.range.labels(), tables.values[node, row])
+    return columns
+
+
+def seen_columns(ids: Columns, action: Variable, rows: Ints, exists: Mask) -> Columns:
+    """After the ids, a column for each `given` term. `exists` is [line, term]."""
+    columns = dict(ids)
+    digits = np.unravel_index(rows, sight(action)) if action.given else ()
+    for atom, at, is_there in zip(action.given, digits, exists.T, strict=True):
+        labels = [*atom.variable.range.labels(), ""]
+        columns[unused(spelt(atom), columns)] = Coded(labels, np.where(is_there, at, len(labels) - 1))
     return columns

@@ -15,4 +15,7 @@ def sight(action: Variable) -> tuple[int, ...]:
 def seen_nodes(lowering: Lowering, action: Variable) -> Ints:
     """[node of the action, `given` term]: the node that it sees, or -1 where there is none."""
     variables = lowering.variables
-    return np.column_stack([variables.locate(atom, variables.families[action].rows) for atom in action.given])
+    rows = variables.families[action].rows
+    return np.column_stack(
+        [np.zeros((len(rows), 0), np.int64), *(variables.locate(atom, rows) for atom in action.given)]
+    )

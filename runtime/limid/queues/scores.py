@@ -24,3 +24,5 @@ class Queued(Struct, frozen=True, eq=False):
     by_utility: dict[str, float]
     used: Floats  # [row of the restrictions]: the mean
     prices: Floats | None = None  # [row], where a solver has them
+    doing_nothing: float | None = None  # its expected utility, where a solver has that at little cost
+    tables: dict[Variable, Ints] = {}  # of the actions that do not queue: [node of the action, row], a position
