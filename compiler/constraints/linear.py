@@ -19,7 +19,7 @@ from pdecm.compiler.ir.pieces import pieces
 from pdecm.compiler.ir.restrictions import Summand
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Aggregate, Apply, Cases, Const, Term
-from pdecm.compiler.ir.walk import has_total, is_static, table_cells
+from pdecm.compiler.ir.walk import has_measure, has_total, is_static, table_cells
 from pdecm.compiler.lowering.factor_builder import FactorBuilder
 from pdecm.compiler.lowering.tabulation import RowBatch
 from pdecm.compiler.rewriting.fusing import signed_summands
@@ -43,7 +43,7 @@ class Inequality(Struct, frozen=True, eq=False):
 
 
 def linearise(builder: FactorBuilder, require: Require) -> tuple[list[Inequality], list[Factor]]:
-    if require.probability is not None:
+    if require.probability is not None or has_measure(require.condition):
         raise NotLinear
     walk = _Walk(builder, require)
     walk.demand(require.condition, builder.rows(require, require.condition), ())

@@ -101,6 +101,10 @@ def measures(term: Term) -> Iterator[Measure]:
     return (part for part in subterms(term) if isinstance(part, Measure))
 
 
+def has_measure(term: Term) -> bool:
+    return next(measures(term), None) is not None
+
+
 def is_static(term: Term) -> bool:
     """Whether logvars and data alone decide its value."""
     if isinstance(term, Const | Exists):
@@ -109,8 +113,8 @@ def is_static(term: Term) -> bool:
 
 
 def has_total(term: Term) -> bool:
-    """Whether it holds an aggregate over PRVs or actions."""
-    return any(isinstance(part, Aggregate) and not is_static(part) for part in subterms(term))
+    """Whether it holds an aggregate over PRVs or actions, or a measure, which is a total over worlds."""
+    return any(isinstance(part, Aggregate | Measure) and not is_static(part) for part in subterms(term))
 
 
 def table_cells(term: Term) -> int:

@@ -16,7 +16,7 @@ from pdecm.compiler.ir.graph import DERIVED
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.slots import scope_of, ways, widen
 from pdecm.compiler.ir.terms import Aggregate, Atom, Logvar, Term
-from pdecm.compiler.ir.walk import children, is_static, shape, subterms
+from pdecm.compiler.ir.walk import children, is_static, measures, shape, subterms
 from pdecm.compiler.lifting import memory
 from pdecm.compiler.lifting.existence import mentions
 from pdecm.compiler.lifting.memory import MemoryAccount
@@ -81,6 +81,8 @@ class Tabulator:
         """The tables of these terms together. A `child` takes the last axis, observed or not."""
         if not len(rows):
             return ()
+        if measure := next((each for term in terms for each in measures(term)), None):
+            raise LimitError.at(measure.span, f"`{measure.function}` is one number for all worlds, and has no table")
         if any(map(_is_choice, (part for term in terms for part in subterms(term)))):
             with suppress(LimitError):  # an aggregate may have fewer values than the variables that it reads
                 return list(self._batches(self._layout(terms, rows, child, True, span), terms, rows, span, child))

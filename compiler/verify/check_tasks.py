@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from pdecm.compiler.ir.model import Query, Require, Sampling, Sites, Statement
 from pdecm.compiler.ir.terms import Apply, Term
-from pdecm.compiler.ir.walk import children
+from pdecm.compiler.ir.walk import children, has_measure
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.verify.errors import collected, raise_all
-from pdecm.compiler.verify.intervals import is_sound
+from pdecm.compiler.verify.intervals import is_sound, require_sound_measures
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
 
 
@@ -33,11 +33,14 @@ def _evaluate(lowering: Lowering, statement: Statement) -> None:
         if (costs < 0).any():
             place = lowering.grounder.scope(rows).describe(int(costs.argmin()))
             raise ModelError.at(statement.span, f"a site's cost is {costs.min():.12g}{place}", "it must be 0 or more")
-    elif isinstance(statement, Require) and not is_sound(lowering, statement):
+    elif isinstance(statement, Require) and (has_measure(statement.condition) or not is_sound(lowering, statement)):
         terms = [statement.condition]
     elif isinstance(statement, Query):
         terms = [target.term for target in statement.targets]
     for term in terms:
+        if has_measure(term):
+            require_sound_measures(lowering, term, lowering.rows(statement, *terms))
+            continue
         # A comparison cannot fail, and a sum fails only in a term, so neither is listed.
         is_comparison = isinstance(term, Apply) and term.op in ("==", "!=", "<", "<=", ">", ">=")
         for side in children(term) if is_comparison else (term,):

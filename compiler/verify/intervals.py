@@ -16,10 +16,11 @@ from pdecm.compiler.ir.evaluate import compute
 from pdecm.compiler.ir.model import Prob, Require, Utility
 from pdecm.compiler.ir.operators import apply, at_most
 from pdecm.compiler.ir.rows import Rows, fold
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Logvar, Named, TableTerm, Term
-from pdecm.compiler.ir.walk import atoms, free_logvars, has_total, is_static, shape, substitute, subterms
+from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Logvar, Measure, Named, TableTerm, Term
+from pdecm.compiler.ir.walk import atoms, free_logvars, has_measure, has_total, is_static, shape, substitute, subterms
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lowered_model import Lowering
+from pdecm.compiler.verify.measures import check_levels, grounded_measures
 
 _TRUTHS = frozenset(["not", "and", "or", "=>", "==", "!=", "<", "<=", ">", ">=", "in", "between"])
 _KEEPING_WHOLE = frozenset(["+", "-", "*", "%", "neg", "abs", "min", "max"])
@@ -50,12 +51,24 @@ def require_sound(lowering: Lowering, statement: Prob | Utility | Require) -> No
 
     A branch that plans or worlds choose is taken to have a value, and the caller must add up a list of probabilities.
     """
+    term = statement.condition if isinstance(statement, Require) else statement.value
+    if has_measure(term):
+        require_sound_measures(lowering, term, lowering.rows(statement, term))
+        return
     if is_sound(lowering, statement, is_lenient=True):
         return
     if isinstance(statement, Require):
         list(lowering.summands(statement.condition, lowering.rows(statement, statement.condition), statement.span))
     else:
         lowering.factors(statement)
+
+
+def require_sound_measures(lowering: Lowering, term: Term, rows: Rows) -> None:
+    """Raises the errors within the term's measures. Whether the arithmetic on them has a value depends on the plan."""
+    for measure, own in grounded_measures(lowering.grounder, term, rows):
+        check_levels(lowering.grounder, measure, own)
+        if _Walk(lowering.grounder, trusts_branches=True).interval(measure.body, own).is_in_doubt.any():
+            list(lowering.summands(measure.body, own, measure.span))
 
 
 def is_sound(lowering: Lowering, statement: Prob | Utility | Require, is_lenient: bool = False) -> bool:
@@ -112,6 +125,9 @@ class _Walk:
                     return body
                 is_inside = (body.lower >= stated.value(0)) & (body.upper <= stated.value(stated.size - 1))
                 return body.unless(~(is_inside & body.is_whole & stated.is_consecutive))
+            case Measure():
+                body = self.interval(term.body, rows)
+                return _Interval(body.lower, body.upper)
             case Cases():
                 return self._cases(term, rows)
             case TableTerm():

@@ -12,7 +12,7 @@ from pdecm.compiler.ir.host import Host
 from pdecm.compiler.ir.model import Model, Parfactor, Prob, Utility
 from pdecm.compiler.ir.pieces import pieces
 from pdecm.compiler.ir.terms import Apply, Term
-from pdecm.compiler.ir.walk import has_total, table_cells
+from pdecm.compiler.ir.walk import has_measure, has_total, table_cells
 from pdecm.compiler.lifting.shattering import model_groups
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.lowering.occurrence import Undecided
@@ -21,7 +21,7 @@ from pdecm.compiler.rewriting.rephrasing import on_ordered_pairs
 from pdecm.compiler.verify.check_tasks import check_in_full
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.errors import collected, raise_all
-from pdecm.compiler.verify.intervals import is_sound
+from pdecm.compiler.verify.intervals import is_sound, require_sound_measures
 from pdecm.compiler.verify.lost_groundings import lost_groundings
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
 
@@ -57,6 +57,9 @@ def compile_with(model: Model, host: Host) -> tuple[Lowering, tuple[Diagnostic, 
 
 
 def _check_values(lowering: Lowering, statement: Prob | Parfactor | Utility) -> None:
+    if has_measure(statement.value):
+        require_sound_measures(lowering, statement.value, lowering.rows(statement, statement.value))
+        return
     if (
         not isinstance(statement, Parfactor)
         and _may_go_untabulated(lowering, statement)

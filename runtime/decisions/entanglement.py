@@ -10,7 +10,7 @@ from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.pieces import pieces
 from pdecm.compiler.ir.terms import Aggregate, Term, Variable
-from pdecm.compiler.ir.walk import atoms, free_logvars, subterms, table_cells
+from pdecm.compiler.ir.walk import atoms, free_logvars, has_measure, subterms, table_cells
 
 _FEW_PLANS = 1 << 14  # of one member of each group; so few are soon listed, and explain themselves best
 _FEW_CELLS = 100_000  # of one grounding's table
@@ -19,6 +19,8 @@ _FEW_VALUES = 64  # of one action
 
 
 def ties_many_actions(lowering: Lowering) -> bool:
+    if _needs_terms(lowering):
+        return True
     table = lowering.variables.nodes
     declared = lowering.variables.declared
     is_open = (table.kinds[:declared] == ACTION) & (lowering.known < 0)
@@ -45,6 +47,12 @@ def ties_many_actions(lowering: Lowering) -> bool:
         return True
     ties = (*restrictions.forbidden, *(summand.factor for summand in restrictions.summands))
     return any(tie.nodes.shape[1] > 1 and not np.any(table.plates[tie.nodes] >= 0) for tie in ties)
+
+
+def _needs_terms(lowering: Lowering) -> bool:
+    """Whether it has a measure that no table holds."""
+    values = [utility.value for utility in lowering.model.utilities]
+    return any(map(has_measure, values + [require.condition for require in lowering.restrictions.uncertain]))
 
 
 def _hires_capacities(lowering: Lowering) -> bool:

@@ -13,7 +13,6 @@ from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.simulation.drawing import random_columns, wire
 from pdecm.runtime.simulation.simulator import Simulator
 from pdecm.runtime.terms.circuit import Circuit
-from pdecm.runtime.terms.expectation import Expectation
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.lowering import Flattened, Lowered, assembled, flatten, on_fitting_groups
 
@@ -41,14 +40,13 @@ def lower_to_simulation(lowering: Lowering) -> Simulated:
 def _simulated(flat: Flattened) -> Simulated:
     circuit = flat.algebra.circuit
     _require_individuals(circuit, Forms.stack([flat.utilities, flat.failures]))
-    expectation = Expectation(flat.algebra)
-    failing = attempt(lambda: expectation.mean(flat.failures))
+    failing = attempt(lambda: flat.expectation.mean(flat.failures))
     if isinstance(failing, Refusal):
         netlist = wire(circuit, Forms.stack([flat.utilities, flat.failures]))
         failing = Forms.stack([])
     else:
         netlist = wire(circuit, flat.utilities)
-    lowered = assembled(flat, expectation, netlist.inputs, failing)
+    lowered = assembled(flat, netlist.inputs, failing)
     return Simulated(lowered, Simulator(netlist), len(flat.utilities), flat.risks[len(failing) :])
 
 

@@ -17,10 +17,11 @@ from pdecm.common.arrays import Ints, row_ids, run_starts, totals
 from pdecm.compiler.ir.model import Statement
 from pdecm.compiler.ir.operators import equal
 from pdecm.compiler.ir.rows import Rows
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Named, TableTerm, Term
+from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Measure, Named, TableTerm, Term
 from pdecm.compiler.ir.walk import atoms, free_logvars, has_total, is_static, shape
 from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.runtime.terms.forms import Forms
+from pdecm.runtime.terms.measures import measured
 from pdecm.runtime.terms.operators import Operators
 from pdecm.runtime.terms.quantities import Quantities
 
@@ -54,6 +55,8 @@ class Flattener:
         match term:
             case Atom():
                 return self._quantities.numbers(term.variable, self._lowering.variables.locate(term, rows))
+            case Measure():
+                return self._measured(term, rows)
             case Apply(op="==", operands=(Atom() as atom, other) | (other, Atom() as atom)) if is_static(other):
                 values = self._grounder.evaluate(other, rows)
                 positions = atom.variable.range.positions(np.where(equal(values, values.round()), values.round(), 0.5))
@@ -82,6 +85,12 @@ class Flattener:
         if ranks.any():
             self._algebra.circuit.ground(plates[ranks > 0])
         return plates
+
+    def _measured(self, measure: Measure, rows: Rows) -> Forms:
+        same, firsts = row_ids([rows.positions[logvar] for logvar in free_logvars(measure)], len(rows))
+        rows = rows.take(firsts)
+        levels = self._grounder.evaluate(measure.level, rows)
+        return measured(self._quantities, measure, self.forms(measure.body, rows), levels)[same]
 
     def _applied(self, term: Apply, rows: Rows) -> Forms:
         return self._operators.apply(term.op, [self.forms(operand, rows) for operand in term.operands])

@@ -45,6 +45,7 @@ class Flattened(Struct, frozen=True, eq=False):
     """A decision as a circuit, whose forms are still random."""
 
     algebra: Algebra
+    expectation: Expectation
     actions: Actions
     utilities: Forms  # the total of each statement
     stated: Forms  # a row for each of `origins`
@@ -127,7 +128,8 @@ def flatten(lowering: Lowering) -> Flattened:
         blocks = (block for block in lowering.restrictions.blocks if id(block.statement) not in left_out)
         origins = joined(np.arange(block.first, block.rows.stop) for block in blocks)[origins]
     forms = Forms.stack(utilities), stated, origins, Forms.stack(sure), Forms.stack(failures)
-    return Flattened(quantities.algebra, actions, *forms, np.concatenate(risks), joined(sure_sources + failure_sources))
+    sources = joined(sure_sources + failure_sources)
+    return Flattened(quantities.algebra, quantities.expectation, actions, *forms, np.concatenate(risks), sources)
 
 
 def _forms(quantities: Quantities, statement: Utility | Require, term: Term, rows: Rows) -> Forms:
@@ -138,12 +140,12 @@ def _forms(quantities: Quantities, statement: Utility | Require, term: Term, row
 
 
 def _lowered(flat: Flattened) -> Lowered:
-    expectation = Expectation(flat.algebra)
+    expectation = flat.expectation
     utilities = factored(flat.algebra, expectation.mean(flat.utilities))
-    return assembled(flat, expectation, utilities, expectation.mean(flat.failures))
+    return assembled(flat, utilities, expectation.mean(flat.failures))
 
 
-def assembled(flat: Flattened, expectation: Expectation, utilities: Forms, failing: Forms) -> Lowered:
+def assembled(flat: Flattened, utilities: Forms, failing: Forms) -> Lowered:
     """Neither of these is random. `failing` has the chance of each failure, or of none if those are to be estimated."""
     algebra = flat.algebra
     worst = WorstCase(algebra)
@@ -154,7 +156,7 @@ def assembled(flat: Flattened, expectation: Expectation, utilities: Forms, faili
     stated, cases = worst.rows(flat.stated)
     rows = Forms.stack([stated, others])
     origins = np.append(flat.origins[cases], np.full(len(others), -1))
-    terms, units = assemble(algebra.circuit, flat.actions, utilities, rows, origins, expectation.tails.records)
+    terms, units = assemble(algebra.circuit, flat.actions, utilities, rows, origins, flat.expectation.tails.records)
     return Lowered(algebra.circuit.lowering, terms, units, np.append(np.full(len(stated), -1), sources))
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from pdecm.common.arrays import Floats, Ints, expand, starts_of
 from pdecm.compiler.ir.terms import Variable
 from pdecm.runtime.terms.algebra import Algebra
+from pdecm.runtime.terms.expectation import Expectation
 from pdecm.runtime.terms.form_store import FormStore, FormTable
 from pdecm.runtime.terms.forms import CANCELLED, Forms, by_first
 
@@ -14,6 +15,7 @@ class Quantities:
 
     def __init__(self, algebra: Algebra) -> None:
         self.algebra = algebra
+        self.expectation = Expectation(algebra)
         self.lowering = algebra.circuit.lowering
         self.numeric: set[Variable] = set()  # whose values are too many to tabulate
         self._numbers = FormTable()
