@@ -3,7 +3,7 @@
 from typing import Any
 
 from pdecm.common.constants import BOOL
-from pdecm.compiler.check import measures, values
+from pdecm.compiler.check import distributions, measures, values
 from pdecm.compiler.check.references import References
 from pdecm.compiler.check.values import Typed, fold, member
 from pdecm.compiler.check.wording import counted
@@ -35,6 +35,8 @@ def call(reader: References, node: tree.Call) -> Typed:
         return reader.reference(symbol, node)
     if name in measures.FUNCTIONS:
         return measures.measure(reader, node)
+    if name in distributions.NAMES:
+        return distributions.distribution(reader, node)
     if name in AGGREGATES:
         raise ModelError.at(node.span, f"`{name}` needs a logvar to run over", f"write {name}(... for X)")
     listed = f"the functions are {', '.join(FUNCTIONS)}" if name.islower() else None

@@ -1,7 +1,8 @@
 """Literals, operators and conditionals: their types and their terms."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,6 +16,8 @@ from pdecm.compiler.ir.terms import Apply, Cases, Const, Term
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import LimitError, ModelError, Span
 from pdecm.grammar.limits import MAX_DEPTH, allow_depth
+
+T = TypeVar("T")
 
 _CHAINS = {"+": "+", "-": "+", "*": "*", "and": "and", "or": "or"}
 _SHALLOW = 20  # a depth that needs no more of the stack
@@ -107,23 +110,28 @@ class Expressions(References):
         return Typed(fold("not", [term], node.span) if node.negated else term, "truth", node.span)
 
     def _if(self, node: tree.If) -> Typed:
+        conditions, branches = self.branches(node, self.read)
+        common, results = comparisons.unify(self, branches)
+        return replace(common, term=cases(conditions, results, node.span), span=node.span, literal=None)
+
+    def branches(self, node: tree.If, read: Callable[[tree.Expr], T]) -> tuple[list[Term], list[T]]:
+        """The conditions of a chain of `if`s, and what `read` makes of each branch."""
         conditions: list[Term] = []
-        branches: list[Typed] = []
+        branches: list[T] = []
         outer = self.context
         rest: tree.Expr = node
         try:
             while isinstance(rest, tree.If):
                 conditions.append(condition := self.truth(rest.condition))
                 with self.within(is_ruled_out=self.context.is_ruled_out or condition == Const(0.0)):
-                    branches.append(self.read(rest.then))
+                    branches.append(read(rest.then))
                 if condition == Const(1.0):
                     self.context = replace(outer, is_ruled_out=True)
                 rest = rest.otherwise
-            branches.append(self.read(rest))
+            branches.append(read(rest))
         finally:
             self.context = outer
-        common, results = comparisons.unify(self, branches)
-        return replace(common, term=_cases(conditions, results, node.span), span=node.span, literal=None)
+        return conditions, branches
 
 
 def _descend(depth: int, span: Span) -> None:
@@ -137,7 +145,7 @@ def _chained(term: Term, op: str) -> tuple[Term, ...]:
     return term.operands if isinstance(term, Apply) and term.op == op else (term,)
 
 
-def _cases(conditions: list[Term], results: list[Term], span: Span) -> Term:
+def cases(conditions: list[Term], results: list[Term], span: Span) -> Term:
     """Without the branches that params rule out."""
     last = conditions.index(Const(1.0)) if Const(1.0) in conditions else len(conditions)
     kept = [at for at in range(last) if conditions[at] != Const(0.0)]

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from pdecm.common import limits
 from pdecm.common.constants import BOOL, Constants
-from pdecm.compiler.check import values
-from pdecm.compiler.check.expressions import Expressions
+from pdecm.compiler.check import distributions, values
+from pdecm.compiler.check.expressions import Expressions, cases
 from pdecm.compiler.check.tables import factor_table
 from pdecm.compiler.check.wording import counted, describe
+from pdecm.compiler.ir.entries import is_named
 from pdecm.compiler.ir.model import Parfactor, Prob, Utility
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Const, Logvar, Named, TableTerm, Term
 from pdecm.compiler.ir.walk import atoms, shape, subterms
@@ -52,14 +53,21 @@ def prob(reader: Expressions, node: tree.Prob) -> Prob:
 
 
 def _entry(reader: Expressions, child: Atom, node: tree.Expr) -> Term:
-    value = reader.read(node)
     name = child.variable.name
     among = child.variable.range
+    if distributions.is_uniform(reader, node, among):
+        return Const(1 / max(among.size, 1))
+    if isinstance(node, tree.If) and _spreads(reader, node, among):
+        conditions, branches = reader.branches(node, partial(_entry, reader, child))
+        _check_not_own_parent(child, tuple(conditions))
+        return cases(conditions, branches, node.span)
+    value = reader.read(node)
     if not isinstance(value.term, Const):
         _check_not_own_parent(child, (value.term,))
     if among is BOOL:
         if value.kind == "list":
-            raise ModelError.at(node.span, f"{name} is a bool, so it takes no list", "give one number, P(true)")
+            what = "named distribution" if values.is_distribution(value) else "list"
+            raise ModelError.at(node.span, f"{name} is a bool, so it takes no {what}", "give one number, P(true)")
         return values.as_number(reader.scope, value)
     order = f"one for each of {describe(among)}"
     if _is_certain(value, among):
@@ -77,6 +85,12 @@ def _entry(reader: Expressions, child: Atom, node: tree.Expr) -> Term:
         raise ModelError.at(node.span, message, f"write them in [ ], {order}")
 
     def over_child(branch: Term) -> Term:
+        if is_named(branch) and branch.op == "softmax":
+            own = over_child(branch.operands[0])
+            assert isinstance(own, TableTerm)
+            return replace(branch, operands=(own, *own.entries))
+        if is_named(branch):
+            return distributions.of_child(branch, child)
         assert isinstance(branch, TableTerm)
         if (found := len(branch.entries)) != among.size:
             numbers = [entry.value for entry in branch.entries if isinstance(entry, Const)]
@@ -87,6 +101,17 @@ def _entry(reader: Expressions, child: Atom, node: tree.Expr) -> Term:
         return replace(branch, args=(child,), ranges=(among,))
 
     return values.map_branches(value.term, over_child)
+
+
+def _spreads(reader: Expressions, node: tree.Expr, among: Constants) -> bool:
+    """Whether a branch is a list or a named distribution. Each is then an entry of its own kind."""
+    while isinstance(node, tree.If):
+        if _spreads(reader, node.then, among):
+            return True
+        node = node.otherwise
+    if isinstance(node, tree.Call):
+        return node.name.text in distributions.NAMES and node.name.text not in reader.scope.names
+    return isinstance(node, tree.ListOf | tree.ListOver) or distributions.is_uniform(reader, node, among)
 
 
 def _is_certain(value: values.Typed, among: Constants) -> bool:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pdecm.common.constants import BOOL, Constants
 from pdecm.compiler.check.scope import Namespace, quoting
 from pdecm.compiler.check.wording import describe, noun, spell
+from pdecm.compiler.ir.entries import is_named
 from pdecm.compiler.ir.evaluate import constant
 from pdecm.compiler.ir.terms import Apply, Cases, Const, Term
 from pdecm.grammar.diagnostics import Diagnostic, ModelError, Span
@@ -76,6 +77,14 @@ def map_branches(term: Term, change: Callable[[Term], Term]) -> Term:
     if isinstance(term, Cases):
         return replace(term, branches=tuple(map_branches(branch, change) for branch in term.branches))
     return change(term)
+
+
+def is_distribution(value: Typed) -> bool:
+    """Whether it is a named one, or an `if` that begins with one."""
+    term = value.term
+    while isinstance(term, Cases):
+        term = term.branches[0]
+    return value.kind == "list" and is_named(term)
 
 
 def same_set(one: Constants, other: Constants) -> bool:
@@ -168,6 +177,9 @@ def reject_bare(scope: Namespace, value: Typed) -> None:
 def mismatch(scope: Namespace, value: Typed, wanted: str, hint: str | None = None) -> ModelError:
     reject_bare(scope, value)
     source = _quote(scope, value)
+    if is_distribution(value):
+        hint = f"give it to a PRV, as in `prob Amount = {source}`, and use that PRV here"
+        return ModelError.at(value.span, f"expected {wanted}, but `{source}` is a distribution", hint)
     if value.kind == "list":
         hint = "a list gives the probabilities of a PRV's values, in a `prob`"
     elif value.kind == "word" and value.set is not None and value.set.size:

@@ -1,12 +1,14 @@
 """The operators and functions of the language, on arrays. NaN marks a value that is undefined."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from pdecm.common.arrays import Floats, Mask
+from pdecm.compiler.ir import distributions
+from pdecm.compiler.ir.distributions import FAMILIES
 
 _ROUNDING = 1e-12  # the relative error that comparisons, floor and ceil forgive
 _CANCELLED = 2e-15  # a sum this small beside its operands is rounding error alone
@@ -90,6 +92,11 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "sigmoid": lambda a: 1 / (1 + np.exp(-a)),
     "min": _folded(np.minimum),
     "max": _folded(np.maximum),
+    "softmax": lambda *scores: np.exp(distributions.log_softmax(*scores)),
+    "ln softmax": distributions.log_softmax,
+    **{name: partial(distributions.probability, name) for name in FAMILIES},
+    **{f"ln {name}": partial(distributions.log_probability, name) for name in FAMILIES},
+    **{f"outside {name}": partial(distributions.outside, name) for name in FAMILIES},
 }
 
 
@@ -100,7 +107,7 @@ def apply(op: str, operands: list[Floats]) -> Floats:
         for operand in operands:
             if (undefined := np.isnan(operand)).any():
                 result = np.where(undefined, np.nan, result)
-    elif op in ("and", "or", "=>"):
+    elif op in ("and", "or", "=>") or op.startswith("ln "):  # ln of a probability may be -inf
         return result
     result = result.astype(np.float64, copy=False)
     return np.where(infinite, np.nan, result) if (infinite := np.isinf(result)).any() else result
@@ -111,6 +118,9 @@ def complaint(op: str, operands: list[float]) -> str:
     first = f"{operands[0]:.12g}"
     if (op in ("/", "%") and operands[1] == 0) or (op == "^" and operands[0] == 0):
         return "division by zero"
+    if family := FAMILIES.get(name := op.split()[-1]):
+        arguments = ", ".join(f"{each:.12g}" for each in operands[-len(family.arguments) :])
+        return f"{family.condition}, but this is {name}({arguments})"
     if op == "whole":
         return f"{first} is not a whole number"
     if op in ("log", "sqrt"):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask
+from pdecm.compiler.ir.entries import as_observed, entries, has_named, is_list, is_named, with_entries
 from pdecm.compiler.ir.evaluate import cell, first_cell
 from pdecm.compiler.ir.graph import Factor, Graph, Origin, Probe
 from pdecm.compiler.ir.groups import Groups
@@ -20,7 +21,7 @@ from pdecm.compiler.ir.pieces import TermPiece, log_pieces, pieces
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.slots import own_ranks
 from pdecm.compiler.ir.supports import check_total
-from pdecm.compiler.ir.terms import Aggregate, Atom, Term, Variable
+from pdecm.compiler.ir.terms import Aggregate, Atom, Const, Term, Variable
 from pdecm.compiler.ir.walk import subterms
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lifting.memory import MemoryAccount
@@ -171,6 +172,24 @@ class FactorBuilder:
 
     def _prob(self, prob: Prob) -> Iterator[Factor]:
         rows = self.rows(prob, prob.child, prob.value)
+        if has_named(prob) and (is_seen := self.pinned_by[self.variables.locate(prob.child, rows)] >= 0).any():
+            yield from self._likelihood(prob, rows.take(is_seen))
+            rows = rows.take(~is_seen)
+        yield from self._over_range(prob, rows)
+
+    def _likelihood(self, prob: Prob, rows: Rows) -> Iterator[Factor]:
+        """Of observed values under named distributions, with no table over the child's range."""
+        plain, logarithm = as_observed(prob)
+        if any(is_list(prob, entry) for entry in entries(prob)):  # a list is checked and rescaled over the range
+            even = Const(1 / prob.child.variable.range.size)
+            lists = with_entries(prob, lambda entry: even if is_named(entry) else entry)
+            yield from self._over_range(replace(prob, value=lists), rows)
+            plain = with_entries(prob, lambda entry: Const(1 / even.value if is_named(entry) else 1.0))
+        for batch, (scale, logs) in self._evaluated([plain, logarithm], rows, prob.span):
+            table = batch.table(logs + _log(scale))
+            yield self._factor("potential", table, rows.counts[batch.rows], batch.nodes, batch.ranks, prob.span)
+
+    def _over_range(self, prob: Prob, rows: Rows) -> Iterator[Factor]:
         span = prob.span
         for batch, (values,) in self._evaluated([prob.value], rows, span, prob.child):
             whole = self._distribution(prob, batch, values)

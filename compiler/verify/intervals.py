@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Mask
+from pdecm.compiler.ir.distributions import FAMILIES
 from pdecm.compiler.ir.evaluate import compute
 from pdecm.compiler.ir.model import Prob, Require, Utility
 from pdecm.compiler.ir.operators import apply, at_most
@@ -243,7 +244,19 @@ def _hull(branches: list[tuple[Mask, _Interval]]) -> _Interval:
     return _Interval(*ends, all(found.is_whole for _, found in branches))
 
 
+def _chance(op: str, operands: list[_Interval]) -> _Interval:
+    """The proper arguments of a named distribution are a box, so two corners tell."""
+    is_in_doubt = reduce(np.logical_or, (operand.is_in_doubt for operand in operands))
+    if family := FAMILIES.get(op):
+        arguments = operands[-len(family.arguments) :]
+        for corner in [each.lower for each in arguments], [each.upper for each in arguments]:
+            is_in_doubt = is_in_doubt | ~family.is_proper(*corner)
+    return _Interval(np.zeros(()), np.ones(())).unless(is_in_doubt)
+
+
 def _applied(op: str, operands: list[_Interval]) -> _Interval:
+    if op in FAMILIES or op == "softmax":
+        return _chance(op, operands)
     if op in _TRUTHS:
         return _TRUTH.unless(reduce(np.logical_or, (operand.is_in_doubt for operand in operands)))
     if len(operands) > 2:

@@ -72,6 +72,8 @@ class Operators:
                 return algebra.maximum(Forms.stack(operands)[place * len(first) + owners], owners, len(first))
             case "min":
                 return -self.apply("max", [-each for each in operands])
+        if op not in _FUNCTIONS:
+            raise LimitError.at(None, f"no kind of term stands for `{op}` of a total or of a long integer")
         return algebra.function(_FUNCTIONS[op], first)
 
     def any_of(self, truths: list[Forms], count: int) -> Forms:
