@@ -1,0 +1,1 @@
+"""Terms as functions of the parameters, with their derivatives."""

@@ -1,0 +1,122 @@
+"""Reverse-mode differentiation: run the operations in order, and then pass adjoints back through them.
+
+Griewank and Walther (2008), "Evaluating Derivatives", chapter 3.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from pdecm.common.arrays import Floats, Ints, Mask
+from pdecm.runtime.learning.autodiff.affine import Affine
+from pdecm.runtime.learning.autodiff.expressions import Expression, Operation, fixed_values
+
+Pullback = Callable[[Floats], Floats]
+
+
+class Function:
+    """An expression at many points at once. Its values have `shape` for each, and are NaN where undefined."""
+
+    def __init__(self, expression: Expression, places: int) -> None:
+        self.expression = expression
+        self._places = places
+        parts = _in_order(expression)
+        self._leaves = [part for part in parts if isinstance(part, Affine)]
+        self._operations = [part for part in parts if isinstance(part, Operation)]
+        self.shape = np.broadcast_shapes((1,), *(leaf.shape for leaf in self._leaves))
+        self.work = math.prod(self.shape) * (len(self._operations) + 1)
+        self._fixed = {leaf: leaf.offset for leaf in self._leaves if not leaf.readings}
+        self._varying = [(leaf, (1,) * (len(self.shape) - len(leaf.shape))) for leaf in self._leaves if leaf.readings]
+
+    @cached_property
+    def reads(self) -> Mask:
+        """[place]: it does not depend on the others."""
+        reads = np.zeros(self._places, bool)
+        for leaf in self._leaves:
+            leaf.mark_places(reads)
+        return reads
+
+    @property
+    def columns(self) -> list[NDArray[Any]]:
+        """All that tells one row from another, each [row]."""
+        arrays = {id(array): array for leaf in self._leaves for array in leaf.arrays if _has_rows(array)}
+        return [column for array in arrays.values() for column in array.reshape(-1, array.shape[-1])]
+
+    def take(self, rows: Ints | slice) -> Function:
+        """The same function on some of its rows."""
+        new: dict[Expression, Expression] = {
+            leaf: leaf.mapped(lambda array: array[..., rows] if _has_rows(array) else array) for leaf in self._leaves
+        }
+        for each in self._operations:
+            new[each] = replace(each, operands=tuple(new[operand] for operand in each.operands))
+        return Function(new[self.expression], self._places)
+
+    def at(self, points: Floats) -> Floats:
+        """[point, *cells, row]. An axis along which nothing changes may have length 1."""
+        return self.with_pullback(points)[0]
+
+    def with_pullback(self, points: Floats) -> tuple[Floats, Pullback]:
+        """Also the map from a derivative by the values, to which they broadcast, to that by the points."""
+        values: dict[Expression, Floats] = dict(self._fixed.items())
+        with np.errstate(all="ignore"):
+            for leaf, padding in self._varying:
+                values[leaf] = leaf.at(points).reshape(len(points), *padding, *leaf.shape)
+            for each in self._operations:
+                values[each] = each.function([values[operand] for operand in each.operands])
+        result = values[self.expression]
+        if not self._varying:
+            result = np.broadcast_to(result, (len(points), *self.shape))
+        return result, lambda adjoint: self._backward(values, adjoint, len(points))
+
+    def _backward(self, values: dict[Expression, Floats], adjoint: Floats, count: int) -> Floats:
+        gradient = np.zeros((count, self._places))
+        if not self._varying:
+            return gradient
+        adjoints = {self.expression: _fitted(adjoint, values[self.expression].shape)}
+        with np.errstate(all="ignore"):
+            for each in reversed(self._operations):
+                if each.slope is None or (own := adjoints.pop(each, None)) is None:
+                    continue
+                operands = [values[operand] for operand in each.operands]
+                for place, operand in enumerate(each.operands):
+                    if fixed_values(operand) is None:
+                        share = own * each.slope(place, operands, values[each])
+                        if not math.isfinite(share.sum()):  # a branch that is not taken may have no slope
+                            share = np.where(own == 0, 0.0, share)
+                        share = _fitted(share, operands[place].shape)
+                        adjoints[operand] = adjoints[operand] + share if operand in adjoints else share
+            for leaf, _ in self._varying:
+                if leaf in adjoints:
+                    leaf.pull(adjoints[leaf], gradient)
+        return gradient
+
+
+def _in_order(root: Expression) -> list[Expression]:
+    """Each part once, after its operands."""
+    done: dict[Expression, None] = {}
+    pending = [root]
+    while pending:
+        if waiting := [operand for operand in pending[-1].operands if operand not in done]:
+            pending += waiting
+        else:
+            done[pending.pop()] = None
+    return list(done)
+
+
+def _has_rows(array: NDArray[Any]) -> bool:
+    return array.ndim > 0 and array.shape[-1] > 1
+
+
+def _fitted(adjoint: Floats, shape: tuple[int, ...]) -> Floats:
+    """Summed over the axes along which values of this shape were broadcast."""
+    if adjoint.shape == shape:
+        return adjoint
+    adjoint = np.broadcast_to(adjoint, np.broadcast_shapes(adjoint.shape, shape))
+    return np.asarray(adjoint.sum(tuple(axis for axis, length in enumerate(shape) if length == 1), keepdims=True))
