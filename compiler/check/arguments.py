@@ -1,14 +1,18 @@
-"""What may be an argument: a logvar, a constant, data over the domain, or one of those with an offset."""
+"""What may be an argument: a logvar, a constant, data over the domain, or one of those with an offset.
+
+Data, a relation, a `let` and a param also take a value that is uncertain or chosen.
+"""
 
 from pdecm.common.constants import Constants
 from pdecm.compiler.check import values
+from pdecm.compiler.check.recoding import recoded, stranger
 from pdecm.compiler.check.scope import Namespace
 from pdecm.compiler.check.symbols import Symbol
 from pdecm.compiler.check.values import Typed, member
 from pdecm.compiler.check.wording import describe
 from pdecm.compiler.ir.terms import Apply, Const, Logvar, Lookup, Named, Term
 from pdecm.compiler.ir.walk import is_static, subterms
-from pdecm.grammar.diagnostics import ModelError
+from pdecm.grammar.diagnostics import ModelError, Span
 
 
 def argument(scope: Namespace, value: Typed, logvar: Logvar, symbol: Symbol, is_ruled_out: bool) -> Term:
@@ -18,9 +22,7 @@ def argument(scope: Namespace, value: Typed, logvar: Logvar, symbol: Symbol, is_
     if isinstance(term, Logvar) and term.domain is domain:
         return term
     if not is_static(term):
-        message = f"an argument of {symbol.name} cannot depend on a PRV or an action"
-        hint = f"add over its values instead: sum(({scope.text(value.span)} == {logvar.name}) * ... for {logvar.name})"
-        raise ModelError.at(value.span, message, hint)
+        return _uncertain(scope, value, logvar, symbol)
     if value.kind == "text" or (isinstance(term, Const) and (value.set is None or _fits(value, domain))):
         return values.as_value(scope, value, domain, f"{logvar.name} in {symbol.head}", is_ruled_out)
     base, offset = _split_offset(term)
@@ -31,6 +33,27 @@ def argument(scope: Namespace, value: Typed, logvar: Logvar, symbol: Symbol, is_
     if not offset.is_integer():
         raise ModelError.at(value.span, f"the offset {offset:.12g} is not a whole number", "round it with floor(...)")
     return Apply("+", (base, Const(offset)), value.span) if offset else base
+
+
+def _uncertain(scope: Namespace, value: Typed, logvar: Logvar, symbol: Symbol) -> Term:
+    """A value that depends on PRVs or actions. A computed integer is its evaluator's to check."""
+    source = scope.text(value.span)
+    domain = logvar.domain
+    if symbol.kind in ("prv", "action", "resource"):
+        raise cannot_choose(symbol.name, logvar, source, value.span)
+    owner = f"{logvar.name} in {symbol.head}"
+    if value.set is None:
+        return values.as_value(scope, value, domain, owner, False)
+    if (outside := stranger(value.set, domain)) is not None:
+        message = f"`{source}` can be {outside}, which is not a value of {owner}"
+        hint = f"{logvar.name} is in {describe(domain)}; every value of the argument must be there"
+        raise ModelError.at(value.span, message, hint)
+    return recoded(value.term, value.set, domain, value.span)
+
+
+def cannot_choose(name: str, logvar: Logvar, source: str, span: Span) -> ModelError:
+    hint = f"add over its values instead: sum(({source} == {logvar.name}) * ... for {logvar.name})"
+    return ModelError.at(span, f"an argument of {name} cannot depend on a PRV or an action", hint)
 
 
 def _misfit(scope: Namespace, value: Typed, logvar: Logvar, symbol: Symbol) -> ModelError:

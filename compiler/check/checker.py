@@ -141,6 +141,8 @@ class _Checker:
                 self.parts += tallies.tally(reader, node, sources)
             case tree.Pin():
                 return restrictions.pin(reader, node, sources)
+            case tree.Event():
+                self.parts += tallies.event(reader, node)
             case tree.Restrict():
                 return restrictions.restrict(reader, node)
             case tree.Require():

@@ -1,12 +1,15 @@
 """Where two values meet, and a word learns its set from the other: comparisons, `in`, and the branches of an `if`."""
 
+import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.constants import BOOL
 from pdecm.compiler.check import values
+from pdecm.compiler.check.recoding import lies_in, places, recoded
 from pdecm.compiler.check.references import References
 from pdecm.compiler.check.values import Typed, Word, fold
 from pdecm.compiler.ir.terms import Const, Term
+from pdecm.compiler.ir.walk import is_static
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import ModelError
 
@@ -22,8 +25,31 @@ def compare(reader: References, node: tree.Binary) -> Typed:
     if subject.kind == "text" and not is_equality:
         values.reject_bare(reader.scope, subject)
         raise ModelError.at(node.span, "these words belong to no set, so they have no order", "use == or !=")
+    if _are_nested(subject, other):
+        return _compare_words(reader, node, left, right)
     first, (second,) = _against(reader, subject, [other], is_equality)
     return Typed(fold(node.op, [second, first] if is_swapped else [first, second], node.span), "truth", node.span)
+
+
+def _are_nested(one: Typed, other: Typed) -> bool:
+    """Whether they are words of different sets, of which one holds the other."""
+    if not (one.kind == other.kind == "word" and one.set and other.set) or values.same_set(one.set, other.set):
+        return False
+    return lies_in(one.set, other.set) or lies_in(other.set, one.set)
+
+
+def _compare_words(reader: References, node: tree.Binary, left: Typed, right: Typed) -> Typed:
+    assert left.set and right.set
+    if node.op in ("==", "!="):
+        among = right.set if is_static(left.term) else left.set  # so that a PRV or an action stands bare
+    else:
+        inner, among = sorted((left.set, right.set), key=lambda each: each.size)
+        if (np.diff(places(inner, among)) < 0).any():
+            sides = " and ".join(f"`{reader.scope.text(side.span)}`" for side in (left, right))
+            hint = "use == or !=, or list the words in the same order"
+            raise ModelError.at(node.span, f"{sides} have their words in different orders", hint)
+    terms = [recoded(left.term, left.set, among, left.span), recoded(right.term, right.set, among, right.span)]
+    return Typed(fold(node.op, terms, node.span), "truth", node.span)
 
 
 def membership(reader: References, node: tree.Membership) -> Term:
@@ -48,7 +74,7 @@ def unify(reader: References, branches: list[Typed]) -> tuple[Typed, list[Term]]
     """The type of an `if`, and its branches' terms in that type."""
     scope = reader.scope
     kinds = {branch.kind for branch in branches}
-    model = max(branches, key=lambda branch: (branch.kind == "list", _firmness(branch)))
+    model = max(branches, key=lambda branch: (branch.kind == "list", _firmness(branch), _word_count(branch)))
     if model.kind == "list":
         for branch in branches:
             if branch.kind != "list":
@@ -86,6 +112,10 @@ def _firmness(value: Typed) -> int:
     if value.kind == "text":
         return 2 if len(value.words) > 1 else 1 if value.words[0].origin in ("param", "override") else 0
     return 6 if value.kind == "word" else 5 if value.set is not None else 3 if value.literal else 4
+
+
+def _word_count(value: Typed) -> int:
+    return value.set.size if value.kind == "word" and value.set else 0
 
 
 def _owner(value: Typed) -> str:

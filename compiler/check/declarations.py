@@ -24,6 +24,7 @@ _CELLS_IN_A_ROW = 16  # a table of plain values is stored cell by cell, unless i
 def logvars(reader: Expressions, node: tree.Logvars, symbols: list[Symbol], sources: Sources) -> None:
     if isinstance(node.domain, tree.Source):
         domain = sources.domain(node.domain)
+        reader.scope.from_files[domain] = symbols[-1].name
     else:
         domain = sets.declared_set(reader, node.domain)
     for symbol in symbols:

@@ -4,14 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
 from msgspec.structs import replace
 
-from pdecm.compiler.check import calls, comparisons, values
+from pdecm.compiler.check import calls, comparisons, lists, values
 from pdecm.compiler.check.references import References
 from pdecm.compiler.check.scope import Namespace
 from pdecm.compiler.check.values import Typed, Word, fold
-from pdecm.compiler.ir import terms
 from pdecm.compiler.ir.terms import Apply, Cases, Const, Term
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import LimitError, ModelError, Span
@@ -77,10 +75,6 @@ class Expressions(References):
 
     def _truth(self, node: tree.Truth) -> Typed:
         return Typed(Const(float(node.value)), "truth", node.span, literal=str(node.value).lower())
-
-    def _list(self, node: tree.ListOf) -> Typed:
-        entries = tuple([self.number(item) for item in node.items])
-        return Typed(terms.TableTerm((), (), np.arange(len(entries)), entries, node.span), "list", node.span)
 
     def _unary(self, node: tree.Unary) -> Typed:
         if node.op == "not":
@@ -159,7 +153,8 @@ _READERS: dict[type, Any] = {
     tree.Number: Expressions._number,
     tree.String: Expressions._string,
     tree.Truth: Expressions._truth,
-    tree.ListOf: Expressions._list,
+    tree.ListOf: lists.plain,
+    tree.ListOver: lists.over_logvar,
     tree.Call: calls.call,
     tree.Unary: Expressions._unary,
     tree.Binary: Expressions._binary,

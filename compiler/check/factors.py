@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pdecm.common import limits
 from pdecm.common.constants import BOOL, Constants
-from pdecm.compiler.check import distributions, values
+from pdecm.compiler.check import distributions, lists, values
 from pdecm.compiler.check.expressions import Expressions, cases
 from pdecm.compiler.check.tables import factor_table
 from pdecm.compiler.check.wording import counted, describe
@@ -86,19 +86,14 @@ def _entry(reader: Expressions, child: Atom, node: tree.Expr) -> Term:
 
     def over_child(branch: Term) -> Term:
         if is_named(branch) and branch.op == "softmax":
-            own = over_child(branch.operands[0])
-            assert isinstance(own, TableTerm)
+            [scores] = branch.operands
+            assert isinstance(scores, TableTerm)
+            own = lists.in_order(reader.scope, scores, child)
             return replace(branch, operands=(own, *own.entries))
         if is_named(branch):
             return distributions.of_child(branch, child)
         assert isinstance(branch, TableTerm)
-        if (found := len(branch.entries)) != among.size:
-            numbers = [entry.value for entry in branch.entries if isinstance(entry, Const)]
-            has_commas = found > among.size and max(numbers, default=0) > 1
-            hint = "write a decimal with a point: 0.5, not 0,5" if has_commas else f"give {order}"
-            message = f"{name} has {counted(among.size, 'value')}, but this list has {found}"
-            raise ModelError.at(branch.span, message, hint)
-        return replace(branch, args=(child,), ranges=(among,))
+        return lists.entry_of(reader.scope, branch, child)
 
     return values.map_branches(value.term, over_child)
 

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from pdecm.common import limits
 from pdecm.common.constants import Constants
 from pdecm.compiler.check import values
-from pdecm.compiler.check.arguments import argument
+from pdecm.compiler.check.arguments import argument, cannot_choose
+from pdecm.compiler.check.choosing import at_value
 from pdecm.compiler.check.scope import AlreadyReported, Namespace
 from pdecm.compiler.check.symbols import Kind, Symbol
 from pdecm.compiler.check.values import Typed, member
@@ -31,7 +32,7 @@ from pdecm.compiler.ir.terms import (
     Term,
     Variable,
 )
-from pdecm.compiler.ir.walk import slots, subterms
+from pdecm.compiler.ir.walk import atoms, free_logvars, is_static, slots, subterms
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span
 
@@ -51,6 +52,7 @@ class TermContext(Struct, frozen=True):
     bindings: Mapping[str, Term] = {}  # what a logvar's name stands for inside an aggregate or a formula
     allows: Literal["anything", "facts", "params"] = "anything"
     place: str = ""  # what to call a place that does not allow anything
+    exempt: Variable | None = None  # allowed all the same: the action in its own amount
     is_copy: bool = False  # of a formula
     is_ruled_out: bool = False  # by params, so that its integers need not belong to their sets
 
@@ -197,13 +199,27 @@ class References(ABC):
         known = len(self.mentioned)
         try:
             with self.within(is_copy=True):
-                value = self.expand(symbol, formula, args, span)
+                value = self._expand_at(symbol, formula, args, span)
         except (ModelError, LimitError) as fault:
             inner = fault.diagnostics[0]
             message = inner.message if inner.related else f"{inner.message} (inside {symbol.name})"
             raise type(fault)(Diagnostic(message, span, inner.hint, related=inner.related or (symbol.span,))) from None
         self.mentioned.update(dict.fromkeys(list(self.mentioned)[known:], span))
         return replace(value, span=span, literal=None, name=value.name or symbol.name)
+
+    def _expand_at(self, symbol: Symbol, formula: Formula, args: tuple[Term, ...], span: Span) -> Typed:
+        """An uncertain or chosen argument is read as a logvar, and put in its place afterwards."""
+        pairs = zip(symbol.logvars, args, strict=True)
+        known = tuple([arg if is_static(arg) else Logvar(x.name, x.domain) for x, arg in pairs])
+        value = self.expand(symbol, formula, known, span)
+        for stand_in, arg in zip(known, args, strict=True):
+            if stand_in is not arg:
+                assert isinstance(stand_in, Logvar)
+                self.mentioned.pop(stand_in, None)
+                if atom := next((each for each in atoms(value.term) if stand_in in free_logvars(each)), None):
+                    raise cannot_choose(atom.variable.name, stand_in, "...", span)
+                value = replace(value, term=at_value(value.term, stand_in, arg, span))
+        return value
 
     def _count_copy(self, name: str, parts: int, span: Span) -> None:
         if self.scope.copied > limits.COPIED_PARTS:
@@ -229,6 +245,8 @@ class References(ABC):
             hint = "name its amount with a `param`, and use that"
             raise ModelError.at(span, f"{symbol.name} is a resource, which only `uses` can name", hint)
         if context.allows == "anything" or (context.allows == "facts" and not isinstance(symbol.meaning, Variable)):
+            return
+        if symbol.meaning is context.exempt and context.place == "an amount":
             return
         if context.allows == "params":
             hint = "it must be known from params alone"

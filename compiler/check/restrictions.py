@@ -7,8 +7,8 @@ from pdecm.compiler.check.expressions import Expressions
 from pdecm.compiler.check.references import name_of
 from pdecm.compiler.check.sources import Sources, is_filled
 from pdecm.compiler.ir.model import Pin, Require, Resource, Restrict, Use
-from pdecm.compiler.ir.terms import Apply, Const, Logvar, Lookup, Named, Term
-from pdecm.compiler.ir.walk import free_logvars
+from pdecm.compiler.ir.terms import Apply, Atom, Const, Logvar, Lookup, Named, Term
+from pdecm.compiler.ir.walk import atoms, free_logvars, has_total, shape
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import ModelError
 
@@ -22,7 +22,7 @@ def restrict(reader: Expressions, node: tree.Restrict) -> Restrict:
         name = action.variable.name
         intervals = [(0, among.size)] if node.value is None else sets.pattern(reader, node.value, among, name)
         chosen = {at for ends in intervals or () for at in range(*ends)}
-        uses = tuple(_use(reader, use) for use in node.uses)
+        uses = tuple(_use(reader, use, action) for use in node.uses)
         per = reader.logvars(node.per)
         at_most, at_least = (_limit(reader, limit, per) for limit in (node.at_most, node.at_least))
     if at_most is not None or at_least is not None:
@@ -75,8 +75,12 @@ def pin(reader: Expressions, node: tree.Pin, sources: Sources) -> Pin:
     return Pin(node.span, tuple(reader.mentioned), where, target, value)
 
 
-def _use(reader: Expressions, node: tree.Use) -> Use:
-    amount = reader.known(node.amount, "an amount")
+def _use(reader: Expressions, node: tree.Use, action: Atom) -> Use:
+    with reader.within(allows="facts", place="an amount", exempt=action.variable):
+        amount = reader.number(node.amount)
+    if any(shape(atom, {}) != shape(action, {}) for atom in atoms(amount)) or has_total(amount):
+        message = f"an amount can mention only `{reader.scope.text(action.span)}` itself, and in no aggregate"
+        raise ModelError.at(node.amount.span, message, "for a limit on several actions together, use `require`")
     name = name_of(node.resource)
     symbol = reader.scope.expect(name, "resource", hint="declare what is available with `resource`")
     assert isinstance(symbol.meaning, Resource)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
+from pdecm.common.constants import Constants
 from pdecm.common.spelling import nearest
 from pdecm.compiler.check.symbols import Kind, Symbol
 from pdecm.compiler.check.wording import noun
@@ -69,6 +70,7 @@ class Namespace:
         self.copied = 0  # parts of expressions, by putting formulas in their places
         self.table_cells = 0
         self.draw: Variable | None = None  # from the first uncertain param on
+        self.from_files: dict[Constants, str] = {}  # domains, each with the last of its logvars
         self._labels: dict[tuple[str, str], Symbol] = {}
 
     @contextmanager

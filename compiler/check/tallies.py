@@ -1,4 +1,4 @@
-"""Evidence on a total or a `let`, as in a poll that reports only how many said yes.
+"""Evidence that names no PRV's value: a total or a `let`, as in a poll, or an event, such as `Count >= 3`.
 
 It becomes an observed PRV that is true exactly where the report is, so every task treats it as any other evidence.
 """
@@ -15,7 +15,7 @@ from pdecm.compiler.ir.terms import Apply, Atom, Const, Lookup, Term, Variable
 from pdecm.compiler.ir.walk import free_logvars, is_static
 from pdecm.compiler.rewriting.fusing import guards_of
 from pdecm.grammar import tree
-from pdecm.grammar.diagnostics import ModelError
+from pdecm.grammar.diagnostics import ModelError, Span
 
 
 def is_tally(reader: Expressions, node: tree.Pin) -> bool:
@@ -30,7 +30,7 @@ def tally(reader: Expressions, node: tree.Pin, sources: Sources) -> tuple[Variab
     span = node.span
     if node.kind == "fix":
         raise ModelError.at(target.span, "`fix` sets actions, not a total", "to set a total, use `require` with `==`")
-    name = (target.function if isinstance(target, tree.Aggregate) else name_of(target)).text
+    name = _name(target)
     guards: list[Term] = []
     with reader.constrained(node.where) as where:
         if isinstance(node.value, tree.Source):
@@ -43,10 +43,35 @@ def tally(reader: Expressions, node: tree.Pin, sources: Sources) -> tuple[Variab
             guards.append(is_filled(seen))
         else:
             holds = reader.truth(tree.Binary(span, "==", target, node.value))
+    return _observed(reader, target, holds, [*guards, *guards_of(where, holds, span)], span)
+
+
+def event(reader: Expressions, node: tree.Event) -> tuple[Variable, Prob, Pin]:
+    condition = node.condition
+    target = condition.left if isinstance(condition, tree.Binary) else condition.operand
+    assert isinstance(target, tree.Aggregate | tree.Name | tree.Call)
+    if node.kind == "fix":
+        hint = "write `fix ... = value`; to rule some values out, use `require`"
+        raise ModelError.at(condition.span, "`fix` gives an action one value, not a condition", hint)
+    if not isinstance(target, tree.Aggregate):
+        reader.scope.expect(name_of(target), "prv", "let", hint="`observe` is for PRVs, and `require` for actions")
+    with reader.constrained(node.where) as where:
+        holds = reader.truth(condition)
+    return _observed(reader, target, holds, guards_of(where, holds, node.span), node.span)
+
+
+def _name(target: tree.Aggregate | tree.Reference) -> str:
+    return (target.function if isinstance(target, tree.Aggregate) else name_of(target)).text
+
+
+def _observed(
+    reader: Expressions, target: tree.Aggregate | tree.Reference, holds: Term, guards: list[Term], span: Span
+) -> tuple[Variable, Prob, Pin]:
+    name = _name(target)
     if is_static(holds):
         raise ModelError.at(target.span, f"{name} depends on no PRV, so there is nothing to observe")
     logvars = tuple(reader.mentioned)
-    stands = Apply("and", (Const(1), *guards, *guards_of(where, holds, span)), span)
+    stands = Apply("and", (Const(1), *guards), span)
     variable = Variable(f"{name} as observed", "prv", logvars, BOOL, stands, (), span)
     atom = Atom(variable, logvars, span)
     return variable, Prob(span, logvars, stands, atom, holds), Pin(span, logvars, stands, atom, Const(1))

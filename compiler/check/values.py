@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pdecm.common.constants import BOOL, Constants
+from pdecm.compiler.check.recoding import lies_in, recoded
 from pdecm.compiler.check.scope import Namespace, quoting
 from pdecm.compiler.check.wording import describe, noun, spell
 from pdecm.compiler.ir.entries import is_named
@@ -30,7 +31,7 @@ class Word(Struct, frozen=True, gc=False):
 
 
 class Typed(Struct, frozen=True, gc=False):
-    """A `text` has the number of one of `words` in each branch, and a `list` a `Table` without arguments."""
+    """A `text` has the number of one of `words` in each branch, and a `list` a table, as `lists` says."""
 
     term: Term
     kind: Literal["truth", "number", "word", "text", "list"]
@@ -140,6 +141,8 @@ def as_member(scope: Namespace, value: Typed, among: Constants, name: str) -> Te
     if value.kind == "word" and value.set is not None:
         if same_set(value.set, among):
             return value.term
+        if lies_in(value.set, among):
+            return recoded(value.term, value.set, among, value.span)
     elif value.kind == ("number" if among.kind == "integer" else among.kind):
         return value.term
     raise _foreign(scope, value, among, name)

@@ -10,13 +10,13 @@ from pdecm.common.arrays import NO_INTS, Floats, Ints, find_rows, row_ids
 from pdecm.common.sparse import Sparse
 from pdecm.compiler.constraints.linear import NotLinear, linearise
 from pdecm.compiler.constraints.own_limits import own_limits
-from pdecm.compiler.ir.evaluate import argument
+from pdecm.compiler.ir.evaluate import argument, evaluate
 from pdecm.compiler.ir.graph import Factor
 from pdecm.compiler.ir.model import Require, Resource, Restrict, Use
 from pdecm.compiler.ir.restrictions import Block, Kind, OwnLimits, Restrictions, Summand
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Term
-from pdecm.compiler.ir.walk import free_logvars
+from pdecm.compiler.ir.walk import atoms, free_logvars
 from pdecm.compiler.lifting import memory
 from pdecm.compiler.lowering.factor_builder import FactorBuilder
 from pdecm.grammar.diagnostics import ModelError, Span
@@ -96,17 +96,27 @@ class _RowBuilder:
         logvars = free_logvars(restrict.action, use.amount, *use.args)
         if len(logvars) < len(rows.positions):
             rows = self.grounder.project(rows, logvars)[0]
-        amounts = self.grounder.evaluate(use.amount, rows)
-        if np.any(amounts < 0):
-            row = int(amounts.argmin())
-            message = (
-                f"the amount of {use.resource.name} is {amounts[row]:.12g}{self.grounder.scope(rows).describe(row)}"
-            )
-            raise ModelError.at(use.span, message, "an amount must be 0 or more; to add to a resource, use `require`")
+        amounts = self._amounts(restrict, use, rows)
         nodes = self.builder.variables.locate(restrict.action, rows)
         family = self.builder.variables.families[restrict.action.variable]
         repeats = np.rint(rows.counts / family.rows.counts[nodes - family.first])
         self._add(self._resource_rows(use, rows), nodes, restrict.values, amounts * repeats, use.span)
+
+    def _amounts(self, restrict: Restrict, use: Use, rows: Rows) -> Floats:
+        """[value, row], with one value for all unless the amount mentions the action."""
+        own = list(atoms(use.amount))
+        if not len(rows):
+            return np.zeros((1, 0))
+        if own:
+            self.builder.account.require(len(rows) * len(restrict.values) * memory.ENTRY_BYTES, use.span)
+        values = restrict.action.variable.range.values(np.array(restrict.values if own else (), np.int64))
+        scope = self.grounder.scope(rows, dict.fromkeys(map(id, own), values[:, None]))
+        amounts = np.broadcast_to(evaluate(use.amount, scope), (len(values) if own else 1, len(rows)))
+        if np.any(amounts < 0):
+            value, row = np.unravel_index(amounts.argmin(), amounts.shape)
+            message = f"the amount of {use.resource.name} is {amounts[value, row]:.12g}{scope.describe(int(row))}"
+            raise ModelError.at(use.span, message, "an amount must be 0 or more; to add to a resource, use `require`")
+        return amounts
 
     def _limit(self, restrict: Restrict, kind: Kind, limit: Term, rows: Rows) -> None:
         each = self.grounder.rows(restrict.per, None, restrict.span, [limit])
@@ -137,7 +147,8 @@ class _RowBuilder:
     def _add(self, rows: Ints, nodes: Ints, values: tuple[int, ...], amounts: Floats, span: Span) -> None:
         self._require_memory(len(rows) * len(values), span)
         columns = (self.columns[nodes, None] + np.array(values, np.int64)).ravel()
-        self.entries.append((np.repeat(rows, len(values)), columns, np.repeat(amounts, len(values))))
+        each = np.broadcast_to(amounts, (len(values), len(rows))).T.ravel()
+        self.entries.append((np.repeat(rows, len(values)), columns, each))
 
     def _require_memory(self, entries: int, span: Span) -> None:
         self.entry_count += entries

@@ -1,5 +1,6 @@
 """The one evaluator: a term to an array, whose last axis runs over groundings."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import reduce
 
@@ -12,8 +13,10 @@ from pdecm.compiler.ir import operators
 from pdecm.compiler.ir.terms import (
     Aggregate,
     Apply,
+    Atom,
     Cases,
     Const,
+    Facts,
     Logvar,
     Lookup,
     Named,
@@ -21,8 +24,10 @@ from pdecm.compiler.ir.terms import (
     TableTerm,
     Term,
 )
-from pdecm.compiler.ir.walk import children
+from pdecm.compiler.ir.walk import children, is_static
 from pdecm.grammar.diagnostics import ModelError
+
+_DENSER = 2  # cells of a table for each one that is wanted, up to which an index of them all beats a search
 
 
 def _unknown(term: Term) -> Floats:
@@ -63,8 +68,7 @@ def compute(term: Term, scope: Scope) -> Floats:
         case Apply():
             return operators.apply(term.op, [compute(operand, scope) for operand in term.operands])
         case Named():
-            values = compute(term.body, scope)
-            return values if term.range is None else np.where(term.range.positions(values) < 0, np.nan, values)
+            return _computed(term, scope)
         case Lookup():
             return _look_up(term, scope)
         case Slot():
@@ -96,13 +100,31 @@ def cell(values: Floats | Ints, index: tuple[int, ...]) -> float:
     return float(values[tuple(min(at, length - 1) for at, length in zip(padded, values.shape, strict=True))])
 
 
+def _computed(term: Named, scope: Scope) -> Floats:
+    values = compute(term.body, scope)
+    for arg, domain in zip(term.args, term.domains, strict=True):
+        if not isinstance(arg, Logvar | Atom) and not is_static(arg):
+            values = np.where(argument(arg, domain, scope) < 0, np.nan, values)
+    return values if term.range is None else np.where(term.range.positions(values) < 0, np.nan, values)
+
+
 def _look_up(term: Lookup, scope: Scope) -> Floats:
-    facts = term.facts
-    keys = np.broadcast_arrays(*(argument(*pair, scope) for pair in zip(term.args, facts.domains, strict=True)))
+    return cells_at(term.facts, [argument(*pair, scope) for pair in zip(term.args, term.facts.domains, strict=True)])
+
+
+def cells_at(facts: Facts, keys: list[Ints]) -> Floats:
+    """The values at positions that broadcast together; NaN where one is -1."""
     if facts.keys is None:
         found = keys[0]
     elif keys:
-        found = find_rows(list(facts.keys.T), [key.ravel() for key in keys]).reshape(keys[0].shape)
+        wanted = np.broadcast_arrays(*keys)
+        sizes = [domain.size for domain in facts.domains]
+        if 0 < math.prod(sizes) <= _DENSER * wanted[0].size:
+            places = np.full(sizes, -1)
+            places[tuple(facts.keys.T)] = np.arange(len(facts.keys))
+            found = places[tuple(keys)]
+        else:
+            found = find_rows(list(facts.keys.T), [key.ravel() for key in wanted]).reshape(wanted[0].shape)
     else:
         found = np.array(len(facts.values) - 1)
     values = np.append(facts.values, facts.default)[found]
@@ -148,6 +170,10 @@ def _read(term: TableTerm, scope: Scope) -> Floats:
     return result
 
 
+def _is_inside(term: Named, at: Callable[[Term], float]) -> bool:
+    return all(domain.positions(np.array(at(arg))) >= 0 for arg, domain in zip(term.args, term.domains, strict=True))
+
+
 def fault(term: Term, scope: Scope, index: tuple[int, ...]) -> ModelError:
     """Why the term is undefined in this cell."""
 
@@ -168,7 +194,7 @@ def fault(term: Term, scope: Scope, index: tuple[int, ...]) -> ModelError:
         return fault(culprit, scope, index)
     place = scope.describe(index[-1])
     match term:
-        case Named() if culprit is None:
+        case Named() if culprit is None and _is_inside(term, at):
             return ModelError.at(term.span, f"{term.name} = {at(term.body):.12g} is not in its range{place}")
         case Apply():
             return ModelError.at(term.span, operators.complaint(term.op, list(map(at, term.operands))) + place)

@@ -47,7 +47,7 @@ def exists(term: Term, scope: Scope) -> Mask:
         else:
             domains = mention.domains if isinstance(mention, Named) else mention.facts.domains
         for arg, domain in zip(mention.args, domains, strict=True):
-            if not (isinstance(arg, Logvar) and arg.domain is domain):
+            if not (isinstance(arg, Logvar) and arg.domain is domain) and is_static(arg):
                 # An argument that is undefined is an error for its user to report, not a reason to drop.
                 found = found & ~(live & (argument(arg, domain, scope) < 0) & ~np.isnan(compute(arg, scope)))
         if isinstance(mention, Atom):

@@ -22,10 +22,11 @@ from pdecm.compiler.ir.model import (
     Statement,
 )
 from pdecm.compiler.ir.statements import terms_of
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Const, Exists, Logvar, Lookup, Named, Term
-from pdecm.compiler.ir.walk import children, free_logvars, shape, subterms
+from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Const, Exists, Facts, Logvar, Lookup, Named, Term
+from pdecm.compiler.ir.walk import children, free_logvars, is_static, shape, subterms
 from pdecm.compiler.lifting import memory
 from pdecm.compiler.lifting.cuts import against_threshold, cuts_of
+from pdecm.compiler.lifting.equal_rows import kinds_of_rows
 from pdecm.compiler.lifting.existence import exists
 from pdecm.grammar.diagnostics import Span
 
@@ -106,9 +107,25 @@ class _Splitter:
         keys = lookup.facts.keys
         for column, (arg, domain) in enumerate(zip(lookup.args, lookup.facts.domains, strict=True)):
             if isinstance(arg, Logvar) and arg.domain is domain and keys is not None:
-                self.partitions[domain] = self.partitions[domain].single_out(keys[:, column])
+                if all(map(is_static, lookup.args)):
+                    self.partitions[domain] = self.partitions[domain].single_out(keys[:, column])
+                else:
+                    self._split_by_rows(lookup.facts, column)
             else:
                 self.visit(arg)
+
+    def _split_by_rows(self, facts: Facts, column: int) -> None:
+        """Individuals stay alike if all their cells are equal, whichever of those the other arguments pick."""
+        domain = facts.domains[column]
+        partition = self.partitions[domain]
+        if partition.all_single or (facts, column) in self._seen:
+            return
+        self._seen.add((facts, column))
+        listed, kinds = kinds_of_rows(facts, column)
+        if len(listed):
+            starts = partition.cuts_with(np.concatenate([listed, listed + 1]))
+            at = np.searchsorted(listed, starts).clip(max=len(listed) - 1)
+            self.partitions[domain] = partition.refine(starts, [np.where(listed[at] == starts, kinds[at], -1.0)])
 
     def _split_by(self, feature: Term, logvar: Logvar) -> None:
         partition = self.partitions[logvar.domain]

@@ -5,6 +5,7 @@ Moore (1966), "Interval Analysis". An interval with NaN at either end stands for
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from functools import reduce
 
@@ -12,12 +13,13 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Mask
+from pdecm.common.constants import Constants
 from pdecm.compiler.ir.distributions import FAMILIES
-from pdecm.compiler.ir.evaluate import compute
+from pdecm.compiler.ir.evaluate import argument, cells_at, compute
 from pdecm.compiler.ir.model import Prob, Require, Utility
 from pdecm.compiler.ir.operators import apply, at_most
 from pdecm.compiler.ir.rows import Rows, fold
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Logvar, Measure, Named, TableTerm, Term
+from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Logvar, Lookup, Measure, Named, TableTerm, Term
 from pdecm.compiler.ir.walk import atoms, free_logvars, has_measure, has_total, is_static, shape, substitute, subterms
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lowered_model import Lowering
@@ -26,6 +28,7 @@ from pdecm.compiler.verify.measures import check_levels, grounded_measures
 _TRUTHS = frozenset(["not", "and", "or", "=>", "==", "!=", "<", "<=", ">", ">=", "in", "between"])
 _KEEPING_WHOLE = frozenset(["+", "-", "*", "%", "neg", "abs", "min", "max"])
 _MOST_HELD = 3  # truth values whose cases are tried one by one
+_MOST_CELLS = 4_000_000  # of a table of data that are gone through, in all groundings
 _LARGEST = 1e290  # of a statement's total
 
 
@@ -122,6 +125,8 @@ class _Walk:
                 return _applied(term.op, [self.interval(operand, rows) for operand in term.operands])
             case Named():
                 body = self.interval(term.body, rows)
+                for arg, domain in zip(term.args, term.domains, strict=True):
+                    body = body.unless(not is_static(arg) and self._candidates(arg, domain, rows) is None)
                 if (stated := term.range) is None:
                     return body
                 is_inside = (body.lower >= stated.value(0)) & (body.upper <= stated.value(stated.size - 1))
@@ -129,6 +134,8 @@ class _Walk:
             case Measure():
                 body = self.interval(term.body, rows)
                 return _Interval(body.lower, body.upper)
+            case Lookup():
+                return self._looked_up(term, rows)
             case Cases():
                 return self._cases(term, rows)
             case TableTerm():
@@ -137,6 +144,42 @@ class _Walk:
                 return _hull(entries).unless(reduce(np.logical_or, args, np.zeros((), bool)))
         assert isinstance(term, Aggregate)
         return self._with_own_term(term, rows, self._aggregate(term, rows))
+
+    def _candidates(self, arg: Term, domain: Constants, rows: Rows) -> Floats | None:
+        """The values that an uncertain argument may have; None unless they all lie in the domain."""
+        if isinstance(arg, Atom):
+            return arg.variable.range.values()
+        found = self.interval(arg, rows)
+        if isinstance(arg, Lookup | Named) and (stated := arg.range if isinstance(arg, Named) else arg.facts.range):
+            values = stated.values()
+            values = values[(values >= found.lower.min()) & (values <= found.upper.max())]
+        elif found.is_whole and found.upper.max() - found.lower.min() < min(domain.size, _MOST_CELLS):
+            values = np.arange(found.lower.min(), found.upper.max() + 1)
+        else:
+            return None
+        return None if found.is_in_doubt.any() or (domain.positions(values) < 0).any() else values
+
+    def _looked_up(self, term: Lookup, rows: Rows) -> _Interval:
+        """Over the cells that the uncertain arguments may pick, or over the whole table if those are too many."""
+        facts = term.facts
+        scope = self._grounder.scope(rows)
+        axes = sum(not is_static(arg) for arg in term.args)
+        keys = []
+        for arg, domain in zip(term.args, facts.domains, strict=True):
+            if is_static(arg):
+                keys.append(argument(arg, domain, scope))
+            elif (values := self._candidates(arg, domain, rows)) is None:
+                return _TRUTH.unless(True)
+            else:
+                keys.append(domain.positions(values).reshape(-1, *[1] * axes))
+                axes -= 1
+        if math.prod(np.broadcast_shapes(*(key.shape for key in keys))) <= _MOST_CELLS:
+            cells = cells_at(facts, keys)
+        else:
+            is_full = len(facts.values) == math.prod(domain.size for domain in facts.domains)
+            cells = (facts.values if is_full else np.append(facts.values, facts.default))[:, None]
+        cells = cells.reshape(-1, cells.shape[-1])
+        return _Interval(cells.min(axis=0), cells.max(axis=0), bool(np.all(cells % 1 == 0)))
 
     def _repeated(self, term: Apply) -> Atom | None:
         """A truth value in two operands, which intervals would take for two: `A * p + (1 - A) * q` is at most 1."""

@@ -13,11 +13,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common import limits
-from pdecm.common.arrays import Ints, distinct, row_ids
+from pdecm.common.arrays import Ints, Mask, distinct, row_ids
 from pdecm.common.constants import Constants
 from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.model import Model, Pin, Prob, Restrict, Use
-from pdecm.compiler.ir.terms import Apply, Atom, Cases, Const, Exists, TableTerm, Term, Variable
+from pdecm.compiler.ir.terms import Apply, Atom, Cases, Const, Exists, Facts, Lookup, TableTerm, Term, Variable
+from pdecm.compiler.ir.walk import atoms, transformed
 from pdecm.grammar.diagnostics import LimitError, Span
 from pdecm.runtime.decisions.choices import check_cells
 from pdecm.runtime.terms.sights import seen_nodes, sight
@@ -167,9 +168,31 @@ def _booked(model: Model, rules: dict[Variable, Variable], menus: Menus) -> Iter
         takes = np.isin(menus[action], restrict.values)
         rule = replace(restrict.action, variable=rules[action])
         may, must = (tuple(np.flatnonzero(tables).tolist()) for tables in (takes.any(axis=1), takes.all(axis=1)))
-        yield replace(restrict, action=rule, values=may, at_least=None)
+        uses = tuple(_dearest(use, rule, menus[action], takes) for use in restrict.uses)
+        yield replace(restrict, action=rule, values=may, at_least=None, uses=uses)
         if restrict.at_least is not None:
-            yield replace(restrict, action=rule, values=must, at_most=None, uses=tuple(map(_free, restrict.uses)))
+            yield replace(restrict, action=rule, values=must, at_most=None, uses=tuple(map(_free, uses)))
+
+
+def _dearest(use: Use, rule: Atom, menu: Ints, takes: Mask) -> Use:
+    """An amount that mentions its action is booked at the most that a row of the table asks for."""
+    action = next(atoms(use.amount), None)
+    if action is None:
+        return use
+    some_taken = np.where(takes, menu, -1).max(axis=1, keepdims=True).clip(0)
+    ordered = np.sort(np.where(takes, menu, some_taken), axis=1)
+    ranks = np.cumsum(np.diff(ordered, axis=1, prepend=ordered[:, :1]) > 0, axis=1)
+    different = np.repeat(some_taken, ranks.max() + 1, axis=1)
+    np.put_along_axis(different, ranks, ordered, axis=1)
+    amounts = []
+    for positions in different.T:
+        facts = Facts("", (rule.variable.range,), None, action.variable.range.values(positions), math.nan, None)
+        amounts.append(_with_action(use.amount, Lookup(facts, (rule,), use.span)))
+    return replace(use, amount=Apply("max", tuple(amounts), use.span) if len(amounts) > 1 else amounts[0])
+
+
+def _with_action(amount: Term, value: Term) -> Term:
+    return transformed(amount, lambda part: value if isinstance(part, Atom) else part)
 
 
 def _free(use: Use) -> Use:

@@ -15,7 +15,7 @@ from pdecm.common.arrays import NO_INTS, Ints, Mask, expand, joined
 from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.restrictions import Restrictions
-from pdecm.compiler.ir.terms import Apply, Atom, TableTerm, Term, Variable
+from pdecm.compiler.ir.terms import Apply, Atom, Lookup, TableTerm, Term, Variable
 from pdecm.compiler.ir.walk import atoms, has_total, subterms
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.quantities import Quantities
@@ -44,6 +44,8 @@ def amounts_of(model: Model) -> set[Variable]:
     for part in (part for term in _expressions(model) for part in subterms(term)):
         is_test = isinstance(part, Apply) and part.op in ("==", "!=", "in")
         tested = part.args if isinstance(part, TableTerm) else part.operands if is_test else ()  # type: ignore[union-attr]
+        if isinstance(part, Lookup):
+            tested = tuple(atom for arg in part.args if not has_total(arg) for atom in atoms(arg))
         labels.update(each.variable for each in tested if isinstance(each, Atom) and is_list(each.variable))
     for part in (part for utility in model.utilities for part in subterms(utility.value)):
         if isinstance(part, Apply) and part.op in ("==", "!=", "in") and not has_total(part):

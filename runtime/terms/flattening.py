@@ -17,7 +17,7 @@ from pdecm.common.arrays import Ints, row_ids, run_starts, totals
 from pdecm.compiler.ir.model import Statement
 from pdecm.compiler.ir.operators import equal
 from pdecm.compiler.ir.rows import Rows
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Measure, Named, TableTerm, Term
+from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Lookup, Measure, Named, TableTerm, Term
 from pdecm.compiler.ir.walk import atoms, free_logvars, has_total, is_static, shape
 from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.runtime.terms.forms import Forms
@@ -74,6 +74,8 @@ class Flattener:
                 return self._applied(term, rows)
             case Named():
                 return self.forms(term.body, rows)
+            case Lookup():
+                return self._looked_up(term, rows)
             case Cases() | TableTerm():
                 return self._branches(term, rows)
         assert isinstance(term, Aggregate)
@@ -111,6 +113,22 @@ class Flattener:
         parts = [(probe.rows, self._quantities.tabulated(probe.values[0], probe.factor.nodes)) for probe in probes]
         return Forms.gathered(len(rows), parts)
 
+    def _looked_up(self, term: Lookup, rows: Rows) -> Forms:
+        """One table, unless an argument is a total or an amount. Then it is a case for each value of that."""
+        span = term.span
+        for place, (arg, domain) in enumerate(zip(term.args, term.facts.domains, strict=True)):
+            if has_total(arg) or any(atom.variable in self._quantities.numeric for atom in atoms(arg)):
+                if domain.size > _FEW_CELLS:
+                    raise LimitError.at(span, f"{term.facts.name} has too many rows to be looked up by a total")
+                values = tuple(map(Const, domain.values().tolist()))
+                tests = [self.forms(Apply("==", (arg, value), span), rows) for value in values]
+                parts = []
+                for taken, value in zip(tests, values, strict=True):
+                    args = (*term.args[:place], value, *term.args[place + 1 :])
+                    parts.append(self._where_taken(taken, replace(term, args=args), rows))
+                return Forms.gathered(len(rows), parts)
+        return self._tabulated(term, rows)
+
     def _logical(self, term: Apply, rows: Rows) -> Forms:
         """Whether some operand decides it. One that logvars and data decide leaves the later ones unread."""
         deciding: list[Forms] = []
@@ -125,13 +143,14 @@ class Flattener:
         return decided.complement if term.op == "and" else decided
 
     def _branches(self, term: Cases | TableTerm, rows: Rows) -> Forms:
-        parts = []
-        for taken, branch in self._conditions(term, rows) if isinstance(term, Cases) else self._matches(term, rows):
-            live = np.flatnonzero((taken.lengths > 0) | (taken.constant != 0))
-            with self._guarded(len(taken.row) > 0):
-                values = self.forms(branch, rows.take(live))
-            parts.append((live, self._algebra.product(taken[live], values)))
-        return Forms.gathered(len(rows), parts)
+        branches = self._conditions(term, rows) if isinstance(term, Cases) else self._matches(term, rows)
+        return Forms.gathered(len(rows), [self._where_taken(taken, branch, rows) for taken, branch in branches])
+
+    def _where_taken(self, taken: Forms, branch: Term, rows: Rows) -> tuple[Ints, Forms]:
+        live = np.flatnonzero((taken.lengths > 0) | (taken.constant != 0))
+        with self._guarded(len(taken.row) > 0):
+            values = self.forms(branch, rows.take(live))
+        return live, self._algebra.product(taken[live], values)
 
     def _conditions(self, term: Cases, rows: Rows) -> Iterator[tuple[Forms, Term]]:
         """Whether each branch is taken."""
