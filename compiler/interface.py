@@ -9,7 +9,7 @@ from pdecm.compiler.lifting.shattering import model_groups, split_groups
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.lowering.exclusive_cases import shared_parts
 from pdecm.compiler.lowering.variables import Assignment, Variables
-from pdecm.compiler.rewriting.draws import with_draws
+from pdecm.compiler.rewriting.draws import with_draws, with_values
 from pdecm.compiler.rewriting.fusing import guards_of
 from pdecm.compiler.rewriting.rephrasing import as_maximum
 from pdecm.compiler.rewriting.total_utility import total_utility
@@ -32,4 +32,5 @@ __all__ = [
     "split_groups",
     "total_utility",
     "with_draws",
+    "with_values",
 ]

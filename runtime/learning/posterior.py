@@ -5,10 +5,12 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from pdecm.common.arrays import Floats
+from pdecm.common.arrays import Floats, Ints
 from pdecm.grammar.diagnostics import Diagnostic
+from pdecm.runtime.exact.answers import Estimate, LogZ
 
 EFFECTIVE_DRAWS = 4_000
+BATCHES = 10  # of equal length, into which draws fall
 
 
 class Draws(Struct, frozen=True, eq=False):
@@ -18,9 +20,53 @@ class Draws(Struct, frozen=True, eq=False):
     weights: Floats  # they sum to 1
 
 
+class Convergence(Struct, frozen=True, omit_defaults=True):
+    """The diagnostics of draws that only approach a posterior. Each is the worst over the params."""
+
+    effective_draws: float
+    converged: bool
+    r_hat: float | None = None
+    pareto_k: float | None = None
+    divergences: int | None = None
+
+
+class Marginals(Protocol):
+    """The distribution of each of some numbers on its own, right to 1e-9."""
+
+    def mean(self) -> Floats: ...
+
+    def deviation(self) -> Floats: ...
+
+    def quantiles(self, levels: Floats) -> Floats:
+        """[level, number]."""
+
+    def take(self, places: Ints) -> "Marginals": ...
+
+
 class Posterior(Protocol):
-    converged: bool  # every diagnostic of its draws has passed
-    warnings: tuple[Diagnostic, ...]
+    """Nothing is worked out until it is asked for. Where `names` is None, it stands for all the params."""
+
+    @property
+    def converged(self) -> bool:
+        """Whether every diagnostic of its draws has passed."""
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]: ...
+
+    def method(self, names: Collection[str] | None = None) -> str:
+        """The solver that gave these params' posterior; of several, the last in the list."""
+
+    def convergence(self, names: Collection[str] | None = None) -> Convergence | None:
+        """None if their draws are from the posterior itself."""
+
+    def estimate(self, names: Collection[str] | None = None) -> Estimate:
+        """How an answer from draws of these params owns up, but for its `stderr`."""
+
+    def log_evidence(self) -> LogZ:
+        """ln of the probability of the evidence."""
+
+    def marginals(self, name: str) -> Marginals | None:
+        """Of a param's values, in the order of its array, if they are known to 1e-9."""
 
     def draws(self, count: int = EFFECTIVE_DRAWS) -> Draws:
         """Of all the params, worth about so many independent ones. The same count gives the same draws.

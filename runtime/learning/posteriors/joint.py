@@ -1,0 +1,125 @@
+"""The whole posterior: the product of its parts', and of the priors of the params that no evidence informs."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, cached_property, lru_cache
+
+import numpy as np
+
+from pdecm.common.arrays import Floats
+from pdecm.compiler.interface import Lowering
+from pdecm.grammar.diagnostics import Diagnostic
+from pdecm.runtime.exact.answers import Estimate, LogZ, combined
+from pdecm.runtime.learning.layout import Layout
+from pdecm.runtime.learning.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence, Draws, Marginals
+from pdecm.runtime.learning.posteriors import ancestral_sampling, gauss_rules, verdicts
+from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form, name_of
+from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior, parts_of, with_ancestors
+from pdecm.runtime.learning.posteriors.samples import random_stream, resampled
+from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.choice import Solved
+
+MOST_RULED = 2  # numbers in a Gauss rule
+_DRAWN = Diagnostic("it is averaged over draws of the uncertain params")
+
+
+class JointPosterior:
+    def __init__(
+        self,
+        lowering: Lowering,
+        budget: Budget,
+        solve: Callable[[Part], Solved[PartPosterior]],
+        methods: Sequence[str],
+    ) -> None:
+        """The first of the `methods` is for no evidence."""
+        self._lowering = lowering
+        self._budget = budget
+        self._methods = methods
+        self._priors = {name_of(prior): prior for prior in lowering.model.priors}
+        self._layout = Layout(lowering.model.parameters)
+        self._solved = cache(solve)
+        self._draws = lru_cache(2)(self._draw)
+        self.parts = parts_of(lowering, budget)
+
+    @property
+    def converged(self) -> bool:
+        return (convergence := self.convergence()) is None or convergence.converged
+
+    @cached_property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return tuple(each for part in self.informing() for each in verdicts.warnings(part, self._solved(part)))
+
+    def informing(self, names: Collection[str] | None = None) -> list[Part]:
+        """The parts on which these params' posterior depends."""
+        wanted = with_ancestors(self._lowering.model, self._priors if names is None else names)
+        return [part for part in self.parts if wanted & part.mentioned and wanted.intersection(part.names)]
+
+    def method(self, names: Collection[str] | None = None) -> str:
+        used = [self._solved(part).method for part in self.informing(names)]
+        return max(used, key=self._methods.index, default=self._methods[0])
+
+    def convergence(self, names: Collection[str] | None = None) -> Convergence | None:
+        return verdicts.worst([self._solved(part).answer.convergence for part in self.informing(names)])
+
+    def estimate(self, names: Collection[str] | None = None) -> Estimate:
+        convergence = self.convergence(names) or Convergence(EFFECTIVE_DRAWS, True)
+        solved = [self._solved(part) for part in self.informing(names)]
+        cause = next((verdicts.cause(each) for each in solved if each.answer.convergence), _DRAWN)
+        return Estimate(self.method(names), convergence.converged, verdicts.report(convergence), cause=cause)
+
+    def log_evidence(self) -> LogZ:
+        found = [verdicts.log_evidence(part, self._solved(part)) for part in self.parts]
+        estimates = [each.estimate for each in found if each.estimate]
+        return LogZ(math.fsum(each.value for each in found), combined(estimates) if estimates else None)
+
+    def marginals(self, name: str) -> Marginals | None:
+        part = self._part_with(name)
+        return self._solved(part).answer.marginals(name) if part else closed_form(self._priors[name])
+
+    def exact_means(self, names: Collection[str]) -> dict[str, Floats] | None:
+        means = {}
+        for name in names:
+            if (marginals := self.marginals(name)) is None:
+                return None
+            means[name] = marginals.mean().reshape(self._layout.shapes[name])
+        return means
+
+    def rule(self, names: Collection[str], nodes: int) -> Draws | None:
+        ordered = [name for name in self._priors if name in names]
+        if not 0 < sum(math.prod(self._layout.shapes[name]) for name in ordered) <= MOST_RULED:
+            return None
+        owners = list(map(self._part_with, ordered))
+        if owners[0] and len(set(owners)) == 1:
+            rules = [self._solved(owners[0]).answer.rule(ordered, nodes)]
+        else:
+            rules = [self._own_rule(name, part, nodes) for name, part in zip(ordered, owners, strict=True)]
+        if any(rule is None for rule in rules):
+            return None
+        points, weights = gauss_rules.product([rule for rule in rules if rule])
+        return Draws(Layout([self._priors[name].param.parameter for name in ordered]).values(points), weights)
+
+    def draws(self, count: int = EFFECTIVE_DRAWS) -> Draws:
+        return self._draws(count)
+
+    def _part_with(self, name: str) -> Part | None:
+        return next((part for part in self.parts if name in part.mentioned and name in part.names), None)
+
+    def _own_rule(self, name: str, part: Part | None, nodes: int) -> gauss_rules.Rule | None:
+        if part:
+            return self._solved(part).answer.rule([name], nodes)
+        form = closed_form(self._priors[name])
+        return form.rule(nodes) if form and form.members is None else None
+
+    def _draw(self, count: int) -> Draws:
+        """A product of weights would be worth fewer draws, so only the part that needs the most keeps its own."""
+        answers = [self._solved(part).answer for part in self.informing()]
+        answers.sort(key=lambda answer: -answer.draws_worth(count))
+        length = BATCHES * math.ceil((answers[0].draws_worth(count) if answers else count) / BATCHES)
+        self._lowering.grounder.require_memory(16 * length * self._layout.size, self._layout.parameters[0].span)
+        rng = random_stream(self._budget, "draws")
+        samples = [answer.draws(length, rng) for answer in answers]
+        samples[1:] = [resampled(sample, length, rng) for sample in samples[1:]]
+        known = {name: values for sample in samples for name, values in sample.values.items()}
+        values = ancestral_sampling.drawn(self._priors.values(), known, length, rng, is_stratified=True)
+        weights = samples[0].weights if samples else np.full(length, 1 / length)
+        return Draws({name: values[name] for name in self._priors}, weights)

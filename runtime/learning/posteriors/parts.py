@@ -1,0 +1,132 @@
+"""Split the evidence into parts that share no PRV and no param. Each has a posterior of its own."""
+
+from collections.abc import Collection, Hashable, Iterable
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from msgspec.structs import replace
+
+from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.model import Model, Prior, Statement
+from pdecm.compiler.ir.statements import terms_of
+from pdecm.compiler.ir.terms import Variable
+from pdecm.compiler.ir.walk import atoms
+from pdecm.runtime.exact.answers import LogZ
+from pdecm.runtime.learning.layout import Layout
+from pdecm.runtime.learning.likelihood import LogLikelihood
+from pdecm.runtime.learning.posterior import Convergence, Draws, Marginals
+from pdecm.runtime.learning.posteriors.ancestral_sampling import name_of, names_in
+from pdecm.runtime.learning.posteriors.gauss_rules import Rule
+from pdecm.runtime.planner.budget import Budget
+
+
+class Part:
+    """Some observations, and the `prob`s and parfactors that bear on them."""
+
+    def __init__(self, whole: Lowering, statements: Collection[Statement], budget: Budget) -> None:
+        self._whole = whole
+        self._budget = budget
+        self.statements = statements
+        self.layout = Layout(whole.model.parameters)
+        self.mentioned = with_ancestors(whole.model, _names_of(statements))  # it may turn out to read fewer
+
+    @cached_property
+    def lowering(self) -> Lowering:
+        model = self._whole.model
+        kept = set(self.statements)
+        pins = tuple(pin for pin in model.pins if pin in kept or pin.target.variable.kind == "action")
+        parfactors = tuple(parfactor for parfactor in model.parfactors if parfactor in kept)
+        if (pins, parfactors) == (model.pins, model.parfactors):
+            return self._whole
+        return self._whole.with_model(replace(model, pins=pins, parfactors=parfactors))
+
+    @cached_property
+    def likelihood(self) -> LogLikelihood:
+        from pdecm.runtime.learning.solvers import log_likelihood
+
+        return log_likelihood(self.lowering, self._budget)
+
+    @cached_property
+    def read(self) -> set[str]:
+        """The params on which the probability of the evidence depends."""
+        return {name for name in self.mentioned if self.likelihood.reads[self.layout.places[name]].any()}
+
+    @cached_property
+    def priors(self) -> tuple[Prior, ...]:
+        """Of those, and of all that their priors read."""
+        informed = with_ancestors(self._whole.model, self.read)
+        return tuple(prior for prior in self._whole.model.priors if name_of(prior) in informed)
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(name_of, self.priors))
+
+
+class PartPosterior(Protocol):
+    """What a solver makes of a part."""
+
+    @property
+    def convergence(self) -> Convergence | None: ...
+
+    def log_evidence(self) -> LogZ: ...
+
+    def draws_worth(self, count: int) -> int:
+        """How many of its draws are worth so many independent ones."""
+
+    def draws(self, count: int, rng: np.random.Generator) -> Draws:
+        """Just so many, which is a multiple of the number of batches."""
+
+    def marginals(self, name: str) -> Marginals | None: ...
+
+    def rule(self, names: list[str], nodes: int) -> Rule | None:
+        """Its nodes are [node, place], for the places of these params in the order of declaration."""
+
+
+def parts_of(lowering: Lowering, budget: Budget) -> list[Part]:
+    model = lowering.model
+    observations = [pin for pin in model.pins if pin.target.variable.kind == "prv"]
+    if not observations:
+        return []
+    chance = {statement: _prvs(model, statement) for statement in (*observations, *model.parfactors, *model.probs)}
+    weighed: list[Statement] = [*observations, *model.parfactors]
+    for statement in weighed:  # it grows by the `prob`s of their ancestors
+        weighed += [each for each in model.probs if each.child.variable in chance[statement] and each not in weighed]
+    linked = _components((statement, chance[statement]) for statement in weighed)
+    # Weights that no observation is linked to cancel in the scaling.
+    observed = [each for each in linked if not set(observations).isdisjoint(each)]
+    ties = [
+        (statement, {*chance[statement], *with_ancestors(model, _names_of([statement]))})
+        for statements in observed
+        for statement in statements
+    ]
+    return [Part(lowering, statements, budget) for statements in _components(ties)]
+
+
+def with_ancestors(model: Model, names: Iterable[str]) -> set[str]:
+    """These params, and all that their priors rest on."""
+    found = set(names)
+    for prior in reversed(model.priors):
+        if name_of(prior) in found:
+            found |= names_in(prior.arguments)
+    return found
+
+
+def _names_of(statements: Iterable[Statement]) -> set[str]:
+    return names_in(term for statement in statements for term in terms_of(statement))
+
+
+def _prvs(model: Model, statement: Statement) -> set[Variable]:
+    variables = {atom.variable for term in terms_of(statement) for atom in atoms(term)}
+    return {variable for variable in variables if variable.kind == "prv" and variable is not model.draw}
+
+
+def _components(ties: Iterable[tuple[Statement, Collection[Hashable]]]) -> list[list[Statement]]:
+    """Statements that share anything go together."""
+    found: list[tuple[list[Statement], set[Hashable]]] = []
+    for statement, shared in ties:
+        joined = [each for each in found if not each[1].isdisjoint(shared)]
+        found = [each for each in found if each[1].isdisjoint(shared)]
+        statements = [other for each in joined for other in each[0]]
+        found.append(([*statements, statement], set(shared).union(*(each[1] for each in joined))))
+    return [statements for statements, _ in found]

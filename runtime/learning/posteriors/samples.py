@@ -1,0 +1,78 @@
+"""Weighted draws in batches: their summaries, and the answer of a method that has nothing else."""
+
+import math
+import zlib
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from pdecm.common.arrays import Floats, Ints
+from pdecm.runtime.exact.answers import LogZ
+from pdecm.runtime.learning.posterior import BATCHES, Convergence, Draws
+from pdecm.runtime.planner.budget import Budget
+
+
+def random_stream(budget: Budget, *purpose: str) -> np.random.Generator:
+    """Each purpose has its own, so that no answer depends on what was asked before it."""
+    return np.random.default_rng([budget.options.seed % 2**128, zlib.crc32(" ".join(purpose).encode())])
+
+
+def resampled(sample: Draws, count: int, rng: np.random.Generator) -> Draws:
+    """With equal weights, by systematic resampling within each batch."""
+    reached = sample.weights.reshape(BATCHES, -1).cumsum(1)
+    length = count // BATCHES
+    levels = (np.arange(length) + rng.random((BATCHES, 1))) / length * reached[:, -1:]
+    chosen = np.array([np.searchsorted(*pair) for pair in zip(reached, levels, strict=True)])
+    return _taken(sample, rng.permuted(chosen, axis=1), np.ones(count))
+
+
+def quantiles(values: Floats, weights: Floats, levels: Floats) -> Floats:
+    """[level, number], of [draw, number]."""
+    order = np.argsort(values.T, axis=1)
+    reached = weights[order].cumsum(1)
+    ranks = np.stack([(reached < level).sum(1) for level in levels], 1).clip(max=len(weights) - 1)
+    return np.take_along_axis(values.T, np.take_along_axis(order, ranks, 1), 1).T
+
+
+def standard_errors(values: Floats, weights: Floats) -> Floats:
+    """Of the means of [draw, number], from those of the batches."""
+    excess = (weights[:, None] * (values - weights @ values)).reshape(BATCHES, len(weights) // BATCHES, -1).sum(1)
+    return np.asarray(np.sqrt((excess**2).sum(0) * BATCHES / (BATCHES - 1)))
+
+
+class Sampled:
+    """A part's posterior, known only by these draws."""
+
+    def __init__(self, sample: Draws, convergence: Convergence, log_evidence: Callable[[], LogZ]) -> None:
+        self._sample = sample
+        self._log_evidence = cache(log_evidence)
+        self.convergence = convergence
+
+    def log_evidence(self) -> LogZ:
+        return self._log_evidence()
+
+    def draws_worth(self, count: int) -> int:
+        length = len(self._sample.weights)
+        return min(length, math.ceil(count * length / self.convergence.effective_draws))
+
+    def draws(self, count: int, rng: np.random.Generator) -> Draws:
+        weights = self._sample.weights.reshape(BATCHES, -1)
+        if count > weights.size:
+            return resampled(self._sample, count, rng)
+        length = count // BATCHES
+        chosen = np.tile(np.arange(length) * weights.shape[1] // length, (BATCHES, 1))
+        return _taken(self._sample, rng.permuted(chosen, axis=1), None)
+
+    def marginals(self, name: str) -> None:
+        return None
+
+    def rule(self, names: list[str], nodes: int) -> None:
+        return None
+
+
+def _taken(sample: Draws, chosen: Ints, weights: Floats | None) -> Draws:
+    """`chosen` has places within each batch. Without `weights`, the draws keep their own."""
+    places = (chosen + np.arange(BATCHES)[:, None] * (len(sample.weights) // BATCHES)).ravel()
+    weights = sample.weights[places] if weights is None else weights
+    return Draws({name: values[places] for name, values in sample.values.items()}, weights / weights.sum())

@@ -1,0 +1,104 @@
+"""What a reader must know of a posterior: how its draws fared, and where the evidence and the prior disagree."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from pdecm.common.arrays import Floats, Mask
+from pdecm.compiler.ir import priors
+from pdecm.compiler.ir.model import Prior
+from pdecm.grammar.diagnostics import Diagnostic
+from pdecm.runtime.exact.answers import ASKED_FOR, Estimate, LogZ
+from pdecm.runtime.learning.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence
+from pdecm.runtime.learning.posteriors import samples
+from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form, name_of
+from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior
+from pdecm.runtime.planner.choice import Solved
+
+_LEVELS = np.array([0.05, 0.5, 0.95])
+_NORMAL_WIDTH = 3.2897  # between the first and the last of those levels
+_NO_NARROWER = 0.97  # of the prior's width
+_SURPRISE = 3.9  # normal deviations, which are passed once in 10,000 times
+_LEAST_LEARNED = 0.25  # share of the variance; below it, the width's own error would decide
+
+
+def worst(each_part: Sequence[Convergence | None]) -> Convergence | None:
+    if not (found := [each for each in each_part if each]):
+        return None
+    divergences = [each.divergences for each in found if each.divergences is not None]
+    return Convergence(
+        min(each.effective_draws for each in found),
+        all(each.converged for each in found),
+        max((each.r_hat for each in found if each.r_hat is not None), default=None),
+        max((each.pareto_k for each in found if each.pareto_k is not None), default=None),
+        sum(divergences) if divergences else None,
+    )
+
+
+def report(convergence: Convergence) -> str:
+    figures = [f"{convergence.effective_draws:,.0f} effective draws"]
+    if convergence.r_hat is not None:
+        figures.append(f"R-hat {convergence.r_hat:.3f}")
+    if convergence.pareto_k is not None:
+        figures.append(f"Pareto k {convergence.pareto_k:.2f}")
+    if convergence.divergences is not None:
+        figures.append(f"{convergence.divergences:,} divergence{'s' * (convergence.divergences != 1)}")
+    return ", ".join(figures)
+
+
+def cause(solved: Solved[PartPosterior]) -> Diagnostic:
+    """What put an exact posterior out of reach."""
+    return solved.trace.cause or ASKED_FOR
+
+
+def log_evidence(part: Part, solved: Solved[PartPosterior]) -> LogZ:
+    """A part's own, with the method and its diagnostics."""
+    found = solved.answer.log_evidence()
+    convergence = solved.answer.convergence
+    if found.estimate and convergence:
+        converged = found.estimate.converged and convergence.converged
+        words = f"{report(convergence)}{found.estimate.report}"
+        estimate = replace(found.estimate, method=solved.method, converged=converged, report=words, cause=cause(solved))
+        return LogZ(found.value, estimate)
+    if part.likelihood.is_exact:
+        return found
+    unsure = Diagnostic("the probability of the evidence is past the limit on exact work")
+    return LogZ(found.value, Estimate(solved.method, True, "on an estimated likelihood", cause=unsure))
+
+
+def warnings(part: Part, solved: Solved[PartPosterior]) -> Iterator[Diagnostic]:
+    if (convergence := solved.answer.convergence) and not convergence.converged:
+        message = f"NOT CONVERGED: the posterior of {', '.join(part.names)} may be far off ({report(convergence)})"
+        hint = "allow more time with --time-limit, or use narrower priors, under which one set of values fits best"
+        yield Diagnostic(message, part.priors[0].span, hint, "warning")
+        return
+    for prior in part.priors:
+        if form := closed_form(prior):
+            is_read = part.likelihood.reads[part.layout.places[name_of(prior)]]
+            yield from _compared(prior, form.normal_scores(_quantiles(solved.answer, name_of(prior))), is_read)
+
+
+def _quantiles(answer: PartPosterior, name: str) -> Floats:
+    if marginals := answer.marginals(name):
+        return marginals.quantiles(_LEVELS)
+    sample = answer.draws(BATCHES * math.ceil(answer.draws_worth(EFFECTIVE_DRAWS) / BATCHES), np.random.default_rng(0))
+    return samples.quantiles(sample.values[name].reshape(len(sample.weights), -1), sample.weights, _LEVELS)
+
+
+def _compared(prior: Prior, scores: Floats, is_read: Mask) -> Iterator[Diagnostic]:
+    """On a scale where the prior is standard normal, a posterior's centre varies by as much as it has narrowed."""
+    name = name_of(prior)
+    low, centre, high = np.clip(scores, -np.finfo(np.float32).max, np.finfo(np.float32).max)
+    widths = np.nan_to_num((high - low) / _NORMAL_WIDTH)
+    surprises = np.nan_to_num(np.abs(centre) / np.sqrt(np.maximum(1 - widths**2, _LEAST_LEARNED)))
+    if surprises.max() > math.sqrt(_SURPRISE**2 + 2 * math.log(len(surprises))):
+        at = int(surprises.argmax())
+        side = "above" if centre[at] > 0 else "below"
+        message = f"the evidence is very unlikely under the prior of {name}: it points far {side} what that expects"
+        hint = "check the units of the data, or widen the prior"
+        yield Diagnostic(message + priors.every_value(prior).describe(at), prior.span, hint, "warning")
+    elif is_read.any() and (widths[is_read] > _NO_NARROWER).all():
+        message = f"the posterior of {name} is no narrower than its prior, though the evidence depends on it"
+        yield Diagnostic(message, prior.span, "the answers rest on this prior, so try another", "warning")
