@@ -1,6 +1,7 @@
 """Which nodes depend on which, through `prob`s and `given`s."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Dependencies:
 
     def edges(self, given: bool = True) -> tuple[Ints, Ints]:
         """Pairs of a parent and a child."""
-        found = [(NO_INTS, NO_INTS), *self._prob_edges(), *(self._given_edges() if given else ())]
+        found = [(NO_INTS, NO_INTS), *self._edges_of_probs, *(self._given_edges() if given else ())]
         return np.concatenate([pair[0] for pair in found]), np.concatenate([pair[1] for pair in found])
 
     def in_parfactors(self) -> Ints:
@@ -77,6 +78,10 @@ class Dependencies:
         if not _on_cycles({(model.variables[a], model.variables[b]) for a, b in pairs}):
             return []
         return _find_cycle(variables.declared, parents, children)
+
+    @cached_property
+    def _edges_of_probs(self) -> list[tuple[Ints, Ints]]:
+        return list(self._prob_edges())
 
     def _prob_edges(self) -> Iterator[tuple[Ints, Ints]]:
         variables = self.lowering.variables

@@ -132,6 +132,10 @@ def _structure(lowering: Lowering) -> Iterator[Diagnostic]:
         hint = "a `prob` or `given` may not depend on itself; for influence both ways, use a `parfactor`"
         yield Diagnostic(f"these depend on each other in a cycle: {path}", max(spans), hint)
     yield from _seen_too_early(lowering, dependencies)
+    if any(variable.queue for variable in model.variables):
+        from pdecm.compiler.verify.queues import queue_errors
+
+        yield from queue_errors(dependencies, has_cycle=bool(cycle))
 
 
 def _seen_too_early(lowering: Lowering, dependencies: Dependencies) -> Iterator[Diagnostic]:

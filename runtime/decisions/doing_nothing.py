@@ -11,8 +11,7 @@ import numpy as np
 from pdecm.common.arrays import Ints
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import ACTION
-from pdecm.compiler.ir.model import Model
-from pdecm.compiler.ir.terms import Variable
+from pdecm.compiler.ir.queues import idle_position
 from pdecm.runtime.decisions.formulate import PlanEvaluator
 from pdecm.runtime.decisions.on_terms import found_on_terms
 from pdecm.runtime.decisions.plan import Plan, counts_of
@@ -24,7 +23,6 @@ from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal
 if TYPE_CHECKING:
     from pdecm.runtime.terms.lowering import Lowered
 
-_IDLE_WORDS = frozenset(["none", "no", "nothing", "off", "0", "false"])
 _UNWEIGHED = -sys.float_info.max  # so that it stands only if no estimate of any plan is ready in time
 _WORK_PER_OPTION = 20
 
@@ -35,23 +33,13 @@ def idle_plan(lowering: Lowering) -> Plan | None:
     counts = np.zeros(len(values), np.int64)
     for variable, family in lowering.variables.families.items():
         if variable.kind == "action":
-            values[family.nodes] = _idle_position(lowering.model, variable)
+            values[family.nodes] = idle_position(lowering.model, variable)
             counts[family.nodes] = family.rows.counts
     nodes = np.flatnonzero((counts > 0) & (lowering.variables.nodes.kinds[: len(counts)] == ACTION))
     values = np.where(lowering.known[nodes] < 0, values[nodes], lowering.known[nodes])
     if np.any(values < 0) or np.all(lowering.known[nodes] >= 0):
         return None
     return Plan(lowering, nodes, values, counts[nodes])
-
-
-def _idle_position(model: Model, action: Variable) -> int:
-    """The value that is called nothing, or else the only one that uses no resource; -1 if there is none."""
-    if action.range.kind == "integer":
-        return int(action.range.positions(np.zeros(1))[0])
-    idle = [position for position, label in enumerate(action.range.labels()) if label.lower() in _IDLE_WORDS]
-    restricts = [each for each in model.restricts if each.action.variable is action and each.uses]
-    free = set(range(action.range.size)).difference(*(restrict.values for restrict in restricts))
-    return idle[0] if idle else free.pop() if len(free) == 1 else -1
 
 
 def prepare_doing_nothing(task: PlanTask, budget: Budget) -> Prepared[Found] | Refusal:
