@@ -11,6 +11,9 @@ IMPORTED_CELLS = 2_000_000  # of all its tables together
 
 # Sets and tables
 LARGEST_INTEGER = 10**15  # in a set; a float holds it, and its neighbours, exactly
+DRAWN_CELLS = 20_000_000  # of a task's tables, over all the draws of the params that it takes as a shared cause
+FEWEST_DRAWS = 100
+RULE_NODES = 4_096  # of a Gauss rule over uncertain params
 UNCERTAIN_VALUES = 20_000  # of one uncertain param, over all its logvars
 RANGE_VALUES = 1_000_000  # of one PRV or action
 TABLE_ARGUMENTS = 30

@@ -13,7 +13,7 @@ from pdecm.compiler.rewriting.draws import with_draws, with_values
 from pdecm.compiler.rewriting.fusing import guards_of
 from pdecm.compiler.rewriting.rephrasing import as_maximum
 from pdecm.compiler.rewriting.total_utility import total_utility
-from pdecm.compiler.verify.dependencies import Dependencies
+from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.intervals import require_sound
 from pdecm.compiler.verify.whole_model import compile_with
 
@@ -26,6 +26,7 @@ __all__ = [
     "as_maximum",
     "compile_with",
     "guards_of",
+    "mentioned_nodes",
     "model_groups",
     "require_sound",
     "shared_parts",

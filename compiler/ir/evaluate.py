@@ -21,6 +21,7 @@ from pdecm.compiler.ir.terms import (
     Lookup,
     Named,
     Slot,
+    Supplied,
     TableTerm,
     Term,
 )
@@ -65,6 +66,8 @@ def compute(term: Term, scope: Scope) -> Floats:
             return np.array(float(term.value))
         case Logvar():
             return term.domain.values(scope.positions[term])
+        case Supplied():
+            return term.function([compute(operand, scope) for operand in term.operands])
         case Apply():
             return operators.apply(term.op, [compute(operand, scope) for operand in term.operands])
         case Named():
@@ -196,6 +199,8 @@ def fault(term: Term, scope: Scope, index: tuple[int, ...]) -> ModelError:
     match term:
         case Named() if culprit is None and _is_inside(term, at):
             return ModelError.at(term.span, f"{term.name} = {at(term.body):.12g} is not in its range{place}")
+        case Supplied():
+            return ModelError.at(term.span, f"this has no value for some values of the uncertain params{place}")
         case Apply():
             return ModelError.at(term.span, operators.complaint(term.op, list(map(at, term.operands))) + place)
         case Slot():

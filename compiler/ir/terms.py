@@ -5,6 +5,7 @@ Every term computes a float: a truth value is 0 or 1, and a word is its position
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
@@ -133,6 +134,12 @@ class Apply(Struct, frozen=True):
     op: str
     operands: tuple[Term, ...]
     span: Span
+
+
+class Supplied(Apply, frozen=True):
+    """A function of its operands that the runtime supplies, such as a term's mean over draws of the params."""
+
+    function: Callable[[list[Floats]], Floats]
 
 
 class Cases(Struct, frozen=True):

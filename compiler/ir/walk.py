@@ -18,6 +18,7 @@ from pdecm.compiler.ir.terms import (
     Measure,
     Named,
     Slot,
+    Supplied,
     TableTerm,
     Term,
 )
@@ -153,6 +154,8 @@ def shape(term: Term, numbers: Mapping[Logvar, int]) -> Hashable:
             return term
         case Logvar():
             return (numbers[term], term.domain) if term in numbers else term
+        case Supplied():
+            head = term.function
         case Apply():
             head = term.op
         case Atom():

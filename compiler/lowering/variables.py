@@ -145,11 +145,14 @@ class Assignment(Struct, frozen=True, eq=False):
     values: Ints  # [node]: a position in its range, or -1
 
     def on(self, finer: Variables) -> Ints:
-        """The same values for the nodes of groups that are split further."""
-        if finer.grounder.groups is self.variables.grounder.groups:
+        """The same values for the nodes of groups that are split further, or of a model with other variables."""
+        own = self.variables
+        if finer.grounder.groups is own.grounder.groups and list(finer.families) == list(own.families):
             return self.values
         found = [
-            self.variables.find(variable, [family.rows.positions[x] for x in variable.logvars], len(family.rows))
+            own.find(variable, [family.rows.positions[x] for x in variable.logvars], len(family.rows))
+            if variable in own.families
+            else np.full(len(family.rows), -1)
             for variable, family in finer.families.items()
         ]
-        return self.values.take(joined(found))
+        return np.append(self.values, -1)[joined(found)]

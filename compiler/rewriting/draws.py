@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
 from pdecm.common.constants import Constants
-from pdecm.compiler.ir.model import Model
+from pdecm.compiler.ir.model import Model, Prob
 from pdecm.compiler.ir.statements import rewritten
 from pdecm.compiler.ir.terms import Atom, Parameter, Slot, Term
 from pdecm.compiler.ir.walk import transformed
@@ -40,7 +40,10 @@ def with_draws(model: Model, values: Mapping[str, Floats], weights: Floats) -> M
         draw=draw,
         parameters=tuple(parameters.values()),
         variables=tuple(draw if each is old else each for each in model.variables),
-        probs=tuple(replace(each, value=chance) if each.child.variable is draw else each for each in model.probs),
+        probs=(
+            Prob(old.span, (), None, picked, chance),
+            *(each for each in model.probs if each.child.variable is not draw),
+        ),
     )
 
 

@@ -45,6 +45,10 @@ class Dependencies:
         found = [(NO_INTS, NO_INTS), *self._edges_of_probs, *(self._given_edges() if given else ())]
         return np.concatenate([pair[0] for pair in found]), np.concatenate([pair[1] for pair in found])
 
+    def seen(self) -> Ints:
+        """The nodes that actions are `given`."""
+        return joined(seen for seen, _ in self._given_edges())
+
     def in_parfactors(self) -> Ints:
         """The nodes that they mention."""
         lowering = self.lowering

@@ -19,7 +19,19 @@ from pdecm.compiler.ir.evaluate import argument, cells_at, compute
 from pdecm.compiler.ir.model import Prob, Require, Utility
 from pdecm.compiler.ir.operators import apply, at_most
 from pdecm.compiler.ir.rows import Rows, fold
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Logvar, Lookup, Measure, Named, TableTerm, Term
+from pdecm.compiler.ir.terms import (
+    Aggregate,
+    Apply,
+    Atom,
+    Cases,
+    Logvar,
+    Lookup,
+    Measure,
+    Named,
+    Supplied,
+    TableTerm,
+    Term,
+)
 from pdecm.compiler.ir.walk import atoms, free_logvars, has_measure, has_total, is_static, shape, substitute, subterms
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lowered_model import Lowering
@@ -121,6 +133,8 @@ class _Walk:
                 among = term.variable.range
                 values = among.values(np.array([0, among.size - 1]) if among.is_consecutive else None)
                 return _Interval(np.array(values.min()), np.array(values.max()), True)
+            case Supplied():
+                return _Interval(np.array(-np.inf), np.array(np.inf)).unless(True)
             case Apply():
                 return _applied(term.op, [self.interval(operand, rows) for operand in term.operands])
             case Named():

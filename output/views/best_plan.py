@@ -200,7 +200,8 @@ def verdict(decision: Decision) -> Iterator[Line]:
     value = number(decision.expected_utility)
     if estimate := decision.estimate:
         error = f" ± {stderr:.2g}" if (stderr := estimate.stderr) else ""
-        yield Line(f"Expected utility about {value}{error}, not proved optimal: {gap_in_words(decision)}.", "answer")
+        rank = "the best on these estimates" if decision.is_optimal else f"not proved optimal: {gap_in_words(decision)}"
+        yield Line(f"Expected utility about {value}{error}, {rank}.", "answer")
         doubt = "" if estimate.converged else "NOT CONVERGED, and may be far off. "
         yield Line(f"{doubt}An estimate by {estimate.method}: {estimate.report}.", "warning")
         yield Line(f"Why it is not exact: {estimate.cause.message}.", "note")

@@ -20,7 +20,12 @@ def under_plan(context: Context) -> Lowering:
         return context.lowering
     from pdecm.output.views.meu import decision
 
-    return following(decision(context))
+    planned = following(decision(context))
+    if context.model.priors:
+        from pdecm.runtime.learning.predictive.plans import with_records
+
+        return with_records(planned, context.lowering)
+    return planned
 
 
 def following(decision: "Decision") -> Lowering:

@@ -50,4 +50,9 @@ def _solve_queue(context: Context) -> "QueuePlan":
 
 
 def _solve(context: Context) -> Decision:
+    if context.model.priors:
+        from pdecm.output.views.uncertain import posterior
+        from pdecm.runtime.learning.predictive.plans import best_plan_on_average
+
+        return best_plan_on_average(context.lowering, lambda: posterior(context), context.budget)
     return best_plan(context.lowering, context.budget, context.evaluator)

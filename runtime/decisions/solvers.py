@@ -17,7 +17,7 @@ from pdecm.runtime.decisions.formulate import PlanEvaluator, formulate, plan_wor
 from pdecm.runtime.decisions.on_terms import prepare_on_terms
 from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.decisions.task import Found, OnTerms, PlanTask
-from pdecm.runtime.exact.answers import Estimate
+from pdecm.runtime.exact.answers import Estimate, combined
 from pdecm.runtime.milp.programme import Solution
 from pdecm.runtime.planner.budget import PROVED_GAP, Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced
@@ -56,14 +56,18 @@ class Decision(Struct, frozen=True, eq=False, kw_only=True):
     by_utility: dict[str, float] | None = None
     on_terms: OnTerms | None = None
     simulation: Estimate | None = None
+    over_draws: Estimate | None = None  # of uncertain params; all else here speaks of those draws
 
     @property
     def estimate(self) -> Estimate | None:
         """How the expected utility was found, if it is not exact."""
         estimator = self.evaluator.estimator
-        if estimator and estimator.estimate:
-            return replace(estimator.estimate, stderr=estimator.stderr)
-        return self.simulation
+        own = (
+            replace(estimator.estimate, stderr=estimator.stderr)
+            if estimator and estimator.estimate
+            else self.simulation
+        )
+        return combined([self.over_draws, own]) if self.over_draws and own else self.over_draws or own
 
 
 def best_plain_plan(

@@ -1,0 +1,231 @@
+"""A task's model with its uncertain params replaced: by means of tables where that is exact, else by a shared cause."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from pdecm.common import limits
+from pdecm.common.arrays import Floats
+from pdecm.compiler.interface import Assignment, Lowering, with_draws
+from pdecm.compiler.ir.distributions import FAMILIES
+from pdecm.compiler.ir.graph import ACTION
+from pdecm.compiler.ir.model import Model, Prob, Query, Statement, Target, Task, Utility
+from pdecm.compiler.ir.statements import rewritten, terms_of
+from pdecm.compiler.ir.terms import (
+    Aggregate,
+    Apply,
+    Atom,
+    Cases,
+    Measure,
+    Named,
+    Slot,
+    TableTerm,
+    Term,
+    Variable,
+)
+from pdecm.compiler.ir.walk import atoms, children, measures, slots, transformed
+from pdecm.grammar.diagnostics import ModelError
+from pdecm.runtime.learning.predictive.averages import averaged, bodies, can_average, with_averages
+from pdecm.runtime.learning.predictive.batches import Batched
+from pdecm.runtime.learning.predictive.linearity import Linearity, reads_params
+from pdecm.runtime.learning.predictive.relevance import relevant_to
+from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.candidates import attempt
+from pdecm.runtime.planner.solver import Refusal
+from pdecm.runtime.queries.solvers import answer_queries
+
+_SMOOTH = ("+", "-", "*", "/", "^", "neg", "exp", "log", "sqrt", "sigmoid", "sin", "cos", "softmax", *FAMILIES)
+_CHECKED_CELLS = 2e6
+_LEAST_WEIGHT = 1e-18  # of a rule's node that is kept
+
+
+class Predictive:
+    """`readers` are the statements whose values the task needs: utilities and `require`s, or its own."""
+
+    def __init__(self, lowering: Lowering, readers: Sequence[Statement], task: Task | None = None) -> None:
+        self._lowering = lowering = lowering.split_for(readers)
+        self._readers = readers
+        self._is_joint = task is not None  # it asks for the distribution of all that they read
+        relevant = relevant_to(lowering, readers)
+        self._model = model = replace(
+            relevant.model,
+            utilities=tuple(each for each in lowering.model.utilities if each in readers),
+            requires=tuple(each for each in lowering.model.requires if each in readers),
+            tasks=(task,) if task else (),
+            priors=(),
+        )
+        self._linearity = linearity = Linearity(model)
+        self._has_evidence = any(self._is_uncertain(term) for each in relevant.evidence for term in terms_of(each))
+        self._terms = [term for each in (*model.probs, *model.parfactors, *readers) for term in terms_of(each)]
+        self.names = {slot.parameter.name for term in self._terms for slot in slots(term)}
+        self._joint = linearity.ancestors(set(self._jointly_read()))
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether every figure is a smooth function of the params, as a Gauss rule needs."""
+        distributed = (term for term, is_mean in self._aims() if not is_mean)
+        return all(map(_is_smooth, self._terms)) and not any(map(reads_params, distributed))
+
+    @cached_property
+    def needs_only_means(self) -> bool:
+        linear = [body for term in self._averaged_terms() for body in bodies(term)]
+        return not self.is_mixed and all(isinstance(body, Slot) for body in linear)
+
+    @cached_property
+    def is_mixed(self) -> bool:
+        """Whether the draws must be a shared cause."""
+        if self._has_evidence or any(
+            reads_params(term) and not self._is_averaged(term, mean) for term, mean in self._aims()
+        ):
+            return True
+        return any(reads_params(prob.value) and not self._is_averaged_prob(prob) for prob in self._model.probs)
+
+    @cached_property
+    def cells(self) -> float:
+        """Of its tables, for one draw."""
+        lowering = self._lowering.with_model(self._model)
+        graph = attempt(lambda: lowering.graph(lowering.utility_factors()))
+        if isinstance(graph, Refusal):
+            return float(lowering.variables.declared)
+        return float(sum(len(each.nodes) * np.prod(each.table.shape[1:]) for each in graph.factors))
+
+    def plain(self) -> Lowering:
+        """For a task that no param bears on."""
+        return self._lowering.with_model(_without_draw(self._model))
+
+    def over(self, draws: Batched, budget: Budget) -> Lowering:
+        self._check_values(draws)
+        model = self._with_means(draws)
+        if not self.is_mixed:
+            return self._lowering.with_model(_without_draw(model))
+        return self._mixed(self._lowering.with_model(model), self.shared(draws), budget)
+
+    def in_batch(self, lowering: Lowering, draws: Batched, batch: int, budget: Budget) -> Lowering:
+        """One that `over` gave, or that was made from it, with only one batch of those draws."""
+        lowering = lowering.with_model(with_averages(lowering.model, lambda average: average.in_batch(batch)))
+        shared = self.shared(draws)
+        return self._mixed(lowering, shared.take(shared.batches()[batch]), budget) if self.is_mixed else lowering
+
+    def rebound(self, lowering: Lowering, draws: Batched, budget: Budget) -> Lowering:
+        """Likewise, with other draws altogether."""
+        lowering = lowering.with_model(with_averages(lowering.model, lambda average: average.over(draws)))
+        return self._mixed(lowering, self.shared(draws), budget) if self.is_mixed else lowering
+
+    def shared(self, draws: Batched) -> Batched:
+        """Those that the shared cause picks among."""
+        if draws.is_random:
+            return draws.thinned(max(limits.FEWEST_DRAWS, int(limits.DRAWN_CELLS / max(self.cells, 1))))
+        return draws.take(np.flatnonzero(draws.weights > _LEAST_WEIGHT))
+
+    def _is_uncertain(self, term: Term) -> bool:
+        return any(slots(term)) or any(atom.variable in self._linearity.affected for atom in atoms(term))
+
+    def _aims(self) -> Iterator[tuple[Term, bool]]:
+        """What the task reads, each with whether only its mean counts."""
+        for reader in self._readers:
+            terms = [term for term in terms_of(reader) if any(atoms(term))]
+            if isinstance(reader, Query):
+                yield Apply("*", tuple(terms), reader.span), False
+            elif self._is_joint:  # as for a most probable world, or the risk of the total utility
+                yield from ((Aggregate("max", term, reader.logvars, None, reader.span), False) for term in terms)
+            else:
+                yield from ((term, isinstance(reader, Utility)) for term in terms)
+            for term in terms:
+                yield from ((each.body, each.function == "expected") for each in measures(term))
+
+    def _jointly_read(self) -> Iterator[Variable]:
+        for term, is_mean in self._aims():
+            if not self._is_averaged(term, is_mean):
+                yield from (atom.variable for atom in atoms(term))
+        yield from (each for each in self._model.variables if each.queue)
+
+    def _is_averaged(self, term: Term, is_mean: bool) -> bool:
+        return not self._has_evidence and self._linearity.is_linear(term, is_mean) and can_average(term)
+
+    def _is_averaged_prob(self, prob: Prob) -> bool:
+        return not self._has_evidence and prob.child.variable not in self._joint and can_average(prob.value)
+
+    def _averaged_terms(self) -> list[Term]:
+        means = [term for term, is_mean in self._aims() if is_mean and self._is_averaged(term, True)]
+        return means + [prob.value for prob in self._model.probs if self._is_averaged_prob(prob)]
+
+    def _with_means(self, draws: Batched) -> Model:
+        model = self._model
+        chosen = {id(term) for term in self._averaged_terms()}
+
+        def change(term: Term) -> Term:
+            inner = transformed(term, lambda part: _with_body(part, change) if isinstance(part, Measure) else part)
+            return averaged(inner, draws) if id(term) in chosen else inner
+
+        return rewritten(model, change)
+
+    def _mixed(self, lowering: Lowering, draws: Batched, budget: Budget) -> Lowering:
+        """Evidence that is kept would weigh the draws again, so their chances are first divided by its weights."""
+        weights = draws.weights
+        if self._has_evidence:
+            even = lowering.with_model(
+                with_draws(lowering.model, draws.values, np.full(len(weights), 1 / len(weights)))
+            )
+            chances = _chances_of_draws(even, budget)
+            weights = np.divide(weights, chances, out=np.zeros(len(weights)), where=chances > 0)
+        return lowering.with_model(with_draws(lowering.model, draws.values, weights / weights.sum()))
+
+    def _check_values(self, draws: Batched) -> None:
+        """An average would hide a probability that is over 1 in some draws. The extreme ones are the likeliest to."""
+        flat = [values.reshape(len(values), -1) for name, values in draws.values.items() if name in self.names]
+        ends = np.unique(np.concatenate([pick(each, axis=0) for each in flat for pick in (np.argmin, np.argmax)]))
+        few = draws.take(ends[: max(2, int(_CHECKED_CELLS / max(self.cells, 1)))])
+        lowering = self._lowering.with_model(with_draws(self._model, few.values, few.weights))
+        for prob in lowering.model.probs:
+            if names := sorted({slot.parameter.name for slot in slots(prob.value)} & self.names):
+                try:
+                    attempt(lambda prob=prob: lowering.factors(prob))  # type: ignore[misc]
+                except ModelError as error:
+                    fault = error.diagnostics[0]
+                    message = f"{fault.message}, for some values of {' and '.join(names)}"
+                    hint = "give a prior that allows only values with a meaning here, such as `beta`, or use `sigmoid`"
+                    raise ModelError(replace(fault, message=message, hint=hint)) from None
+
+
+def _with_body(measure: Measure, change: Callable[[Term], Term]) -> Measure:
+    return replace(measure, body=change(measure.body))
+
+
+def _without_draw(model: Model) -> Model:
+    return replace(
+        model,
+        variables=tuple(each for each in model.variables if each is not model.draw),
+        probs=tuple(each for each in model.probs if each.child.variable is not model.draw),
+        parameters=(),
+        draw=None,
+    )
+
+
+def _chances_of_draws(lowering: Lowering, budget: Budget) -> Floats:
+    """Actions that are not decided take their first value, which no evidence depends on."""
+    draw = lowering.model.draw
+    assert draw is not None
+    variables = lowering.variables
+    is_open = (variables.nodes.kinds[: variables.declared] == ACTION) & (lowering.known < 0)
+    held = lowering.under(Assignment(variables, np.where(is_open, 0, -1))) if is_open.any() else lowering
+    query = Query(draw.span, (), None, (Target(draw.name, Atom(draw, (), draw.span), draw.range),))
+    found = answer_queries(held, [query], budget)[0].distributions
+    return np.bincount(found.values[:, 0].astype(np.int64), found.probabilities, draw.range.size).astype(np.float64)
+
+
+def _is_smooth(term: Term) -> bool:
+    if isinstance(term, Measure):
+        return _is_smooth(term.body)
+    if reads_params(term):
+        match term:
+            case Apply() if term.op not in _SMOOTH:
+                return False
+            case Cases() if any(map(reads_params, term.conditions)):
+                return False
+            case Slot() | TableTerm() | Named() if any(map(reads_params, term.args)):
+                return False
+            case Aggregate() if term.function not in ("sum", "prod"):
+                return False
+    return all(map(_is_smooth, children(term)))

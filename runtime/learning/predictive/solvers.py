@@ -1,0 +1,165 @@
+"""How a task is averaged over the posterior: by its means, by a Gauss rule, or by draws."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pdecm.common import limits
+from pdecm.common.arrays import Floats
+from pdecm.compiler.interface import Lowering
+from pdecm.grammar.diagnostics import Diagnostic, LimitError
+from pdecm.runtime.exact.answers import Estimate, combined
+from pdecm.runtime.learning.posterior import Posterior
+from pdecm.runtime.learning.predictive.batches import BATCHES, Batched, standard_errors
+from pdecm.runtime.learning.predictive.predictive import Predictive
+from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.choice import first_answer
+from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
+
+T = TypeVar("T")
+
+DRAWS = "posterior draws"
+_NODES = (15, 32, 63, 128, 255, 512)  # of one dimension; odd and even, so that symmetry cannot make two rules agree
+_TOLERANCE = 1e-10
+_QUICK_CELLS = 1e6  # of a model that is valued in every batch
+_FEWEST_BATCHES = 4
+
+
+Knowledge = Callable[[], Posterior]  # a task that no param bears on never asks for it
+Rebind = Callable[[Lowering], Lowering]  # the same with other draws
+
+
+class Task(Protocol[T]):
+    def solve(self, lowering: Lowering, budget: Budget) -> T: ...
+
+    def standing(self, answer: T) -> Literal["proved", "valued", "estimated"]:
+        """On the draws that it was found on. A plan that is only `valued` may not be the best."""
+
+    def difference(self, one: T, other: T) -> float:
+        """The largest among their figures, relative to the size of each."""
+
+    def figures(self, answer: T, rebind: Rebind, budget: Budget) -> Floats:
+        """Its numbers under other draws. A plan stays as it is."""
+
+
+class Posed(Struct, Generic[T], frozen=True):
+    predictive: Predictive
+    posterior: Posterior
+    task: Task[T]
+
+
+class Averaged(Struct, Generic[T], frozen=True):
+    answer: T
+    estimate: Estimate | None = None  # of the average alone
+    errors: Floats | None = None  # of each of its figures
+
+    def with_error(self, error: float, own: Estimate | None) -> Estimate:
+        """The whole estimate, given that of the answer on these draws."""
+        assert self.estimate is not None
+        return combined([replace(self.estimate, stderr=error), *([own] if own else [])])
+
+
+def over_posterior(predictive: Predictive, posterior: Knowledge, task: Task[T], budget: Budget) -> Averaged[T]:
+    if not predictive.names:
+        return Averaged(task.solve(predictive.plain(), budget))
+    solved = first_answer(SOLVERS, Posed(predictive, posterior(), task), budget)
+    found: Averaged[T] = solved.answer
+    refusals = [entry.refusal for entry in solved.trace.entries if entry.refusal]
+    if found.estimate and refusals:
+        return replace(found, estimate=replace(found.estimate, cause=refusals[-1].cause))
+    return found
+
+
+def _by_means(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | Refusal:
+    predictive = posed.predictive
+    if not predictive.needs_only_means:
+        return Refusal.unsuited("it is not linear in the uncertain params")
+    if (means := posed.posterior.exact_means(predictive.names)) is None:
+        return Refusal.unsuited("the posterior's means have no closed form")
+    draws = Batched({name: each[None] for name, each in means.items()}, np.ones(1), False)
+    return _prepared(Guarantee.EXACT, lambda: Averaged(_solve(posed, draws, budget)), budget)
+
+
+def _by_quadrature(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | Refusal:
+    """Rules of ever more nodes, until two give the same answer."""
+    predictive = posed.predictive
+    task = posed.task
+    if not predictive.is_smooth:
+        return Refusal.unsuited("it is no smooth function of the uncertain params, so they are drawn")
+    rules = _rules(posed)
+    if (first := next(rules, None)) is None:
+        return Refusal.unsuited("its uncertain params are too many, or too tied to others, for quadrature")
+
+    def refined() -> Averaged[T]:
+        answer = _solve(posed, first, budget)
+        for rule in rules if task.standing(answer) != "estimated" else ():
+            if task.standing(answer) != "proved":  # its search has had all the time, so only its value is checked
+                rebinds: list[Rebind] = [lambda same: same, partial(predictive.rebound, draws=rule, budget=budget)]
+                if np.allclose(*(task.figures(answer, each, budget) for each in rebinds), rtol=_TOLERANCE, atol=0):
+                    return Averaged(answer)
+                break
+            coarser = answer
+            answer = _solve(posed, rule, budget)
+            if task.standing(answer) != "estimated" and task.difference(coarser, answer) <= _TOLERANCE:
+                return Averaged(answer)
+        raise LimitError.at(None, "quadrature over the uncertain params did not settle")
+
+    return _prepared(Guarantee.EXACT, refined, budget)
+
+
+def _rules(posed: Posed[T]) -> Iterator[Batched]:
+    predictive = posed.predictive
+    for nodes in _NODES:
+        rule = posed.posterior.rule(predictive.names, nodes)
+        if rule is None or len(rule.weights) > limits.RULE_NODES:
+            return
+        if predictive.is_mixed and len(rule.weights) * predictive.cells > limits.DRAWN_CELLS:
+            return
+        yield Batched(rule.values, rule.weights, False)
+
+
+def _by_draws(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]]:
+    def drawn() -> Averaged[T]:
+        predictive = posed.predictive
+        found = posed.posterior.draws()
+        draws = Batched(found.values, found.weights, True)
+        answer = _solve(posed, draws, budget)
+        used = predictive.shared(draws) if predictive.is_mixed else draws
+        report = f"{len(used.weights):,} draws of the uncertain params"
+        estimate = Estimate(DRAWS, posed.posterior.converged, report, None, Diagnostic("--method asks for draws"))
+        if budget.interrupted:
+            return Averaged(answer, estimate)
+        budget.report("Finding the error of the average")
+        batches = range(BATCHES if predictive.cells <= _QUICK_CELLS else _FEWEST_BATCHES)
+        rebinds = (partial(predictive.in_batch, draws=draws, batch=batch, budget=budget) for batch in batches)
+        return Averaged(
+            answer, estimate, standard_errors([posed.task.figures(answer, each, budget) for each in rebinds])
+        )
+
+    return _prepared(Guarantee.HEURISTIC, drawn, budget)
+
+
+def _prepared(guarantee: Guarantee, work: Callable[[], Averaged[T]], budget: Budget) -> Prepared[Averaged[T]]:
+    """The task's own planner counts its cost, and keeps it to the time."""
+
+    def unhurried(_: Budget) -> Averaged[T]:
+        with budget.in_force():
+            return work()
+
+    return in_one_step(Cost(0), guarantee, unhurried)
+
+
+def _solve(posed: Posed[T], draws: Batched, budget: Budget) -> T:
+    return posed.task.solve(posed.predictive.over(draws, budget), budget)
+
+
+SOLVERS: tuple[Solver[Posed[Any], Averaged[Any]], ...] = (
+    Solver("posterior means", _by_means),
+    Solver("posterior quadrature", _by_quadrature),
+    Solver(DRAWS, _by_draws),
+)
+METHODS = tuple(solver.name for solver in SOLVERS)
