@@ -15,6 +15,7 @@ from pdecm.compiler.rewriting.rephrasing import as_maximum
 from pdecm.compiler.rewriting.total_utility import total_utility
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.intervals import require_sound
+from pdecm.compiler.verify.measures import checked_levels
 from pdecm.compiler.verify.whole_model import compile_with
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Lowering",
     "Variables",
     "as_maximum",
+    "checked_levels",
     "compile_with",
     "guards_of",
     "mentioned_nodes",

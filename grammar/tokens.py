@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -13,6 +14,7 @@ STATEMENT_WORDS = (
     *("prob", "parfactor", "utility", "restrict", "require", "fix", "observe"),
     *("query", "solve", "sampling", "scenario"),
 )
+MEASURES = ("expected", "cvar")
 OPERATOR_WORDS = ("in", "if", "then", "else", "and", "or", "not")
 RESERVED = frozenset((*STATEMENT_WORDS, *OPERATOR_WORDS, "where", "from", "for", "true", "false", "bool", "_"))
 OPERATORS = frozenset(("=>", "==", "!=", "<=", ">=", "..", *"<>+-*/%^=|~"))
@@ -27,9 +29,10 @@ _TOKEN = re.compile(
     r"""|"[^"]*"?|'[^']*'|#.*|&&|\|\||\*\*|//|/\*|<>|=<|->|:=|\S))"""
 )
 _STATEMENT = "|".join(STATEMENT_WORDS)
-# No statement starts at the `utility` of `query utility`, or at a reserved word that is misused as a constant.
+# No statement starts at a `utility` that is an operand, or at a reserved word that is misused as a constant.
 _START = re.compile(
-    rf"\n[^\S\n]*+(?!utility(?:\s|#.*)*+(?:\Z|[<>]|[=!]=|(?:{_STATEMENT})\s))(?:{_STATEMENT})(?!{_LETTER}|\s*[,:=}}\])])"
+    rf"\n[^\S\n]*+(?!utility(?:\s|#.*)*+(?:\Z|[-+*/^<>)]|[=!]=|(?:{_STATEMENT})\s))"
+    rf"(?:{_STATEMENT})(?!{_LETTER}|\s*[,:=}}\])])"
 )
 
 _FIXED = {text: text for text in (*RESERVED, *OPERATORS, *"()[]{},:;")}
@@ -77,7 +80,21 @@ def scan(text: str, first_line: int = 1) -> list[Token]:
             end = column + len(written)
             kind = "NUMBER" if number else _FIXED.get(other) or ("NAME" if other.isidentifier() else _kind(other))
             tokens.append(Token(kind, written, line, column, end))
+    if "utility" in text and any(name in text for name in MEASURES):
+        _name_the_total_utility(tokens)
     return tokens
+
+
+def _name_the_total_utility(tokens: list[Token]) -> None:
+    """Within the brackets of `expected` or `cvar`, the word `utility` is a name."""
+    depth = 0
+    for before, token in pairwise(without_comments(tokens)):
+        if token.kind == "(" and (depth or before.text in MEASURES):
+            depth += 1
+        elif token.kind == ")" and depth:
+            depth -= 1
+        elif token.kind == "utility" and depth:
+            token.kind = "NAME"
 
 
 def _kind(text: str) -> str:

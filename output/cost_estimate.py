@@ -19,6 +19,7 @@ from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.shattering import lifted
 from pdecm.runtime.planner.solver import Guarantee, Refusal
 from pdecm.runtime.planner.trace import Trace
+from pdecm.runtime.queries.measures import first_query, is_measured
 from pdecm.runtime.queries.solvers import forecast_task, problem_of
 from pdecm.runtime.queries.steps import Explained, explain_task, explained
 
@@ -56,6 +57,9 @@ def _inference(lowering: Lowering, task: Query | Solve, budget: Budget) -> CostE
     if (is_action & (lowering.known < 0)).any():
         lowering = lowering.under(Assignment(lowering.variables, np.where(is_action, 0, -1)))
         notes = ("These costs are for doing nothing. The task is answered under the best plan, which may cost more.",)
+    if isinstance(task, Query) and is_measured(lowering, task):
+        task = first_query(lowering, task)
+        notes += ("Each `expected` or `cvar` is a query of its own. These costs are for the first.",)
     problem = problem_of(lowering, task)  # which is planned once for both
     trace = forecast_task(problem, task, budget)
     if trace.chosen and trace.chosen.guarantee is Guarantee.EXACT:

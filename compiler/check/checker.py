@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from pdecm.compiler.check import declarations, factors, priors, restrictions, tallies, tasks
 from pdecm.compiler.check import params as settings
 from pdecm.compiler.check.expressions import Expressions
+from pdecm.compiler.check.measure_places import check_measures
+from pdecm.compiler.check.measures import FUNCTIONS, with_total_utility
 from pdecm.compiler.check.scope import Namespace, declared_names
 from pdecm.compiler.check.sources import Sources
 from pdecm.compiler.check.symbols import Analysis, Symbol
@@ -38,9 +40,11 @@ def check(
     `data` has frames for the files or string params that it names. `syntax` is what the parser found wrong.
     """
     checker = _Checker(file, folder, params, data, scenario, syntax)
-    if errors := checker.scope.errors:
+    checked = checker.model_if_right()
+    if checked is None:
+        errors = checker.scope.errors
         raise (LimitError if checker.scope.limits.issuperset(errors) else ModelError)(*_in_order(list(errors)))
-    return checker.model()
+    return checked
 
 
 def analyse(
@@ -55,10 +59,9 @@ def analyse(
     """As `check`, but a wrong model still gives its names and warnings."""
     checker = _Checker(file, folder, params, data, scenario, syntax)
     scope = checker.scope
+    checked = checker.model_if_right()
     found = _in_order([*scope.errors, *scope.warnings])
-    return Analysis(
-        None if scope.errors else checker.model(), found, tuple(scope.symbols), tuple(checker.sources.files)
-    )
+    return Analysis(checked, found, tuple(scope.symbols), tuple(checker.sources.files))
 
 
 class _Checker:
@@ -75,6 +78,7 @@ class _Checker:
         self.params = settings.Params(file, params, scenario)
         self.sources = Sources(scope, folder, data, self.params)
         self.parts: list[object] = []
+        self._may_measure = any(name in file.text for name in FUNCTIONS)
         for fault in syntax:
             (scope.errors if fault.severity == "error" else scope.warnings)[fault] = None
         for statement in file.statements:
@@ -84,7 +88,11 @@ class _Checker:
         if not scope.errors:
             warn_of_unused(scope)
 
-    def model(self) -> model.Model:
+    def model_if_right(self) -> model.Model | None:
+        checked = None if self.scope.errors else self._model()
+        return None if self.scope.errors else checked
+
+    def _model(self) -> model.Model:
         checked = model.Model(
             params=self.params.values,
             logvars=tuple(symbol.meaning for symbol in self.scope.symbols if isinstance(symbol.meaning, Logvar)),
@@ -107,7 +115,11 @@ class _Checker:
             is_normalised=any(isinstance(each, tree.UncertainParam) for each in self.scope.file.statements),
         )
         parts = (part.query(checked) if isinstance(part, tasks.Threshold) else part for part in self.parts)
-        return replace(checked, tasks=tuple(part for part in parts if isinstance(part, model.Task)))
+        checked = replace(checked, tasks=tuple(part for part in parts if isinstance(part, model.Task)))
+        if self._may_measure:
+            with self.scope.recovering():
+                return with_total_utility(checked)
+        return checked
 
     def _all(self, kind: type[_Part]) -> tuple[_Part, ...]:
         return tuple([part for part in self.parts if type(part) is kind])
@@ -118,6 +130,9 @@ class _Checker:
         count = len(self.parts)
         with self.scope.recovering():
             self.parts.append(self._read(statement, symbols))
+            for part in self.parts[count:] if self._may_measure else ():
+                if isinstance(part, model.Statement):
+                    check_measures(self.scope, part)
         for symbol in symbols:
             self.scope.declare(symbol)
         if len(self.parts) == count:

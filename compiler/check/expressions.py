@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from pdecm.compiler.check import calls, comparisons, lists, values
+from pdecm.compiler.check import calls, comparisons, lists, measures, values
 from pdecm.compiler.check.references import References
 from pdecm.compiler.check.scope import Namespace
 from pdecm.compiler.check.values import Typed, Word, fold
@@ -59,6 +59,8 @@ class Expressions(References):
         return int(whole.value)
 
     def _name(self, node: tree.Name) -> Typed:
+        if node.text == "utility":
+            return measures.utility(node)
         if symbol := self.scope.find(node):
             return self.reference(symbol, node)
         if node.text not in self.scope.bare_words and self.scope.is_declared_anywhere(node.text):

@@ -99,7 +99,13 @@ def slots(term: Term) -> Iterator[Slot]:
 
 
 def measures(term: Term) -> Iterator[Measure]:
-    return (part for part in subterms(term) if isinstance(part, Measure))
+    """Those that its value depends on."""
+    pending = [term]
+    while pending:
+        if isinstance(current := pending.pop(), Measure):
+            yield current
+        elif not isinstance(current, Const | Exists):
+            pending.extend(reversed(children(current)))
 
 
 def has_measure(term: Term) -> bool:
@@ -110,7 +116,7 @@ def is_static(term: Term) -> bool:
     """Whether logvars and data alone decide its value."""
     if isinstance(term, Const | Exists):
         return True
-    return not isinstance(term, Atom) and all(map(is_static, children(term)))
+    return not isinstance(term, Atom | Measure) and all(map(is_static, children(term)))
 
 
 def has_total(term: Term) -> bool:

@@ -35,7 +35,7 @@ from pdecm.compiler.ir.terms import (
 from pdecm.compiler.ir.walk import atoms, free_logvars, has_measure, has_total, is_static, shape, substitute, subterms
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lowered_model import Lowering
-from pdecm.compiler.verify.measures import check_levels, grounded_measures
+from pdecm.compiler.verify.measures import checked_levels, grounded_measures
 
 _TRUTHS = frozenset(["not", "and", "or", "=>", "==", "!=", "<", "<=", ">", ">=", "in", "between"])
 _KEEPING_WHOLE = frozenset(["+", "-", "*", "%", "neg", "abs", "min", "max"])
@@ -82,7 +82,7 @@ def require_sound(lowering: Lowering, statement: Prob | Utility | Require) -> No
 def require_sound_measures(lowering: Lowering, term: Term, rows: Rows) -> None:
     """Raises the errors within the term's measures. Whether the arithmetic on them has a value depends on the plan."""
     for measure, own in grounded_measures(lowering.grounder, term, rows):
-        check_levels(lowering.grounder, measure, own)
+        checked_levels(lowering.grounder, measure, own)
         if _Walk(lowering.grounder, trusts_branches=True).interval(measure.body, own).is_in_doubt.any():
             list(lowering.summands(measure.body, own, measure.span))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pdecm.common.arrays import Floats
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Aggregate, Cases, Measure, Term
 from pdecm.compiler.ir.walk import children, has_measure, is_static
@@ -37,9 +38,10 @@ def grounded_measures(grounder: Grounder, term: Term, rows: Rows) -> Iterator[tu
                 yield from grounded_measures(grounder, child, rows)
 
 
-def check_levels(grounder: Grounder, measure: Measure, rows: Rows) -> None:
+def checked_levels(grounder: Grounder, measure: Measure, rows: Rows) -> Floats:
     levels = grounder.evaluate(measure.level, rows)
     if np.any(outside := (levels < 0) | (levels >= 1)):
         place = grounder.scope(rows).describe(int(outside.argmax()))
         message = f"the level is {levels[outside][0]:.12g}{place}"
         raise ModelError.at(measure.span, message, "it must be at least 0, and less than 1")
+    return levels

@@ -10,6 +10,7 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
+from pdecm.compiler.ir.walk import has_measure
 from pdecm.output.blocks import ROWS, Bars, Block, HistogramChart, Line, Table, number
 from pdecm.output.context import Context
 from pdecm.output.files.foreseen import table_name
@@ -19,6 +20,7 @@ from pdecm.output.tables import Coded, Columns, cells, unused
 from pdecm.output.views.inferred import Inferred, under_plan
 from pdecm.output.views.outcomes import LabelledOutcomes
 from pdecm.runtime.exact.answers import Answer
+from pdecm.runtime.queries.measures import is_random
 from pdecm.runtime.queries.solvers import answer_queries
 
 LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
@@ -67,6 +69,8 @@ class QueryResult(Inferred):
         targets = found.query.targets
         self.query = ", ".join(target.text for target in targets) or "utility"
         self.title = f"Query {self.query}" if targets else "Risk: the total utility"
+        self._is_figure = bool(targets) and all(has_measure(t.term) and not is_random(t.term) for t in targets)
+        self._erring = "at most" if self._is_figure else self._erring
         self._is_number = len(targets) < 2 and all(not t.range or t.range.kind == "integer" for t in targets)
 
     @cached_property
@@ -103,7 +107,7 @@ class QueryResult(Inferred):
             worst = found.distributions.mean_of_lowest(WORST)
             return {"worst 5%": float(worst[0]), "spread": float(found.distributions.deviation()[0])}
         if self._is_number:
-            return {f"mean {self.query}": float(weights @ self._means)}
+            return {self.query if self._is_figure else f"mean {self.query}": float(weights @ self._means)}
         chances = dict(zip(self._outcomes.labels, self._outcomes.average(weights).tolist(), strict=True))
         if self._outcomes.labels == ["false", "true"]:
             return {f"P({self.query})": chances["true"]}
@@ -125,7 +129,9 @@ class QueryResult(Inferred):
         found = self._found
         outcomes = self._outcomes
         columns, origin = members(found.grounder.groups, found.rows)
-        if len(outcomes.labels) <= (MOST_VALUE_COLUMNS if found.query.logvars else MOST_SHOWN_VALUES):
+        if self._is_number and self._is_figure:
+            columns[unused("mean", columns)] = self._means[origin]
+        elif len(outcomes.labels) <= (MOST_VALUE_COLUMNS if found.query.logvars else MOST_SHOWN_VALUES):
             for label, column in zip(outcomes.labels, outcomes.matrix(np.arange(len(found.rows))).T, strict=True):
                 columns[unused(label, columns) if label in columns else label] = column[origin]
             if self._is_number:
@@ -143,7 +149,10 @@ class QueryResult(Inferred):
         columns: Columns = {"group": self._groups(shown)}
         if max(counts := found.grounder.exact_counts(found.rows)[shown].tolist()) > 1:
             columns["count"] = counts
-        if self._is_number:
+        if self._is_number and self._is_figure:
+            columns["value"] = self._means[shown]
+            columns |= {} if found.errors is None else {"standard error": found.errors[shown]}
+        elif self._is_number:
             figures = {"mean": self._means, "deviation": found.distributions.deviation()}
             figures |= {f"{level:.0%}": found.distributions.quantile(level) for level in (0.05, 0.5, 0.95)}
             columns |= {name: column[shown] for name, column in figures.items()}
@@ -175,6 +184,9 @@ class QueryResult(Inferred):
     def _spread(self) -> Iterator[Block]:
         spread = self._found.distributions
         mean = float(self._means[0])
+        if self._is_figure:
+            yield Line(f"It is {number(mean)}.", "answer")
+            return
         yield Line(f"Mean {number(mean)}, standard deviation {number(spread.deviation()[0])}.", "answer")
         marks = {"mean": mean}
         if not self._found.query.targets:
@@ -201,6 +213,8 @@ class QueryResult(Inferred):
     @property
     def _mean_errors(self) -> Floats | None:
         found = self._found
+        if found.errors is not None:
+            return found.errors
         if found.exact_means is not None:
             return np.zeros(len(found.rows))
         return found.distributions.deviation() / found.draws**0.5 if found.draws else None

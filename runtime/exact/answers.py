@@ -75,6 +75,11 @@ class Distributions(Struct, frozen=True, eq=False):
         fresh[1:] = (row[1:] != row[:-1]) | ~equal(value[1:], value[:-1]).all(1)
         return cls(row[fresh], value[fresh], np.bincount(np.cumsum(fresh) - 1, mass).astype(np.float64))
 
+    @classmethod
+    def sure(cls, values: Sequence[Floats]) -> Distributions:
+        """From each target's one value in each row."""
+        return cls(np.arange(len(values[0])), np.column_stack(values) + 0.0, np.ones(len(values[0])))
+
     def mean(self) -> Floats:
         return np.bincount(self.rows, self.probabilities * self.values[:, 0]).astype(np.float64)
 
@@ -92,6 +97,15 @@ class Distributions(Struct, frozen=True, eq=False):
         inside = np.minimum(reached, share) - np.minimum(reached - self.probabilities, share)
         return np.asarray(np.bincount(self.rows, inside * self.values[:, 0]) / np.bincount(self.rows, inside))
 
+    def cuts(self, levels: Floats) -> Floats:
+        """For each row, the least value that is passed with probability 1 - level at most."""
+        starts = run_starts(self.rows)
+        from_here = np.append(np.cumsum(self.probabilities[::-1])[::-1], 0)  # so that far tails keep their digits
+        above = from_here[1:] - from_here[np.append(starts[1:], len(self.rows))][self.rows]
+        return np.asarray(
+            self.values[starts + np.bincount(self.rows, above > 1 - levels[self.rows]).astype(np.int64), 0]
+        )
+
     def _cumulative(self) -> Floats:
         running = np.cumsum(self.probabilities)
         return np.asarray(running - (running - self.probabilities)[run_starts(self.rows)][self.rows])
@@ -107,6 +121,7 @@ class Answer(Struct, frozen=True, eq=False):
     estimate: Estimate | None = None
     exact_means: Floats | None = None  # where only the distribution is estimated
     draws: float | None = None  # how many independent ones the distribution is worth
+    errors: Floats | None = None  # the standard error of each row's one number, where that is made of measures
 
 
 class LogZ(Struct, frozen=True):

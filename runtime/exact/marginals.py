@@ -15,7 +15,7 @@ from pdecm.compiler.ir.graph import Factor, Probe
 from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.rows import Rows
-from pdecm.compiler.ir.terms import Atom, Term, Variable
+from pdecm.compiler.ir.terms import Atom, Measure, Term, Variable
 from pdecm.runtime.exact import crossovers
 from pdecm.runtime.exact.answers import Answer, Distributions
 from pdecm.runtime.exact.evidence import possible
@@ -32,6 +32,12 @@ _MOST_SEPARATE_RUNS = 500
 def single_atom(query: Query) -> Atom | None:
     term = query.targets[0].term if len(query.targets) == 1 else None
     return term if isinstance(term, Atom) else None
+
+
+def asked_mean(query: Query) -> Measure | None:
+    """A query for one `expected`, which any distribution with the right mean answers."""
+    term = query.targets[0].term if len(query.targets) == 1 else None
+    return term if isinstance(term, Measure) and term.function == "expected" else None
 
 
 class Marginals:
@@ -148,4 +154,6 @@ def singled_out(lowering: Lowering, row: Rows) -> Lowering:
 
 
 def query_terms(lowering: Lowering, query: Query) -> list[Term]:
+    if mean := asked_mean(query):
+        return [mean.body]
     return [target.term for target in query.targets] or [total_utility(lowering.model, query.span)]

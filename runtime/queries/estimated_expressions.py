@@ -6,22 +6,18 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from pdecm.common.arrays import Floats, Ints, run_starts
+from pdecm.common.arrays import Floats, run_starts
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.graph import Probe
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.pieces import TermPiece, pieces
-from pdecm.compiler.ir.rows import Rows
-from pdecm.grammar.diagnostics import LimitError, Span
+from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.pacing import stage
 from pdecm.runtime.approximate.simulation import Simulated, Simulation
 from pdecm.runtime.exact.answers import Answer, Distributions, Estimate
-from pdecm.runtime.exact.evidence import possible
-from pdecm.runtime.exact.lifted_elimination import Elimination
 from pdecm.runtime.exact.marginals import query_terms
+from pdecm.runtime.exact.means import Means
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
-from pdecm.runtime.planner.shattering import lifted
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, in_one_step, mapped
 from pdecm.runtime.queries.questions import Question
 
@@ -66,10 +62,10 @@ def _summary(query: Query, problem: Simulation, runs: Sequence[Simulated], budge
         distributions = _coarsened(distributions)
         if all(run.mean is not None for run in runs):
             means = np.array([run.mean for run in runs])
-        elif (parts_of_sum := pieces(terms[0])) != [TermPiece(terms[0])]:
+        elif pieces(terms[0]) != [TermPiece(terms[0])]:
             budget.report("Computing the exact mean")
             with (own := stage(budget).enforced()).in_force():
-                exact = attempt(partial(_exact_means, lowering, parts_of_sum, rows, query.span, own))
+                exact = attempt(partial(_exact_means, lowering, query, own))
             means = None if isinstance(exact, Refusal) else exact
     worst = max(estimates, key=lambda each: (not each.converged, each.modes, each.stderr or 0))
     draws = [weighed(run, weights_of(run))[1] for run in runs if run.is_drawn]
@@ -121,26 +117,7 @@ def _coarsened(found: Distributions) -> Distributions:
     return Distributions(found.rows[starts], merged[:, None], masses)
 
 
-def _exact_means(
-    lowering: Lowering, parts: Sequence[TermPiece], rows: Rows, span: Span, budget: Budget
-) -> Floats | None:
-    """The mean of a sum is the sum of its pieces' means, however they depend on each other. None if time is short."""
-    lowering, (plan, probes) = lifted(lowering, partial(_plan_means, parts=parts, rows=rows, span=span))
-    if plan.cost.seconds > budget.seconds:
-        return None
-    outcome = possible(plan.run(), lowering)
-    means = np.zeros(len(rows))
-    for probe, counts, origin in probes:
-        values = probe.values[0] * (outcome.posterior(probe.factor) if probe.factor.nodes.size else 1)
-        np.add.at(means, origin, counts * values.reshape(len(values), -1).sum(1))
-    return means
-
-
-def _plan_means(
-    lowering: Lowering, parts: Sequence[TermPiece], rows: Rows, span: Span
-) -> tuple[Elimination, list[tuple[Probe, Floats, Ints]]]:
-    probes = []
-    for piece in parts:
-        spread, origin = lowering.spread(piece, Rows(rows.positions, np.ones(len(rows))))
-        probes += [(p, spread.counts[p.rows], origin[p.rows]) for p in lowering.probes([piece.term], spread, span)]
-    return Elimination(lowering.graph(probe.factor for probe, _, _ in probes)), probes
+def _exact_means(lowering: Lowering, query: Query, budget: Budget) -> Floats | None:
+    """None if time is short."""
+    means = Means(lowering, query)
+    return None if means.plan.cost.seconds > budget.seconds else means.values()

@@ -7,11 +7,11 @@ from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.exact.answers import Answer, LogZ
 from pdecm.runtime.exact.evidence import known_log_z, run_log_z
-from pdecm.runtime.exact.marginals import JointQuery, Marginals
+from pdecm.runtime.exact.marginals import Marginals
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import OVERRUN
 from pdecm.runtime.planner.solver import WORK_PER_SECOND, Cost, Guarantee, Prepared, Refusal, in_one_step
-from pdecm.runtime.queries.questions import Question, cost_of, planned, summing_out
+from pdecm.runtime.queries.questions import ExactPlan, Question, cost_of, planned, summing_out
 
 _ABOUT_AS_MUCH = 1.1
 
@@ -36,7 +36,7 @@ def prepare_queries(question: Question, budget: Budget) -> Prepared[list[Answer]
     return in_one_step(cost, Guarantee.EXACT, lambda budget: _run(question, plan))
 
 
-def _run(question: Question, plan: Marginals | JointQuery | Refusal) -> list[Answer]:
+def _run(question: Question, plan: ExactPlan | Refusal) -> list[Answer]:
     question.forget_plan()
     if isinstance(plan, Refusal):
         raise LimitError(plan.cause)

@@ -13,7 +13,8 @@ from pdecm.compiler.ir.terms import Aggregate, Term, Variable
 from pdecm.compiler.ir.walk import subterms
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.lifted_elimination import Elimination
-from pdecm.runtime.exact.marginals import JointQuery, Marginals, query_terms, single_atom
+from pdecm.runtime.exact.marginals import JointQuery, Marginals, asked_mean, query_terms, single_atom
+from pdecm.runtime.exact.means import Means
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.shattering import lifted
@@ -21,6 +22,7 @@ from pdecm.runtime.planner.solver import Cost, Refusal
 from pdecm.runtime.queries.earlier import Earlier
 
 T = TypeVar("T")
+ExactPlan = Marginals | JointQuery | Means
 
 _LEAST_PLANNING_SECONDS = 4.0  # an estimate has to lower and plan much of the same, so giving up early gains nothing
 
@@ -34,18 +36,18 @@ class Question:
         self.earlier = earlier or Earlier()
         self.is_marginal = single_atom(queries[0]) is not None
         self.is_slow_to_plan = False
-        self._plan: Marginals | JointQuery | Refusal | None = None
+        self._plan: ExactPlan | Refusal | None = None
         self._shared: dict[Callable[[Question], Any], Any] = {}
 
     @cached_property
     def term(self) -> Term | None:
         """If it asks for one expression, once."""
         query = self.queries[0]
-        if self.is_marginal or query.logvars or query.where or len(query.targets) > 1:
+        if self.is_marginal or query.logvars or query.where or len(query.targets) > 1 or asked_mean(query):
             return None
         return query_terms(self.lowering, query)[0]
 
-    def plan(self, budget: Budget) -> Marginals | JointQuery | Refusal:
+    def plan(self, budget: Budget) -> ExactPlan | Refusal:
         if self._plan is None:
             own = _for_planning(budget)
             with own.in_force():
@@ -64,10 +66,12 @@ class Question:
             self._shared[work] = work(self)
         return cast(T, self._shared[work])
 
-    def planned_anew(self) -> Marginals | JointQuery | Refusal:
+    def planned_anew(self) -> ExactPlan | Refusal:
         if self.is_marginal:
             return Marginals(self.lowering, self.queries)
         (query,) = self.queries
+        if asked_mean(query):
+            return Means(self.lowering, query)
         parts = (part for term in query_terms(self.lowering, query) for part in subterms(term))
         if any(isinstance(part, Aggregate) and part.function == "sum" for part in parts):
             from pdecm.runtime.approximate.sums.fineness import too_fine
@@ -107,11 +111,11 @@ def _for_planning(budget: Budget) -> Budget:
     return budget.renewed(max(budget.seconds_left, _LEAST_PLANNING_SECONDS)).enforced()
 
 
-def runs_of(plan: Marginals | JointQuery) -> list[tuple[Lowering, Elimination]]:
-    return [(plan.lowering, plan.plan)] if isinstance(plan, Marginals) else [run[:2] for run in plan.runs]
+def runs_of(plan: ExactPlan) -> list[tuple[Lowering, Elimination]]:
+    return [run[:2] for run in plan.runs] if isinstance(plan, JointQuery) else [(plan.lowering, plan.plan)]
 
 
-def cost_of(plan: Marginals | JointQuery) -> Cost:
+def cost_of(plan: ExactPlan) -> Cost:
     costs = [elimination.cost for _, elimination in runs_of(plan)]
     return Cost(sum(cost.work for cost in costs), sum(cost.memory for cost in costs))
 

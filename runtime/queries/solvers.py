@@ -21,6 +21,7 @@ from pdecm.runtime.planner.choice import first_answer, forecast
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Problem, Refusal, Solver, in_one_step
 from pdecm.runtime.planner.trace import Trace
 from pdecm.runtime.queries.exactly import prepare_log_z, prepare_queries
+from pdecm.runtime.queries.measures import Measuring, is_measured
 from pdecm.runtime.queries.posed import COMPONENTS, EXACT, Found, PosedQuery, allowance, because
 from pdecm.runtime.queries.questions import Likeliest, Question, planned, questions, summing_out
 
@@ -39,6 +40,18 @@ _ESTIMATED_LOG_Z: WeakKeyDictionary[Lowering, dict[object, LogZ]] = WeakKeyDicti
 
 
 def answer_queries(lowering: Lowering, queries: Sequence[Query], budget: Budget) -> list[Answer]:
+    plain = [query for query in queries if not is_measured(lowering, query)]
+    answers = dict(zip(plain, _distributions(lowering, plain, budget), strict=True))
+    measuring = measuring_under(lowering, budget)
+    return [answers.get(query) or measuring.answer(query) for query in queries]
+
+
+def measuring_under(lowering: Lowering, budget: Budget) -> Measuring:
+    """For a lowering that leaves no action open."""
+    return Measuring(lowering, lambda finer, query: _distributions(finer, [query], budget)[0])
+
+
+def _distributions(lowering: Lowering, queries: Sequence[Query], budget: Budget) -> list[Answer]:
     answers = dict[Query, Answer]()
     pending = questions(lowering, queries)
     while pending:  # each is dropped once it is answered, with all that its solvers held
@@ -49,7 +62,11 @@ def answer_queries(lowering: Lowering, queries: Sequence[Query], budget: Budget)
 
 def estimate_expression(lowering: Lowering, query: Query, cause: Diagnostic, budget: Budget) -> Answer:
     """With no try at the exact answer."""
-    return because(_answered(_EXPRESSION_ESTIMATES, Question(lowering, [query]), budget)[0], cause)
+
+    def estimated(finer: Lowering, asked: Query) -> Answer:
+        return because(_answered(_EXPRESSION_ESTIMATES, Question(finer, [asked]), budget)[0], cause)
+
+    return Measuring(lowering, estimated).answer(query) if is_measured(lowering, query) else estimated(lowering, query)
 
 
 def log_partition(lowering: Lowering, budget: Budget) -> LogZ:
@@ -81,7 +98,7 @@ def forecast_task(problem: Question | Likeliest | Lowering, task: Query | Solve,
 def problem_of(lowering: Lowering, task: Query | Solve) -> Question | Likeliest | Lowering:
     if isinstance(task, Solve):
         return Likeliest(lowering, task.targets) if task.task == "map" else lowering
-    queries = [each for each in lowering.model.tasks if isinstance(each, Query)]
+    queries = [each for each in lowering.model.tasks if isinstance(each, Query) and not is_measured(lowering, each)]
     return next(each for each in questions(lowering, queries if task in queries else [task]) if task in each.queries)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from generate import chance, choices, expressions, idioms
+from generate import chance, choices, expressions, idioms, measures
 from generate.draft import Draft, Style
 
 PEOPLE = {"n": (4, 3, 4, 2, 5, 1)}
@@ -149,7 +149,7 @@ def relia(random):
     return draft.text()
 
 
-def policies(random, style):
+def observing(random, style):
     draft, bits = Draft(random, style), 8
     for _ in draft.repeat(1, 1, 2):
         chance.add_prvs(draft, 4)
@@ -162,7 +162,32 @@ def policies(random, style):
     choices.add_restrictions(draft, 0, 1, 1, 2)
     if draft.actions and draft.chance(15):
         choices.add_requirement(draft, draft.prvs)
-    return decide(draft)
+    return draft
+
+
+def policies(random, style):
+    return decide(observing(random, style))
+
+
+def measured_queries(random):
+    draft = Draft(random, random.choice([GROUPS, PLATES, CHAINS, AGGREGATES, NESTED, NETWORKS]))
+    chance.add_prvs(draft)
+    chance.add_factors(draft, "parfactor", draft.prvs, 0, 1)
+    chance.add_factors(draft, "utility", draft.prvs, 0, 1)
+    chance.add_evidence(draft, 0, 1)
+    measures.add_queries(draft, 2)
+    return draft.text()
+
+
+def measured_plans(random, functions=("expected",)):
+    if style := random.choice([SEPARABLE, COUPLED, SCHEDULES, None, None]):
+        draft = problem(random, style, ("n", ""), is_coupled=style is not SEPARABLE, bits=5)
+    else:
+        draft = observing(random, OBSERVING)
+    measures.add_to_plans(draft, functions)
+    draft.write("solve meu")
+    measures.add_queries(draft, 0, 1)
+    return draft.text()
 
 
 def reconstruction(random, style):

@@ -19,6 +19,13 @@ class Formula(NamedTuple):
     value: Callable  # of a dict from those atoms to their values
 
 
+class Measured(NamedTuple):
+    """`expected` or `cvar`. It stands among a formula's atoms, and a plan gives it its value."""
+
+    body: Formula
+    level: float
+
+
 def constant(value):
     return Formula((), lambda world: value)
 
@@ -41,6 +48,7 @@ class Scope:
         self.ranges = {}  # ground PRV or action -> its values
         self.facts = {}  # data or relation -> a function from `at` to a formula
         self.lets = {}
+        self.utilities = []  # the formula of each ground utility
 
     def free(self, node):
         """The logvars that a piece of syntax mentions outside an aggregate's binding."""
@@ -124,6 +132,10 @@ class Scope:
                 return constant(int(text) if text.isdigit() else float(text))
             case tree.String(text=value) | tree.Truth(value=value):
                 return constant(value)
+            case tree.Name(text="utility"):
+                return apply(lambda *parts: sum(parts), *self.utilities)
+            case tree.Call(name=tree.Name(text="expected" | "cvar" as name)) if name not in self.heads:
+                return self._measure(node, at)
             case tree.Name(text=name) if name not in self.heads:
                 return constant(at[name] if name in self.domains else self.params.get(name, name))
             case tree.Call(name=name) if name.text not in self.heads:
@@ -166,6 +178,16 @@ class Scope:
             return self.facts[name](dict(zip(self.heads[name], self.atom(node, at).args, strict=True)))
         atom = self.variable(node, at)
         return Formula((atom,), lambda world: world[atom])
+
+    def _measure(self, node, at):
+        body = self.formula(node.args[0], at)
+        level = self.static(node.args[1], at) if node.name.text == "cvar" else 0
+        if not 0 <= level < 1:
+            raise Invalid(f"{level} is no level")
+        if not body.atoms:
+            return constant(0 + body.value({}))
+        measured = Measured(body, level)
+        return Formula((measured,), lambda world: world[measured])
 
     def _branch(self, node, at):
         condition = self.formula(node.condition, at)

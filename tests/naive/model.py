@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from naive.declarations import Declarations
-from naive.formulas import Formula, Missing, Scope, apply, mentioned
+from naive.formulas import Formula, Measured, Missing, Scope, apply, mentioned
 from naive.values import Atom, Impossible, Invalid, TooLarge, member
 from pdecm.grammar import tree
 from pdecm.grammar.parser import parse
@@ -24,6 +24,14 @@ class Table(NamedTuple):
     line: int
     atoms: tuple[Atom, ...]
     cells: np.ndarray
+
+
+class Pending(NamedTuple):
+    """A formula with measures, which has a table only under a plan."""
+
+    statement: tree.Statement
+    formula: Formula
+    kind: type
 
 
 class Limit(NamedTuple):
@@ -79,6 +87,7 @@ class Model:
         self.requirements = []  # (Table, the least probability or None)
         self.resources = {}  # ground resource -> Limit
         self.limits = []
+        self.bodies = {}  # Measured -> the table of its body, once a plan has asked
         self.tasks = [s for s in file.statements if isinstance(s, tree.Query | tree.Solve | tree.Sampling)]
         self.scenarios = [s for s in file.statements if isinstance(s, tree.Scenario)]
         self._declarations = Declarations(self.scope, params or {}, Path(folder))
@@ -86,6 +95,9 @@ class Model:
         for statement in file.statements:
             self._declarations.enter(statement)
             self._add(statement)
+        for s in file.statements:
+            if isinstance(s, tree.Require):  # it may read `utility`, so it waits for all of those
+                self.requirements += self.each(s, lambda at, s=s: self._requirement(s, at))
         for statement in file.statements:
             if isinstance(statement, tree.Variable) and statement.given:
                 self._add_given(statement)
@@ -95,6 +107,10 @@ class Model:
         return self.scope.groundings(self.scope.free(statement), getattr(statement, "where", None), build)
 
     def tabulate(self, statement, formula, kind=float):
+        if any(isinstance(atom, Measured) for atom in formula.atoms):
+            if not isinstance(statement, tree.Require | tree.Query) and getattr(statement, "kind", "") != "utility":
+                raise Invalid(f"a measure on line {statement.span.line}")
+            return Pending(statement, formula, kind)
         ranges = [self.ranges[atom] for atom in formula.atoms]
         shape = [len(values) for values in ranges]
         if math.prod(shape) > MOST_TABLE_CELLS:
@@ -124,8 +140,6 @@ class Model:
                 self.log_weights += self.each(s, lambda at: self._tally(s, at))
             case tree.Pin():
                 self.each(s, lambda at: self._pin(s, at))
-            case tree.Require():
-                self.requirements += self.each(s, lambda at: self._requirement(s, at))
             case tree.Restrict():
                 self._restrict(s)
 
@@ -168,7 +182,8 @@ class Model:
 
     def _utility(self, s, at):
         try:
-            return self.tabulate(s, self._entry(s.args, s.value, at))
+            self.scope.utilities.append(formula := self._entry(s.args, s.value, at))
+            return self.tabulate(s, formula)
         except Missing:
             for term in [] if s.args else summands(s.value):
                 if any(self.scope.groundings([], None, lambda at, term=term: self.scope.formula(term, at).atoms, at)):

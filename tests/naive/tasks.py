@@ -26,7 +26,7 @@ def query(outcome, statement):
 
     def answer(at):
         targets = [model.scope.formula(target, at) for target in statement.targets]
-        columns = [spelt(model.tabulate(statement, target, object)) for target in targets]
+        columns = [spelt(outcome.settled(model.tabulate(statement, target, object))) for target in targets]
         return tuple(at.values()), distribution(map(",".join, zip(*columns, strict=True)))
 
     if statement.threshold:

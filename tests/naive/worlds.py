@@ -6,7 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from naive.values import Impossible, TooLarge
+from naive.formulas import Formula, Measured
+from naive.model import Pending
+from naive.values import Impossible, Invalid, TooLarge
 
 MOST_WORLDS = 2**19
 MOST_PLANS = 2**12
@@ -69,7 +71,28 @@ class Outcome:
             self.columns[action] = np.reshape(positions, list(map(len, ranges)))[tuple(self.columns[a] for a in given)]
 
     def values(self, table):
+        table = self.settled(table)
         return table.cells[tuple(self.columns[atom] for atom in table.atoms)]
+
+    def settled(self, table):
+        """With the values that this plan gives its measures, and the actions that see nothing."""
+        if not isinstance(table, Pending):
+            return table
+        statement, formula, kind = table
+        known = {atom: self.measure(statement, atom) for atom in formula.atoms if isinstance(atom, Measured)}
+        known |= {action: rows[()] for action, rows in self.plan.items() if () in rows}
+        left = tuple(atom for atom in formula.atoms if atom not in known)
+        return self.model.tabulate(statement, Formula(left, lambda world: formula.value(world | known)), kind)
+
+    def measure(self, statement, measured):
+        """By the definition: the least of t + E max(0, loss - t) / (1 - level), which one of the losses attains."""
+        tables = self.model.bodies
+        if measured not in tables:
+            tables[measured] = self.model.tabulate(statement, measured.body)
+        losses = np.broadcast_to(self.values(tables[measured]), self.count)
+        chances = self.probability()
+        cuts = np.unique(losses[chances > 0]) if measured.level else [losses.min()]
+        return float(min(t + chances @ np.maximum(losses - t, 0) / (1 - measured.level) for t in cuts))
 
     @cached_property
     def log_weight(self):
@@ -117,7 +140,10 @@ class Outcome:
             if not all(row.least <= row.used(picks) <= row.most for row in (*model.limits, *model.resources.values())):
                 return False
         for condition, least in model.requirements:
-            holds = self.values(condition)
+            try:
+                holds = self.values(condition)
+            except Invalid:  # a ratio of measures, whose divisor this plan leaves at 0
+                return False
             if (possible & ~holds).any() if least is None else (self.probability(seen) * holds).sum() < least - 1e-11:
                 return False
         return True

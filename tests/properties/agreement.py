@@ -67,9 +67,12 @@ def assert_each_individual_agrees(result, task, known):
     if not logvars or not all(isinstance(target, tree.Call) for target in task.targets):
         return
     (columns,) = result.tables().values()
-    columns.pop("mean", None)
-    values = list(columns)[logvars:]
-    found = {row[:logvars]: dict(zip(values, map(float, row[logvars:]), strict=True)) for row in rows(columns)}
+    if list(columns)[logvars:] == ["mean"]:  # of a measure, which is one number
+        found = {row[:logvars]: {row[logvars]: 1.0} for row in rows(columns)}
+    else:
+        columns.pop("mean", None)
+        values = list(columns)[logvars:]
+        found = {row[:logvars]: dict(zip(values, map(float, row[logvars:]), strict=True)) for row in rows(columns)}
     assert found.keys() == expected.keys(), "the table lists other individuals"
     for individual, distribution in found.items():
         assert is_same(distribution, expected[individual]), f"{individual} has {distribution}"
