@@ -33,7 +33,7 @@ from pdecm.runtime.milp.programme import Solution
 from pdecm.runtime.planner.budget import PROVED_GAP, Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced
 from pdecm.runtime.planner.choice import QUICK_SECONDS, best_answer, forecast
-from pdecm.runtime.planner.solver import Bound, Cost, Guarantee, Prepared, Refusal, Solver
+from pdecm.runtime.planner.solver import Bound, Cost, Guarantee, Prepared, Refusal, Solver, mapped
 from pdecm.runtime.planner.trace import Trace
 from pdecm.runtime.search import solvers as over_terms
 
@@ -119,7 +119,7 @@ def _in_order(limid: Limid) -> tuple[Solver[Limid, Answer], ...]:
     if bits <= _FEW_BITS and written.variables.declared > _MANY_PLACES:
         return tuple({_INDUCTION: _ENUMERATION, _ENUMERATION: _INDUCTION}.get(each, each) for each in SOLVERS)
     if limid.is_for_terms:
-        return _NOTHING, _INDUCTION, *_ON_TERMS, _ENUMERATION, _COLUMNS, _UPDATING
+        return _NOTHING, _INDUCTION, _LIFTED, *_ON_TERMS, _ENUMERATION, _COLUMNS, _UPDATING
     return SOLVERS
 
 
@@ -155,6 +155,12 @@ def _backward_induction(limid: Limid, budget: Budget) -> Prepared[Answer] | Refu
         yield from policy_enumeration.with_bound(best_of_every_candidate(bookings, budget))
 
     return Prepared(induction_cost(bookings), Guarantee.EXACT, run)
+
+
+def _lifted_induction(limid: Limid, budget: Budget) -> Prepared[Answer] | Refusal:
+    from pdecm.runtime.limid import lifted_induction
+
+    return mapped(lifted_induction.prepare(limid.written, budget), lambda strategy, _: strategy)
 
 
 def _policy_enumeration(limid: Limid, budget: Budget) -> Prepared[Answer] | Refusal:
@@ -224,9 +230,10 @@ _NOTHING: Solver[Limid, Answer] = Solver("doing nothing", _doing_nothing, is_bas
 _INDUCTION: Solver[Limid, Answer] = Solver("backward induction", _backward_induction)
 _ENUMERATION: Solver[Limid, Answer] = Solver("policy enumeration", _policy_enumeration)
 _COLUMNS: Solver[Limid, Answer] = Solver("column generation", _column_generation)
+_LIFTED: Solver[Limid, Answer] = Solver("lifted backward induction", _lifted_induction)
 _UPDATING: Solver[Limid, Answer] = Solver("single policy updating", _single_policy_updating)
 _ON_TERMS: tuple[Solver[Limid, Answer], ...] = tuple(
     Solver(solver.name, partial(_on_terms, solver), nested=solver.nested) for solver in over_terms.SOLVERS
 )
-SOLVERS = _NOTHING, _INDUCTION, _ENUMERATION, _COLUMNS, *_ON_TERMS, _UPDATING
+SOLVERS = _NOTHING, _INDUCTION, _ENUMERATION, _COLUMNS, _LIFTED, *_ON_TERMS, _UPDATING
 METHODS = tuple(solver.name for solver in SOLVERS)
