@@ -1,6 +1,6 @@
 """One pass over a file's statements, in order, which goes on after an error."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import TypeVar
@@ -33,13 +33,15 @@ def check(
     *,
     scenario: model.Scenario | None = None,
     syntax: Sequence[Diagnostic] = (),
+    varied: Collection[str] = (),
 ) -> model.Model:
     """The checked model, or an exception with all the errors in source order.
 
     `params` override the model's own, as values or as the text after `-D name=`, and `scenario` overrides those.
     `data` has frames for the files or string params that it names. `syntax` is what the parser found wrong.
+    The plain numeric params that are `varied` become slots with no prior, whose one draw is their value.
     """
-    checker = _Checker(file, folder, params, data, scenario, syntax)
+    checker = _Checker(file, folder, params, data, scenario, syntax, varied)
     checked = checker.model_if_right()
     if checked is None:
         errors = checker.scope.errors
@@ -73,8 +75,10 @@ class _Checker:
         data: Mapping[str, object],
         scenario: model.Scenario | None,
         syntax: Sequence[Diagnostic],
+        varied: Collection[str] = (),
     ) -> None:
         self.scope = scope = Namespace(file)
+        scope.varied = frozenset(varied)
         self.params = settings.Params(file, params, scenario)
         self.sources = Sources(scope, folder, data, self.params)
         self.parts: list[object] = []
@@ -172,8 +176,10 @@ class _Checker:
                 return settings.scenario(reader, node)
             case tree.Param():
                 self.params.declare(reader, node, symbols[0])
+                self.parts += priors.vary(reader, symbols[0])
             case tree.UncertainParam():
                 self.parts += priors.declare(reader, node, symbols[0], self.params)
+                self.parts += priors.vary(reader, symbols[0]) if self.params.is_set(symbols[0].name) else []
             case tree.Logvars():
                 declarations.logvars(reader, node, symbols, sources)
             case tree.Data():

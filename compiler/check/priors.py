@@ -11,16 +11,16 @@ from pdecm.common.constants import Constants
 from pdecm.compiler.check.expressions import Expressions
 from pdecm.compiler.check.params import Params
 from pdecm.compiler.check.symbols import Symbol
-from pdecm.compiler.check.values import member
+from pdecm.compiler.check.values import Typed, member
 from pdecm.compiler.check.wording import counted
 from pdecm.compiler.ir import priors
-from pdecm.compiler.ir.evaluate import compute, evaluate
+from pdecm.compiler.ir.evaluate import Scope, compute, evaluate
 from pdecm.compiler.ir.model import Prior, Prob
 from pdecm.compiler.ir.terms import Aggregate, Atom, Const, Logvar, Parameter, Term, Variable
 from pdecm.compiler.ir.walk import subterms
 from pdecm.compiler.rewriting.draws import with_values
 from pdecm.grammar import tree
-from pdecm.grammar.diagnostics import LimitError, ModelError, UsageError
+from pdecm.grammar.diagnostics import LimitError, ModelError, Span, UsageError
 
 _HINT = f"the priors are {', '.join(priors.ARGUMENTS)}, as in `~ beta(2, 8)`"
 
@@ -38,7 +38,7 @@ def declare(reader: Expressions, node: tree.UncertainParam, symbol: Symbol, para
         message = f"{symbol.head} has {size:,} values; the limit is {limits.UNCERTAIN_VALUES:,}"
         raise LimitError.at(node.head.span, message, "give one value to each kind of individual, or use a PRV")
     earlier = scope.draw
-    scope.draw = earlier or Variable("the params", "prv", (), Constants("integer", 1), None, (), node.span)
+    scope.draw = earlier or _new_draw(node.span)
     typical = np.full((1, *shape), np.nan)
     parameter = Parameter(symbol.name, domains, typical.view(), node.span)
     if symbol.logvars:  # it may use itself at an earlier index
@@ -58,6 +58,27 @@ def declare(reader: Expressions, node: tree.UncertainParam, symbol: Symbol, para
     if not symbol.logvars:
         symbol.meaning = member(slot, None, node.span, symbol.name)
     return [parameter, prior, *([] if earlier else _only_draw(scope.draw))]
+
+
+def vary(reader: Expressions, symbol: Symbol) -> list[object]:
+    """Make a slot of a plain param that has its value, if it is to be varied. Returns the parts that this adds."""
+    scope = reader.scope
+    plain = symbol.meaning
+    if symbol.name not in scope.varied:
+        return []
+    if not isinstance(plain, Typed) or plain.kind != "number":
+        raise UsageError.at(None, f"{symbol.name} is not a number, so it cannot be varied")
+    span = symbol.statement
+    earlier = scope.draw
+    scope.draw = earlier or _new_draw(span)
+    value = evaluate(plain.term, Scope(resolve=lambda draw: np.zeros(1)))  # it may be computed from other slots
+    parameter = Parameter(symbol.name, (), value.reshape(1), span)
+    symbol.meaning = member(reader.slot(parameter, (), span), None, span, symbol.name)
+    return [parameter, *([] if earlier else _only_draw(scope.draw))]
+
+
+def _new_draw(span: Span) -> Variable:
+    return Variable("the params", "prv", (), Constants("integer", 1), None, (), span)
 
 
 def _only_draw(draw: Variable) -> tuple[Variable, Prob]:

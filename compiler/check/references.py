@@ -34,7 +34,7 @@ from pdecm.compiler.ir.terms import (
 )
 from pdecm.compiler.ir.walk import atoms, free_logvars, is_static, slots, subterms
 from pdecm.grammar import tree
-from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span
+from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span, UsageError
 
 _UNCERTAIN_PLACES = ("a param", "a prior", "data")  # what is computed there from an uncertain param is uncertain too
 
@@ -123,6 +123,9 @@ class References(ABC):
         needs_certainty = context.allows != "anything" and context.place not in _UNCERTAIN_PLACES
         if self.scope.draw and needs_certainty and (slot := next(slots(value.term), None)):
             cause = slot.parameter.name
+            if cause in self.scope.varied:
+                message = f"{cause} cannot be varied, since {context.place} depends on it"
+                raise UsageError.at(node.span, message, "vary weights and probabilities, not sizes or counts")
             through = "" if cause == symbol.name else f", since it is computed from {cause}"
             message = f"{context.place} cannot depend on {symbol.name}, which is uncertain{through}"
             hint = "it must be known in advance; for an uncertain use, write `require ... with probability`"
