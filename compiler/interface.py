@@ -16,6 +16,7 @@ from pdecm.compiler.rewriting.total_utility import total_utility
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.intervals import require_sound
 from pdecm.compiler.verify.measures import checked_levels
+from pdecm.compiler.verify.ranges import check_ranges
 from pdecm.compiler.verify.whole_model import compile_with
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Lowering",
     "Variables",
     "as_maximum",
+    "check_ranges",
     "checked_levels",
     "compile_with",
     "guards_of",

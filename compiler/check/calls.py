@@ -3,7 +3,8 @@
 from typing import Any
 
 from pdecm.common.constants import BOOL
-from pdecm.compiler.check import distributions, measures, values
+from pdecm.compiler.check import compounds, distributions, measures, values
+from pdecm.compiler.check.elsewhere import MEAN_OF_ONE, elsewhere
 from pdecm.compiler.check.references import References
 from pdecm.compiler.check.values import Typed, fold, member
 from pdecm.compiler.check.wording import counted
@@ -11,25 +12,18 @@ from pdecm.compiler.ir.terms import Aggregate, Logvar
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import ModelError
 
-FUNCTIONS = ("exp", "log", "sqrt", "abs", "floor", "ceil", "sigmoid", "min", "max")
-AGGREGATES = ("count", "share", "any", "all", "sum", "min", "max")
-_ELSEWHERE = {  # what other languages have, and what to write here
-    **dict.fromkeys(("mean", "avg", "average"), "use share(... for X) of truth values, or divide a `sum` by a `count`"),
-    **dict.fromkeys(("P", "Pr"), "`query` gives probabilities; in a `require`, write `with probability`"),
-    **dict.fromkeys(("prod", "product"), "write exp(sum(log(...) for X)), or a power of a `count`"),
-    "ln": "write log(...), which is the natural logarithm",
-    "pow": "write a ^ b",
-    "round": "write floor(x + 0.5)",
-    "exists": "write any(... for X)",
-    "forall": "write all(... for X)",
-}
+# These yield only to a declared name with as many arguments; the others, to any.
+_OLDEST = ("exp", "log", "sqrt", "abs", "floor", "ceil", "sigmoid", "min", "max")
+FUNCTIONS = (*_OLDEST, "sin", "cos", *compounds.OF_TWO_PLACES)
+AGGREGATES = ("count", "share", "any", "all", "sum", "prod", "mean", "min", "max")
+_OF_TRUTHS = ("count", "share", "any", "all")
 
 
 def call(reader: References, node: tree.Call) -> Typed:
     name = node.name.text
     declared = reader.scope.names.get(node.name.text)
     is_shadowed = declared is not None and declared.kind != "logvar" and len(declared.logvars) == len(node.args)
-    if name in FUNCTIONS and not (is_shadowed and reader.scope.find(node.name)):
+    if name in _OLDEST and not (is_shadowed and reader.scope.find(node.name)):
         return _function(reader, node)
     if symbol := reader.scope.find(node.name):
         return reader.reference(symbol, node)
@@ -37,15 +31,26 @@ def call(reader: References, node: tree.Call) -> Typed:
         return measures.measure(reader, node)
     if name in distributions.NAMES:
         return distributions.distribution(reader, node)
+    if name in FUNCTIONS:
+        return _function(reader, node)
     if name in AGGREGATES:
-        raise ModelError.at(node.span, f"`{name}` needs a logvar to run over", f"write {name}(... for X)")
+        hint = MEAN_OF_ONE if name == "mean" else f"write {name}(... for X)"
+        raise ModelError.at(node.span, f"`{name}` needs a logvar to run over", hint)
+    if hint := elsewhere(name):
+        raise reader.scope.unknown(name, node.name.span, (), hint)
+    known = (*reader.scope.names, *FUNCTIONS, *measures.FUNCTIONS, *distributions.NAMES)
     listed = f"the functions are {', '.join(FUNCTIONS)}" if name.islower() else None
-    known = () if name in _ELSEWHERE else (*reader.scope.names, *FUNCTIONS)
-    raise reader.scope.unknown(name, node.name.span, known, _ELSEWHERE.get(name, listed))
+    raise reader.scope.unknown(name, node.name.span, known, listed)
 
 
 def _function(reader: References, node: tree.Call) -> Typed:
     name = node.name.text
+    if name in compounds.OF_TWO_PLACES:
+        formula, wanted = compounds.OF_TWO_PLACES[name]
+        if len(node.args) != len(wanted):
+            message = f"`{name}` takes two places, but has {counted(len(node.args), 'argument')}"
+            raise ModelError.at(node.span, message, f"write {name}({', '.join(wanted)})")
+        return Typed(formula([reader.number(arg) for arg in node.args], node.span), "number", node.span)
     is_extreme = node.name.text in AGGREGATES
     if is_extreme and len(node.args) < 2:
         hint = f"write {name}(a, b), or {name}(... for X) over a domain"
@@ -70,16 +75,19 @@ def aggregate(reader: References, node: tree.Aggregate) -> Typed:
         value = reader.read(node.body)
     if function in ("count", "share") and value.kind == "number":
         raise ModelError.at(value.span, f"`{function}` takes truth values, not numbers", "to add numbers, use `sum`")
-    body = (values.as_number if function in ("sum", "min", "max") else values.as_truth)(reader.scope, value)
+    body = (values.as_truth if function in _OF_TRUTHS else values.as_number)(reader.scope, value)
     for logvar, name in zip(bound, node.bound, strict=True):
         if reader.mentioned.pop(logvar, None) is None:
             hint = f"it would repeat one term for each {name.text}; bind the logvar that the term uses"
             raise ModelError.at(name.span, f"this `{function}` binds {name.text}, but never mentions it", hint)
+    if function in ("prod", "mean"):
+        compound = compounds.product if function == "prod" else compounds.mean
+        return Typed(compound(Aggregate("sum", body, bound, where, node.span)), "number", node.span)
     term = Aggregate(function, body, bound, where, node.span)
     return member(term, BOOL if function in ("any", "all") else None, node.span)
 
 
 def _unknown_aggregate(reader: References, name: tree.Name) -> ModelError:
-    hint = _ELSEWHERE.get(name.text, f"the aggregates are {', '.join(AGGREGATES)}")
-    known = () if name.text in _ELSEWHERE else AGGREGATES
+    hint = elsewhere(name.text) or f"the aggregates are {', '.join(AGGREGATES)}"
+    known = () if elsewhere(name.text) else AGGREGATES
     return reader.scope.misspelt(f"{name.text} is not an aggregate", name.text, name.span, known, hint)

@@ -57,7 +57,7 @@ def as_observed(prob: Prob) -> tuple[Term, Term]:
     return with_entries(prob, lambda entry: Const(1.0) if is_named(entry) else entry), with_entries(prob, logarithm)
 
 
-def is_list(prob: Prob, entry: Term) -> bool:
+def is_written(prob: Prob, entry: Term) -> bool:
     """Whether it is a list as written, which has yet to be checked and rescaled."""
     is_certain = isinstance(entry, Apply) and entry.op == "==" and entry.operands[0] == prob.child
     return not (is_certain or is_named(entry) or entry == Const(1 / prob.child.variable.range.size))

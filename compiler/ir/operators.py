@@ -57,6 +57,14 @@ def _member(value: Floats, *members: Floats) -> Mask:
     return reduce(np.logical_or, (equal(value, member) for member in members), np.zeros((), bool))
 
 
+def _product(has_zero: Floats, negatives: Floats, logarithm: Floats) -> Floats:
+    """From the totals that a `prod` is made of. A product of integers comes out whole."""
+    size = np.exp(logarithm)
+    size = np.where(_is_whole(size), np.round(size), size)
+    product = np.where(has_zero == 1, 0.0, (1 - 2 * (negatives % 2)) * size)
+    return np.where(np.isnan(has_zero + negatives + logarithm), np.nan, product)
+
+
 def _folded(step: Callable[[Floats, Floats], Floats]) -> Callable[..., Floats]:
     return lambda *operands: reduce(step, operands)
 
@@ -90,6 +98,11 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "floor": floor,
     "ceil": lambda a: -floor(-a),
     "sigmoid": lambda a: 1 / (1 + np.exp(-a)),
+    "sin": np.sin,
+    "cos": np.cos,
+    "arcsin": np.arcsin,
+    "prod": _product,
+    "terms of mean": lambda count: np.where(count > 0, count, np.nan),
     "min": _folded(np.minimum),
     "max": _folded(np.maximum),
     "softmax": lambda *scores: np.exp(distributions.log_softmax(*scores)),
@@ -121,6 +134,8 @@ def complaint(op: str, operands: list[float]) -> str:
     if family := FAMILIES.get(name := op.split()[-1]):
         arguments = ", ".join(f"{each:.12g}" for each in operands[-len(family.arguments) :])
         return f"{family.condition}, but this is {name}({arguments})"
+    if op == "terms of mean":
+        return "`mean` of no terms has no value"
     if op == "whole":
         return f"{first} is not a whole number"
     if op in ("log", "sqrt"):

@@ -89,6 +89,9 @@ def log_pieces(term: Term) -> Iterator[tuple[TermPiece, bool]]:
     """Pieces that multiply to a potential, each with whether it is already a logarithm."""
     if isinstance(term, Apply) and term.op == "exp":
         yield from ((piece, True) for piece in pieces(term.operands[0]))
+    elif isinstance(term, Apply) and term.op == "prod":
+        yield TermPiece(Apply("prod", (*term.operands[:2], Const(0)), term.span)), False
+        yield from ((piece, True) for piece in pieces(term.operands[2]))
     elif isinstance(term, Aggregate) and term.function == "all":
         yield TermPiece(term.body, (Level(term.bound, term.where, term.body, term.span),)), False
     else:

@@ -129,6 +129,7 @@ class Apply(Struct, frozen=True):
     `op` is one of `+ - * / % ^ neg not and or => == != < <= > >= exp log sqrt abs floor ceil sigmoid min max`,
     `in` (a value, then the members), `between` (a value, then the ends of `lo..hi`), or `whole` (its operand,
     rounded, which is an error unless it was an integer). `+ * and or min max` take two operands or more.
+    Others are `sin cos arcsin`, parts of `prod` and `mean` (check/compounds.py), and distributions (entries.py).
     """
 
     op: str

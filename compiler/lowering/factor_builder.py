@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask
-from pdecm.compiler.ir.entries import as_observed, entries, has_named, is_list, is_named, with_entries
+from pdecm.compiler.ir.entries import as_observed, entries, has_named, is_named, is_written, with_entries
 from pdecm.compiler.ir.evaluate import cell, first_cell
 from pdecm.compiler.ir.graph import Factor, Graph, Origin, Probe
 from pdecm.compiler.ir.groups import Groups
@@ -180,7 +180,7 @@ class FactorBuilder:
     def _likelihood(self, prob: Prob, rows: Rows) -> Iterator[Factor]:
         """Of observed values under named distributions, with no table over the child's range."""
         plain, logarithm = as_observed(prob)
-        if any(is_list(prob, entry) for entry in entries(prob)):  # a list is checked and rescaled over the range
+        if any(is_written(prob, entry) for entry in entries(prob)):  # a list is checked and rescaled over the range
             even = Const(1 / prob.child.variable.range.size)
             lists = with_entries(prob, lambda entry: even if is_named(entry) else entry)
             yield from self._over_range(replace(prob, value=lists), rows)

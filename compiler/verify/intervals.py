@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from functools import reduce
+from itertools import product
 
 import numpy as np
 from msgspec import Struct
@@ -15,6 +16,7 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats, Mask
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir.distributions import FAMILIES
+from pdecm.compiler.ir.entries import is_named
 from pdecm.compiler.ir.evaluate import argument, cells_at, compute
 from pdecm.compiler.ir.model import Prob, Require, Utility
 from pdecm.compiler.ir.operators import apply, at_most
@@ -32,7 +34,17 @@ from pdecm.compiler.ir.terms import (
     TableTerm,
     Term,
 )
-from pdecm.compiler.ir.walk import atoms, free_logvars, has_measure, has_total, is_static, shape, substitute, subterms
+from pdecm.compiler.ir.walk import (
+    atoms,
+    children,
+    free_logvars,
+    has_measure,
+    has_total,
+    is_static,
+    shape,
+    substitute,
+    subterms,
+)
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.verify.measures import checked_levels, grounded_measures
@@ -41,6 +53,7 @@ _TRUTHS = frozenset(["not", "and", "or", "=>", "==", "!=", "<", "<=", ">", ">=",
 _KEEPING_WHOLE = frozenset(["+", "-", "*", "%", "neg", "abs", "min", "max"])
 _MOST_HELD = 3  # truth values whose cases are tried one by one
 _MOST_CELLS = 4_000_000  # of a table of data that are gone through, in all groundings
+_FAR = 1e15  # an end past which no tail is left
 _LARGEST = 1e290  # of a statement's total
 
 
@@ -101,16 +114,22 @@ def is_sound(lowering: Lowering, statement: Prob | Utility | Require, is_lenient
     if not isinstance(statement, Prob):
         with np.errstate(over="ignore"):
             return bool(np.sum(np.maximum(-found.lower, found.upper) * rows.counts) < _LARGEST)
-    is_list = statement.child.variable.range.kind != "truth" and not _names_one_value(term, statement.child)
+    is_list = statement.child.variable.range.kind != "truth" and not _sums_to_one(term, statement.child)
     if is_list and not is_lenient:
         return False
     return bool(np.all(at_most(1 - found.lower, np.ones(())) & at_most(found.upper, np.ones(()))))
 
 
-def _names_one_value(term: Term, child: Atom) -> bool:
-    if isinstance(term, TableTerm):
-        return all(_names_one_value(entry, child) for entry in term.entries)
-    return isinstance(term, Apply) and term.op == "==" and term.operands[0] == child
+def upper_bound(lowering: Lowering, term: Term, rows: Rows) -> float:
+    """Over all groundings and worlds; NaN if there is doubt."""
+    found = _Walk(lowering.grounder, trusts_branches=False).interval(term, rows)
+    return float(np.max(np.where(found.is_in_doubt, np.nan, found.upper)))
+
+
+def _sums_to_one(term: Term, child: Atom) -> bool:
+    if isinstance(term, TableTerm | Cases) and child not in children(term):
+        return all(_sums_to_one(each, child) for each in (term.branches if isinstance(term, Cases) else term.entries))
+    return is_named(term) or (isinstance(term, Apply) and term.op == "==" and term.operands[0] == child)
 
 
 class _Walk:
@@ -311,9 +330,32 @@ def _chance(op: str, operands: list[_Interval]) -> _Interval:
     return _Interval(np.zeros(()), np.ones(())).unless(is_in_doubt)
 
 
+def _outside(op: str, operands: list[_Interval]) -> _Interval:
+    """Each tail is monotone in each argument, but for a negative binomial's size. So it is largest at a corner."""
+    low, high, *arguments = operands
+    corners = list(product(*((each.lower, each.upper) for each in arguments)))
+    far = np.array(_FAR)
+    ends = (low.lower, far), (-far, high.lower)
+    tails = [reduce(np.maximum, (apply(op, [*pair, *corner]) for corner in corners)) for pair in ends]
+    may_turn = op.endswith("negative_binomial") & (arguments[-1].lower < arguments[-1].upper)
+    return _Interval(np.zeros(()), np.where(may_turn, 1, np.minimum(tails[0] + tails[1], 1)))
+
+
+def _product(zeros: _Interval, negatives: _Interval, logarithm: _Interval) -> _Interval:
+    size = _applied("exp", [logarithm])
+    least = np.where(negatives.upper > 0, -size.upper, np.where(zeros.upper > 0, 0, size.lower))
+    return _Interval(least, size.upper).unless(zeros.is_in_doubt | negatives.is_in_doubt | size.is_in_doubt)
+
+
 def _applied(op: str, operands: list[_Interval]) -> _Interval:
     if op in FAMILIES or op == "softmax":
         return _chance(op, operands)
+    if op.startswith("outside "):
+        return _outside(op, operands)
+    if op in ("sin", "cos"):
+        return _Interval(-np.ones(()), np.ones(())).unless(operands[0].is_in_doubt)
+    if op == "prod":
+        return _product(*operands)
     if op in _TRUTHS:
         return _TRUTH.unless(reduce(np.logical_or, (operand.is_in_doubt for operand in operands)))
     if len(operands) > 2:

@@ -7,12 +7,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.arrays import distinct, reachable
+from pdecm.compiler.ir.entries import has_named
 from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.host import Host
 from pdecm.compiler.ir.model import Model, Parfactor, Prob, Utility
 from pdecm.compiler.ir.pieces import pieces
 from pdecm.compiler.ir.terms import Apply, Term
-from pdecm.compiler.ir.walk import has_measure, has_total, table_cells
+from pdecm.compiler.ir.walk import atoms, has_measure, has_total, slots, table_cells
 from pdecm.compiler.lifting.shattering import model_groups
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.lowering.occurrence import Undecided
@@ -23,6 +24,7 @@ from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.errors import collected, raise_all
 from pdecm.compiler.verify.intervals import is_sound, require_sound_measures
 from pdecm.compiler.verify.lost_groundings import lost_groundings
+from pdecm.compiler.verify.ranges import check_ranges
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
 
 _FEW_CELLS = 1_000  # of one grounding's table
@@ -49,11 +51,26 @@ def compile_with(model: Model, host: Host) -> tuple[Lowering, tuple[Diagnostic, 
         with collected(errors), suppress(LimitError):
             _check_values(lowering, statement)
     raise_all(errors)
+    if named := [prob for prob in model.probs if has_named(prob)]:
+        warnings += check_ranges(lowering, _known_in_advance(model, named))
     with suppress(LimitError, ModelError):  # the task reports those
         warnings += lost_groundings(lowering)
     if not model.tasks:
         check_in_full(lowering)
     return lowering, tuple(warnings)
+
+
+def _known_in_advance(model: Model, probs: list[Prob]) -> list[Prob]:
+    """Those that no uncertain param bears on. The others can be judged only once the posterior is known."""
+    uncertain = {model.draw}
+    for parfactor in model.parfactors:
+        uncertain.update(atom.variable for atom in atoms(parfactor.value) if any(slots(parfactor.value)))
+    while (
+        fresh := {p.child.variable for p in model.probs if any(atom.variable in uncertain for atom in atoms(p.value))}
+        - uncertain
+    ):
+        uncertain |= fresh
+    return [prob for prob in probs if prob.child.variable not in uncertain]
 
 
 def _check_values(lowering: Lowering, statement: Prob | Parfactor | Utility) -> None:

@@ -18,6 +18,7 @@ from pdecm.compiler.ir.restrictions import Restrictions
 from pdecm.compiler.ir.terms import Apply, Atom, Lookup, TableTerm, Term, Variable
 from pdecm.compiler.ir.walk import atoms, has_total, subterms
 from pdecm.runtime.terms.forms import Forms
+from pdecm.runtime.terms.operators import TABULATED
 from pdecm.runtime.terms.quantities import Quantities
 from pdecm.runtime.terms.tables import Tables, add_tables
 
@@ -46,6 +47,8 @@ def amounts_of(model: Model) -> set[Variable]:
         tested = part.args if isinstance(part, TableTerm) else part.operands if is_test else ()  # type: ignore[union-attr]
         if isinstance(part, Lookup):
             tested = tuple(atom for arg in part.args if not has_total(arg) for atom in atoms(arg))
+        if isinstance(part, Apply) and part.op in TABULATED:
+            tested = tuple(atoms(part))
         labels.update(each.variable for each in tested if isinstance(each, Atom) and is_list(each.variable))
     for part in (part for utility in model.utilities for part in subterms(utility.value)):
         if isinstance(part, Apply) and part.op in ("==", "!=", "in") and not has_total(part):

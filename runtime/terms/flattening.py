@@ -22,7 +22,7 @@ from pdecm.compiler.ir.walk import atoms, free_logvars, has_total, is_static, sh
 from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.measures import measured
-from pdecm.runtime.terms.operators import Operators
+from pdecm.runtime.terms.operators import TABULATED, Operators
 from pdecm.runtime.terms.quantities import Quantities
 
 _FEW_ATOMS = 3
@@ -61,6 +61,9 @@ class Flattener:
                 values = self._grounder.evaluate(other, rows)
                 positions = atom.variable.range.positions(np.where(equal(values, values.round()), values.round(), 0.5))
                 return self._quantities.indicators(self._lowering.variables.locate(atom, rows), positions)
+            case Apply(op="prod", operands=(Aggregate() as has_zero, *others)):
+                parts = replace(has_zero, function="count"), *others
+                return self._operators.product(*(self.forms(part, rows) for part in parts))
             case Apply() if _is_linear(term):
                 return self._applied(term, rows)
             case Apply(op="/", operands=(dividend, divisor)) if has_total(divisor):
@@ -106,6 +109,8 @@ class Flattener:
         is_few = len(read) <= _FEW_ATOMS or isinstance(term, TableTerm)
         cells = math.prod(variable.range.size for variable in read)
         is_cheaper_apart = isinstance(term, Apply) and term.op in ("*", "and") and cells * groundings > _MANY_CELLS
+        if isinstance(term, Apply) and term.op in TABULATED:
+            return True
         return len(read) < 2 or (is_few and cells <= _FEW_CELLS and not is_cheaper_apart)
 
     def _tabulated(self, term: Term, rows: Rows) -> Forms:

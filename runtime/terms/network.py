@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Ints, depths, expand, reachable, split_rows
 from pdecm.compiler.interface import Dependencies, require_sound
+from pdecm.compiler.ir.entries import entries, is_written
 from pdecm.compiler.ir.graph import Factor
 from pdecm.compiler.ir.model import Model, Prob
 from pdecm.compiler.ir.rows import Rows
@@ -136,7 +137,7 @@ def _define_by_expression(quantities: Quantities, prob: Prob, rows: Rows) -> Non
         algebra.circuit.require_room(float(among.size) * len(rows))
         terms = [_with_value(prob.value, prob.child, value) for value in among.values().tolist()]
         by_value = _flattened(quantities, prob, terms, rows)
-        if _certain_value(prob.value, prob.child) is None:
+        if _certain_value(prob.value, prob.child) is None and any(is_written(prob, each) for each in entries(prob)):
             by_value = _rescaled(quantities, prob, by_value)
     node, value = expand(np.full(len(rows), among.size))
     chances = Forms.stack(by_value)[value * len(rows) + node]

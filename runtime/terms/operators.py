@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 
 from pdecm.common.arrays import Floats
+from pdecm.compiler.ir.distributions import FAMILIES
 from pdecm.compiler.ir.operators import slack
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.terms.algebra import Algebra
@@ -12,6 +13,9 @@ from pdecm.runtime.terms.forms import Forms, by_first
 from pdecm.runtime.terms.gates import Kind
 
 _FUNCTIONS = {"exp": Kind.EXP, "sigmoid": Kind.SIGMOID}
+_UNDERFLOW = 750  # e to minus this is 0
+
+TABULATED = frozenset(["sin", "cos", "arcsin", *FAMILIES])  # no gate stands for them
 
 
 class Operators:
@@ -72,9 +76,26 @@ class Operators:
                 return algebra.maximum(Forms.stack(operands)[place * len(first) + owners], owners, len(first))
             case "min":
                 return -self.apply("max", [-each for each in operands])
+            case "softmax":
+                total = self.apply("+", [self.apply("exp", [score - first]) for score in operands[1:]])
+                return self._power(algebra.within(total, 1, np.inf), np.full(len(first), -1.0))
         if op not in _FUNCTIONS:
             raise LimitError.at(None, f"no kind of term stands for `{op}` of a total or of a long integer")
         return algebra.function(_FUNCTIONS[op], first)
+
+    def product(self, zeros: Forms, negatives: Forms, logarithms: Forms) -> Forms:
+        """A `prod`, from how many terms are 0 and are negative, and the sum of ln of the others' sizes.
+
+        A zero that chance decides joins the exponent, so that the mean of a product of independent terms still factors.
+        """
+        algebra = self._algebra
+        is_random = zeros.any(algebra.circuit.is_random[zeros.column])
+        depth = np.maximum(algebra.circuit.bounds(logarithms)[1], 0) + _UNDERFLOW
+        sizes = algebra.function(Kind.EXP, logarithms - zeros * (depth * is_random))
+        found = algebra.product(algebra.step(zeros * (1.0 - is_random)).complement, sizes)
+        if not len(negatives.row):
+            return found * (1 - 2 * (negatives.constant % 2))
+        return algebra.product(found, (negatives * 2.0 - self._floor(negatives * 0.5) * 4.0).complement)
 
     def any_of(self, truths: list[Forms], count: int) -> Forms:
         return self._algebra.any_of(Forms.stack(truths), np.tile(np.arange(count), len(truths)), count)

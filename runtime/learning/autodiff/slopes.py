@@ -47,6 +47,8 @@ SLOPES: dict[str, Slope] = {
     "sigmoid": lambda place, operands, result: result / (1 + np.exp(operands[0])),
     "sin": lambda place, operands, result: np.cos(operands[0]),
     "cos": lambda place, operands, result: -np.sin(operands[0]),
+    "arcsin": lambda place, operands, result: 1 / np.cos(result),
+    "prod": lambda place, operands, result: result * (place == 2),
     "min": _extreme,
     "max": _extreme,
 }
