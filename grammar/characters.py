@@ -7,7 +7,7 @@ from pdecm.grammar.diagnostics import Diagnostic, Edit, Span
 from pdecm.grammar.tokens import Token
 
 _FOREIGN = {
-    **{"&&": "and", "&": "and", "||": "or", "!": "not", "~": "not", "**": "^"},
+    **{"&&": "and", "&": "and", "||": "or", "!": "not", "**": "^"},
     **{"<>": "!=", "=<": "<=", "->": "=>", ":=": "=", "...": "..", "//": "#", "/*": "#"},
 }
 _LOOKALIKES = {

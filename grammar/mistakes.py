@@ -30,6 +30,7 @@ EXAMPLES = {
     "sampling": "sampling survey { sites Seen(X); reconstruct Weed(X); criterion map; steps 3 }",
     "scenario": "scenario lean { staff = 10 }",
 }
+_TWO_STATEMENTS = "a PRV has a range and then a `prob`: `prv Calls: 0..20`, `prob Calls = poisson(3)`"
 _COMPARATORS = ("==", "!=", "<", "<=", ">", ">=", "in")
 _INFIX = (OPERATORS - {"=", "|", ".."}) | {"and", "or", "not", "in", "("}
 _VALUE_STARTS = {"NAME", "NUMBER", "STRING", "true", "false", "(", "[", "-", "not", "if"}
@@ -46,6 +47,7 @@ def explain(start: str, tokens: list[Token], index: int) -> Diagnostic:
     found = (
         (explain_bad(mistake.token) if mistake.token.kind == "BAD" else None)
         or mistake.in_first_word()
+        or mistake.in_other_notations()
         or mistake.in_sets()
         or mistake.in_brackets()
         or mistake.in_words()
@@ -86,8 +88,26 @@ class _Mistake:
         if "param" not in expected:
             return None
         message = f"`{word.text}` does not start a statement"
+        if word is self.token and self.next.kind == "~":
+            return Diagnostic(message, word.span, f"{_TWO_STATEMENTS}; a param's prior is `param rate ~ beta(2, 8)`")
         hint = f"a statement starts with one of: {', '.join(STATEMENT_WORDS)}"
         return _misspelt(word, expected, message) or Diagnostic(message, word.span, hint)
+
+    def in_other_notations(self) -> Diagnostic | None:
+        """Those of statistics: `X ~ poisson(3)`, `~A` and `E[X]`."""
+        token = self.token
+        previous = self.previous
+        if token.kind == "[" and previous.text in ("E", "P", "Pr", "expected") and "(" in self.expected:
+            span = Span(previous.line, previous.column, token.line, token.end_column)
+            return Diagnostic(f"`{previous.text}[...]` is not part of the language", span, "write expected(...)")
+        if token.kind != "~":
+            return None
+        message = "`~` only gives a param its prior"
+        if "NUMBER" in self.expected:
+            return replacement(message, token.span, "not ", "to negate, write `not`")
+        if self.keyword == "prob" and "=" in self.expected:
+            return replacement(message, token.span, "=", "a `prob` takes `=`, as in `prob Calls = poisson(3)`")
+        return Diagnostic(message, token.span, _TWO_STATEMENTS)
 
     def in_sets(self) -> Diagnostic | None:
         """What stands where a set should is read as the start of `low..high`, so the mistake shows late."""

@@ -8,6 +8,7 @@ from msgspec.structs import force_setattr, replace
 from pdecm.common import limits
 from pdecm.common.constants import BOOL, Constants
 from pdecm.compiler.check import sets, tables, values
+from pdecm.compiler.check.elsewhere import IN_STEPS
 from pdecm.compiler.check.expressions import Expressions
 from pdecm.compiler.check.references import Formula, name_of
 from pdecm.compiler.check.sources import Sources, store
@@ -18,6 +19,7 @@ from pdecm.compiler.ir.terms import Atom, Const, Facts, Logvar, Queue, Term, Var
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import LimitError, ModelError
 
+_NUMBER_TYPES = ("number", "real", "float", "double", "continuous", "int", "integer")
 _CELLS_IN_A_ROW = 16  # a table of plain values is stored cell by cell, unless its rows stand for more than this
 
 
@@ -144,6 +146,8 @@ def _check_closed(reader: Expressions, symbol: Symbol) -> None:
 def _variable_range(reader: Expressions, node: tree.Bool | tree.Set | tree.Name) -> Constants:
     if not isinstance(node, tree.Name):
         return sets.declared_set(reader, node)
+    if node.text.lower() in _NUMBER_TYPES and not reader.scope.is_declared_anywhere(node.text):
+        raise ModelError.at(node.span, f"a range has finitely many values, so it cannot be `{node.text}`", IN_STEPS)
     domain = reader.scope.expect(node, "logvar", hint="a range is `bool`, {a, b, c}, lo..hi or a logvar").range
     assert domain is not None
     return domain

@@ -3,6 +3,10 @@
 from pdecm.compiler.ir.distributions import FAMILIES
 
 MEAN_OF_ONE = "for the mean of an uncertain number, write expected(...); over a domain, mean(... for X)"
+IN_STEPS = (
+    "count in whole steps of a unit, such as cents: `prv Cost: 0..500`, `prob Cost = normal(250, 40)`; "
+    "a real number that is uncertain is a param: `param cost ~ normal(2.5, 0.4)`"
+)
 
 _CALLS = {name: f"write {name}({', '.join(family.arguments)})" for name, family in FAMILIES.items()}
 _HINTS = {

@@ -50,11 +50,11 @@ class Expressions(References):
     def fixed_number(self, node: tree.Expr, place: str) -> float:
         return values.constant_value(values.as_number(self.scope, self.fixed(node, place)))
 
-    def whole_number(self, node: tree.Expr, place: str) -> int:
+    def whole_number(self, node: tree.Expr, place: str, hint: str | None = None) -> int:
         number = self.fixed_number(node, place)
         whole = fold("whole", [Const(number)], node.span)
         if not isinstance(whole, Const):
-            hint = "round it with floor(...) or ceil(...)"
+            hint = hint or "round it with floor(...) or ceil(...)"
             raise ModelError.at(node.span, f"{place} must be a whole number, but is {number:.12g}", hint)
         return int(whole.value)
 

@@ -16,6 +16,7 @@ from pdecm.compiler.check.scope import Namespace, declared_names
 from pdecm.compiler.check.symbols import Symbol
 from pdecm.compiler.check.values import Typed, Word
 from pdecm.compiler.ir.model import ParamValue, Scenario
+from pdecm.compiler.ir.priors import ARGUMENTS
 from pdecm.compiler.ir.terms import Const
 from pdecm.compiler.ir.walk import is_static
 from pdecm.grammar import tree
@@ -39,6 +40,7 @@ class Params:
                 raise UsageError.at(None, f"the model has no param {name}", f"did you mean {near}?" if near else known)
 
     def declare(self, reader: Expressions, node: tree.Param, symbol: Symbol) -> None:
+        _check_is_no_prior(reader.scope, node)
         typed = reader.fixed(node.value, "a param")
         _check_param_type(reader.scope, typed)
         if self.is_set(symbol.name):
@@ -100,6 +102,13 @@ def scenario(reader: Expressions, node: tree.Scenario) -> Scenario:
 
 def word_of(value: Typed) -> Word:
     return value.words[int(values.constant_value(value.term))]
+
+
+def _check_is_no_prior(scope: Namespace, node: tree.Param) -> None:
+    value = node.value
+    if isinstance(value, tree.Call) and value.name.text in ARGUMENTS and value.name.text not in scope.names:
+        hint = f"write `param {node.name.text} ~ {scope.text(value.span)}`"
+        raise ModelError.at(value.span, "a param takes its prior after `~`, not after `=`", hint)
 
 
 def _check_param_type(scope: Namespace, value: Typed) -> None:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from pdecm.common import limits
 from pdecm.common.constants import BOOL, Constants, is_plain_integer
 from pdecm.compiler.check import values
+from pdecm.compiler.check.elsewhere import IN_STEPS
 from pdecm.compiler.check.expressions import Expressions
 from pdecm.compiler.check.references import Intervals
 from pdecm.compiler.check.scope import quoting
@@ -84,7 +85,11 @@ def pattern(reader: Expressions, node: tree.Pattern, among: Constants, name: str
 
 
 def _ends(reader: Expressions, node: tree.Interval) -> tuple[int, int]:
-    return reader.whole_number(node.low, "an end of `lo..hi`"), reader.whole_number(node.high, "an end of `lo..hi`")
+    def end(written: tree.Expr) -> int:
+        hint = IN_STEPS if isinstance(written, tree.Number | tree.Unary) else None
+        return reader.whole_number(written, "an end of `lo..hi`", hint)
+
+    return end(node.low), end(node.high)
 
 
 def _label(reader: Expressions, node: tree.Expr) -> str:
@@ -105,7 +110,8 @@ def _label(reader: Expressions, node: tree.Expr) -> str:
             raise ModelError.at(node.span, "true and false cannot be in a set", "for a range of the two, write `bool`")
     source = scope.text(node.span)
     message = f"`{source}` is not a constant: a set lists integers, words and quoted strings"
-    raise ModelError(Diagnostic(message, node.span, f'for a label, write "{source}"', fix=quoting(source, node.span)))
+    hint = f'for a label, write "{source}"' + (f"; for a number, {IN_STEPS}" if isinstance(node, tree.Number) else "")
+    raise ModelError(Diagnostic(message, node.span, hint, fix=quoting(source, node.span)))
 
 
 def _name_for_constant(node: tree.Name, kind: str) -> ModelError:
