@@ -8,6 +8,7 @@ from pdecm.common import limits
 from pdecm.common.constants import BOOL, Constants
 from pdecm.compiler.check import distributions, lists, values
 from pdecm.compiler.check.expressions import Expressions, cases
+from pdecm.compiler.check.references import Formula, name_of
 from pdecm.compiler.check.tables import factor_table
 from pdecm.compiler.check.wording import counted, describe
 from pdecm.compiler.ir.entries import is_named
@@ -104,8 +105,12 @@ def _spreads(reader: Expressions, node: tree.Expr, among: Constants) -> bool:
         if _spreads(reader, node.then, among):
             return True
         node = node.otherwise
-    if isinstance(node, tree.Call):
-        return node.name.text in distributions.NAMES and node.name.text not in reader.scope.names
+    if isinstance(node, tree.Name | tree.Call):
+        if symbol := reader.scope.find(name_of(node)):
+            formula = symbol.meaning if symbol.kind == "let" else None
+            return isinstance(formula, Formula) and _spreads(reader, formula.cases[0][1], among)
+        if isinstance(node, tree.Call):
+            return node.name.text in distributions.NAMES
     return isinstance(node, tree.ListOf | tree.ListOver) or distributions.is_uniform(reader, node, among)
 
 
