@@ -15,7 +15,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from pdecm.common.arrays import Floats, Ints, Mask, spans, totals
-from pdecm.runtime.search.gate_changes import GateStage, Reads, TailStage
+from pdecm.runtime.search.gate_changes import Reads, Stage, stage_of
 from pdecm.runtime.search.moves import Moves
 from pdecm.runtime.search.wiring import Wiring
 from pdecm.runtime.terms.gates import gate_values
@@ -98,7 +98,7 @@ class Reach:
     def __init__(self, wiring: Wiring, moves: Moves) -> None:
         self._wiring = wiring
         self._count = moves.count
-        self._stages: list[GateStage | TailStage] = []
+        self._stages: list[Stage] = []
         self._move = moves.move  # of each change in a column: the options first, and then the cases of each stage
         columns = [moves.option]
         waiting = self._readers(moves.option, 0)
@@ -108,7 +108,7 @@ class Reach:
             if not is_due.any():
                 continue
             reads = self._reads(*(each[is_due] for each in waiting))
-            stage = TailStage(layer, layer.tails, reads) if layer.tails else GateStage(layer, reads)
+            stage = stage_of(layer, reads)
             fresh = self._readers(stage.column, len(self._move))
             waiting = tuple(np.concatenate([old[~is_due], new]) for old, new in zip(waiting, fresh, strict=True))
             self._move = np.concatenate([self._move, stage.move])

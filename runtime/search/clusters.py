@@ -8,8 +8,7 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats, Ints, components, row_ids, starts_of
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.hash_index import mixed
-from pdecm.runtime.terms.tails import Tails
-from pdecm.runtime.terms.terms import Terms
+from pdecm.runtime.terms.terms import Gates, Terms, sums_of
 
 
 class Axis(Struct, frozen=True, eq=False):
@@ -77,11 +76,11 @@ def _alike_units(terms: Terms, widths: Ints) -> tuple[Ints, Ints]:
     lines = Forms.stack([terms.objective, terms.rows])
     mark(lines, np.arange(len(lines)), 0, ties=False)
     for gates in terms.gates:
-        if isinstance(gates, Tails):
-            mark(gates.shifts, np.arange(len(gates.shifts)), gates.first)
-            mark(gates.copies, gates.kinds + len(gates.shifts), gates.first)
-        else:
-            mark(gates.operands, np.arange(len(gates.operands)), gates.first)
+        names = np.arange(len(gates.operands))
+        if not isinstance(gates, Gates):
+            sums = sums_of(gates)
+            names[len(sums.shifts) : len(sums.operands)] = len(sums.shifts) + sums.kinds
+        mark(gates.operands, names, gates.first)
     is_pair = is_tied & (widths == 2)
     keys = [marks[terms.starts + place * is_pair].view(np.int64) for place in (0, 1)]
     return row_ids([np.where(is_pair, -1, np.arange(len(widths))), *keys], len(widths))

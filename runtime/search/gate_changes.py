@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints, row_ids, run_lengths, run_starts, totals
 from pdecm.runtime.search.wiring import Layer
+from pdecm.runtime.terms.cvar import Cvars, batches_of
 from pdecm.runtime.terms.gates import Kind, function_value
 from pdecm.runtime.terms.sums import Variants
 from pdecm.runtime.terms.tails import Tails
@@ -114,3 +115,41 @@ class TailStage:
         extra = np.maximum(changes[self._drawn], -sums.copies[self._summands])
         variants = Variants(self._tail, shifts, self._case[self._drawn], self._summands, extra)
         return sums.means_of(variants, self._tails.heights)
+
+
+class CvarStage:
+    """The `cvar`s of a layer that the moves reach. A move shifts the quantile, so each case is valued afresh."""
+
+    def __init__(self, layer: Layer, cvars: Cvars, reads: Reads) -> None:
+        self._layer = layer
+        self._cvars = cvars
+        self._reads = reads
+        operands = reads.line - layer.first_line
+        case, firsts = row_ids([reads.move, layer.owners[operands]], len(operands))
+        self.move = reads.move[firsts]
+        self._gate = layer.owners[operands[firsts]]
+        self.column = layer.columns[self._gate]
+        self._keys = case * len(layer.owners) + operands
+
+    def outputs(self, columns: Floats, levels: Floats, deltas: Floats) -> Floats:
+        """Of each case."""
+        changes = self._reads.shifts(deltas)
+        levels = levels[self._layer.lines]
+        found = np.empty(len(self._gate))
+        for batch in batches_of(self._cvars.cells(columns)[self._gate]):
+            place, operands = self._cvars.operands_of(self._gate[batch])
+            keys = batch[place] * len(levels) + operands
+            is_due = (keys[0] <= self._keys) & (self._keys <= keys[-1])
+            values = levels[operands]
+            values[np.searchsorted(keys, self._keys[is_due])] += changes[is_due]
+            found[batch] = self._cvars.outputs_of(self._gate[batch], values)
+        return found
+
+
+Stage = GateStage | TailStage | CvarStage
+
+
+def stage_of(layer: Layer, reads: Reads) -> Stage:
+    if isinstance(layer.tails, Cvars):
+        return CvarStage(layer, layer.tails, reads)
+    return TailStage(layer, layer.tails, reads) if layer.tails else GateStage(layer, reads)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common.arrays import Floats, Ints, Mask, expand, run_starts, starts_of
+from pdecm.common.arrays import Floats, Ints, Mask, expand, row_ids, run_starts, starts_of
 from pdecm.runtime.search.quadratic import Quadratic, products_among
+from pdecm.runtime.terms.cvar import Cvars
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import Kind
 from pdecm.runtime.terms.tails import Tails
@@ -16,6 +17,7 @@ _ROUNDING = 2e-15  # of a row's largest numbers, by which it may seem to be over
 _LEAST_SCALE = 1e-100  # of a row, which may have no entries
 _TAIL_CALLS = 25  # layers of other gates that take as long as one of tails
 _MOST_SUMMANDS = 1_500
+_MOST_CVAR_CELLS = 5e6  # of one move of each unit
 
 
 class Layer(Struct, frozen=True, eq=False):
@@ -28,7 +30,7 @@ class Layer(Struct, frozen=True, eq=False):
     operands: Forms
     owners: Ints  # [operand]: its gate
     first_line: int
-    tails: Tails | None = None  # if they are tails
+    tails: Tails | Cvars | None = None  # if they are those
 
     @property
     def lines(self) -> slice:
@@ -66,7 +68,7 @@ class Wiring:
         lefts = []
         rights = []
         for gates in terms.gates:
-            if isinstance(gates, Tails):
+            if not isinstance(gates, Gates):
                 self._add(_layer_of_tails(gates, self.first_row))
                 continue
             is_product, left, right = products_among(terms, gates, is_unread)
@@ -89,11 +91,20 @@ class Wiring:
 
 def is_quick_to_follow(terms: Terms) -> bool:
     """Whether the changes from all moves are soon found."""
-    return sum(len(gates.tails) for gates in terms.gates if isinstance(gates, Tails)) <= _MOST_SUMMANDS
+    cvars = (gates for gates in terms.gates if isinstance(gates, Cvars))
+    cells = sum(_cells_of_moves(terms, each) for each in cvars)
+    return sum(len(sums.tails) for sums in terms.sums) <= _MOST_SUMMANDS and cells <= _MOST_CVAR_CELLS
 
 
-def _layer_of_tails(tails: Tails, first_line: int) -> Layer:
-    each = np.arange(len(tails.shifts))
+def _cells_of_moves(terms: Terms, cvars: Cvars) -> float:
+    """A `cvar` is valued afresh for each column that it reads."""
+    readers = cvars.readers[cvars.operands.row]
+    once = row_ids([readers, cvars.operands.column], len(readers))[1]
+    return float(cvars.cells(terms.upper)[readers[once]].sum())
+
+
+def _layer_of_tails(tails: Tails | Cvars, first_line: int) -> Layer:
+    each = np.arange(len(tails.parameter))
     return Layer(Kind.TAIL, tails.first + each, tails.parameter, each, tails.operands, tails.readers, first_line, tails)
 
 

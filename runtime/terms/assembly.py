@@ -6,17 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Ints, Mask, expand, joined, run_lengths, run_starts, split_rows, starts_of
+from pdecm.common.arrays import Floats, Ints, Mask, expand, run_lengths, run_starts, split_rows, starts_of
 from pdecm.runtime.terms.actions import Actions
 from pdecm.runtime.terms.booking_limits import with_steps_pooled
 from pdecm.runtime.terms.circuit import Circuit
+from pdecm.runtime.terms.cvar import Cvars
 from pdecm.runtime.terms.form_store import FormTable
 from pdecm.runtime.terms.forms import CANCELLED, Forms
 from pdecm.runtime.terms.gates import Kind, gate_values
 from pdecm.runtime.terms.sums import too_many_values
 from pdecm.runtime.terms.tail_gates import TailRecord
 from pdecm.runtime.terms.tails import Tails
-from pdecm.runtime.terms.terms import Gates, Terms
+from pdecm.runtime.terms.terms import Block, Gates, Terms
 from pdecm.runtime.terms.units import Units, units_for
 
 
@@ -59,7 +60,7 @@ def _require_exact_utilities(terms: Terms) -> None:
     is_read[terms.utilities.column] = True
     for gates in reversed(terms.gates):
         if (own := is_read[gates.columns]).any():
-            if isinstance(gates, Tails) and np.any(own & gates.are_too_fine(terms.upper)):
+            if not isinstance(gates, Gates) and np.any(own & gates.are_too_fine(terms.upper)):
                 raise too_many_values()
             is_read[gates.operands.column] = True
 
@@ -67,8 +68,7 @@ def _require_exact_utilities(terms: Terms) -> None:
 def _still_read(circuit: Circuit, read: Ints, gates: Ints, tails: Sequence[TailRecord]) -> Ints:
     """These tail gates, and the gates below them and below `read`, by level. Tails read what their records say."""
     for record in tails:
-        is_live = np.isin(record.gates, gates)
-        read = joined([read, record.shifts[is_live].column, record.chances[is_live[record.tails]].column])
+        read = np.append(read, record.operands(np.isin(record.gates, gates)).column)
     below = circuit.below(0 * read, read, circuit.kind[: circuit.count] != Kind.TAIL)[1][::-1]
     gates = np.append(below[circuit.kind[below] > Kind.OUTCOME], gates)
     return gates[np.argsort(circuit.level[gates], kind="stable")]
@@ -85,7 +85,7 @@ class _Columns:
         self._units = units
         self._starts = units.starts
         self.unit = expand(units.widths)[0]
-        self.gates: list[Gates | Tails] = []
+        self.gates: list[Block] = []
         self._width = len(self.unit)
         self.ranges = [(np.zeros(self._width), units.sizes[self.unit].astype(np.float64), np.ones(self._width, bool))]
         self._images = FormTable()
@@ -140,7 +140,7 @@ class _Columns:
         outcome = outcome[order]
         joint = joint[order]
 
-        starts = run_starts(parts[outcome] * (joint.max() + 1) + joint)
+        starts = run_starts(parts[outcome] * (joint.max(initial=0) + 1) + joint)
         lengths = run_lengths(starts, len(outcome))
         own = parts[outcome[starts]]
         is_chosen = units[own] >= 0
@@ -154,8 +154,17 @@ class _Columns:
         outcomes = expand(lengths[~is_sure])[0], values[is_drawn], by_option[order][is_drawn]
         shifts = self.mapped(record.shifts[chosen]) + sure
         function = record.function, self._width, record.parameter[chosen]
-        self.gates.append(Tails(*function, shifts, tails[~is_sure], copies[~is_sure], *outcomes).merged())
-        self._number(record.gates[chosen])
+        sums = Tails(*function, shifts, tails[~is_sure], copies[~is_sure], *outcomes).merged()
+        gates = record.gates[chosen]
+        if record.weights is None:
+            self.gates.append(sums)
+        else:
+            firsts = run_starts(gates)
+            owners = expand(run_lengths(firsts, len(gates)))[0]
+            weights = self.mapped(record.weights[chosen])
+            self.gates.append(Cvars(self._width, sums.parameter[firsts], owners, weights, sums))
+            gates = gates[firsts]
+        self._number(gates)
 
     def _for_each_option(self, forms: Forms, units: Ints) -> tuple[Floats, Ints]:
         """Each form's value at each option of its unit, or once for unit -1; and where each form's values start."""

@@ -65,14 +65,7 @@ class Spectra:
 
     def factors(self, chosen: Ints, powers: Floats) -> Complexes:
         """[summand, live frequency], each about its likeliest value. A negative power takes copies away."""
-        summands = self.summands
-        owner, outcomes = summands.outcomes(chosen)
-        is_moved = outcomes != summands.likeliest[chosen][owner]
-        outcomes = outcomes[is_moved]
-        turns = self._turns[np.outer(summands.offsets[outcomes], self.live) & (self.size - 1)]
-        turns *= summands.chances[outcomes, None]
-        if len(outcomes) > len(chosen):
-            turns = np.add.reduceat(turns, run_starts(owner[is_moved]))
+        turns = self._turned(chosen, self.summands.chances)
         factors: Complexes = 1 + turns
         factors[np.abs(factors.real) + np.abs(factors.imag) < _LEAST_FACTOR] = _LEAST_FACTOR
         factors[powers == -1] **= -1
@@ -83,6 +76,21 @@ class Spectra:
             logarithms.real = np.where(growth > -0.5, np.log1p(np.maximum(growth, -0.5)) / 2, logarithms.real)
             factors[are_many] = np.exp(logarithms * powers[are_many, None])
         return factors
+
+    def tilts(self, chosen: Ints) -> Complexes:
+        """[summand, live frequency]: the factor that weighs each world by how far one copy is from its mean there."""
+        moments = self._turned(chosen, self.summands.chances * self.summands.deviations)
+        return moments * self.factors(chosen, -np.ones(len(chosen)))
+
+    def _turned(self, chosen: Ints, weights: Floats) -> Complexes:
+        """[summand, live frequency]: the transform of a weight for each outcome, less the sum of those weights."""
+        summands = self.summands
+        owner, outcomes = summands.outcomes(chosen)
+        is_moved = outcomes != summands.likeliest[chosen][owner]
+        outcomes = outcomes[is_moved]
+        turns: Complexes = self._turns[np.outer(summands.offsets[outcomes], self.live) & (self.size - 1)]
+        turns *= weights[outcomes, None]
+        return np.add.reduceat(turns, run_starts(owner[is_moved])) if len(outcomes) > len(chosen) else turns
 
     def _multiply(self, drawn: Ints, copies: Floats) -> None:
         cells = _FIRST_BATCH

@@ -6,6 +6,7 @@ One variable, the *pivot*, is taken at a time: this is recursive conditioning (D
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -18,6 +19,8 @@ from pdecm.runtime.terms.circuit import Circuit
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import Kind
 from pdecm.runtime.terms.substitution import given
+
+T = TypeVar("T")
 
 _AS_SHARED = 0.25  # of the pivot's dependants: a variable with as many will have to be conditioned on too
 _COPIED_COLUMNS = 5e6  # that conditioning on several variables may take
@@ -104,8 +107,8 @@ class Conditioning:
         self._scenarios = 1  # of the pivots that are being conditioned on
 
     def branches(
-        self, gates: Ints | Forms, dependence: Dependence, inner: Callable[[Forms], Forms]
-    ) -> tuple[Forms, Forms, Ints]:
+        self, gates: Ints | Forms, dependence: Dependence, inner: Callable[[Forms], T]
+    ) -> tuple[T, Forms, Ints]:
         """For each value that each row's pivot can take: `inner` of the row given that, its chance, and the row."""
         circuit = self._algebra.circuit
         forms = gates if isinstance(gates, Forms) else Forms.columns(gates)

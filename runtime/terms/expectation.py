@@ -16,6 +16,7 @@ from pdecm.common.arrays import Ints, Mask, distinct, row_ids, run_starts, split
 from pdecm.runtime.terms.algebra import FEW_CELLS, Algebra
 from pdecm.runtime.terms.cells import Cells, cell_counts, on_one_variable
 from pdecm.runtime.terms.conditioning import Conditioning, Dependence, Parts
+from pdecm.runtime.terms.cvar_gates import CvarGates
 from pdecm.runtime.terms.form_store import FormTable
 from pdecm.runtime.terms.forms import Case, Forms, by_first
 from pdecm.runtime.terms.gates import Kind
@@ -35,6 +36,7 @@ class Expectation:
         self._means = FormTable()
         self._conditioning = Conditioning(algebra)
         self.tails = TailGates(algebra, self.mean)
+        self.cvars = CvarGates(algebra, self.tails)
 
     def mean(self, forms: Forms) -> Forms:
         circuit = self._circuit

@@ -2,8 +2,7 @@
 
 from pdecm.common.arrays import Floats
 from pdecm.compiler.ir.terms import Measure
-from pdecm.grammar.diagnostics import LimitError
-from pdecm.runtime.terms.forms import Forms
+from pdecm.runtime.terms.forms import Forms, by_first
 from pdecm.runtime.terms.quantities import Quantities
 
 
@@ -11,4 +10,5 @@ def measured(quantities: Quantities, measure: Measure, bodies: Forms, levels: Fl
     """For each grounding, given its random body and its level."""
     if measure.function == "expected":
         return quantities.expectation.mean(bodies)
-    raise LimitError.at(measure.span, "no kind of term stands for this `cvar`")
+    cases = [(levels == 0, lambda own, _: quantities.expectation.mean(own))]
+    return by_first(cases, quantities.expectation.cvars.cvar, bodies, levels)

@@ -79,6 +79,35 @@ class Sums:
             is_inside = _within(points, self._lows[sums], self._highs[sums], spectra.steps)
             yield sums, points, np.where(is_inside, spectra.masses(), 0)
 
+    def atoms(self) -> tuple[Ints, Floats, Floats]:
+        """Each value that a sum takes: that sum, the value and its chance. They are sorted by sum and value."""
+        found = []
+        for sums, points, masses in self.distributions():
+            rows, places = np.nonzero(masses)
+            found.append((sums[rows], points[rows, places], masses[rows, places] / masses.sum(axis=1)[rows]))
+        owners, points, masses = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(owners, kind="stable")
+        return owners[order], points[order], masses[order]
+
+    def covariances(self, function: Function, shifts: Floats) -> Floats:
+        """[summand]: of one of its copies with a function of its sum plus the shift; 0 if it has no copies."""
+        summands = self.summands
+        found = np.zeros(len(self.copies))
+        is_held = self.copies > 0
+        for spectra in self._spectra:
+            points = spectra.points(np.arange(len(spectra.sums))) + shifts[spectra.sums, None]
+            products = spectra.weights(_finite(function(spectra.sums, points))) * spectra.values
+            rows = spectra.rows[summands.sums]
+            for batch in _batches(np.flatnonzero(is_held & (rows >= 0)), len(spectra.live)):
+                found[batch] = (products[rows[batch]] * spectra.tilts(batch)).real.sum(axis=1)
+        held = np.flatnonzero(is_held & self._is_listed[summands.sums])
+        owner, outcomes = summands.outcomes(held)
+        drawn = held[owner]
+        own = summands.sums[drawn]
+        fixed = Variants(own, shifts[own] + summands.values[outcomes], np.arange(len(own)), drawn, -np.ones(len(own)))
+        moments = summands.chances[outcomes] * summands.deviations[outcomes] * self.means_of(fixed, function)
+        return found + totals(drawn, moments, len(found))
+
     def means(self, function: Function, shifts: Floats) -> Floats:
         """Of a function of each sum plus its shift."""
         means = np.zeros(self.summands.count)

@@ -22,9 +22,12 @@ _PART_PLANS = 1_024
 
 
 class TailRecord(Struct, frozen=True, eq=False):
-    """Some tail gates. In outcome i, the part `parts[i]` of the gate `gates[tails[i]]` is worth `values[i]`."""
+    """The sums of some tail gates. In outcome i, the part `parts[i]` of the sum `tails[i]` is worth `values[i]`.
 
-    gates: Ints
+    Sums with `weights` are the branches of `cvar`s, whose levels are the parameters. Any other has a gate of its own.
+    """
+
+    gates: Ints  # [sum]
     function: Kind
     parameter: Floats
     shifts: Forms  # what is not random in each sum
@@ -33,6 +36,12 @@ class TailRecord(Struct, frozen=True, eq=False):
     values: Floats
     chances: Forms
     copies: Floats  # [part]
+    weights: Forms | None
+
+    def operands(self, chosen: Mask) -> Forms:
+        """Of these sums."""
+        weights = [] if self.weights is None else [self.weights[chosen]]
+        return Forms.stack([self.shifts[chosen], self.chances[chosen[self.tails]], *weights])
 
 
 def is_tail(parts: Parts) -> Mask:
@@ -59,6 +68,15 @@ class TailGates:
 
     def add(self, functions: Ints, parts: Parts, outcomes: tuple[Ints, Floats, Forms]) -> Forms:
         """For these random gates, which are of one kind, given the parts of their operands."""
+        return self._add(functions, parts, outcomes, np.arange(len(functions)), None)
+
+    def add_mixtures(self, names: Ints, parts: Parts, owners: Ints, weights: Forms) -> Forms:
+        """The `cvar`s of these random gates at their parameters, given the parts, gate and chance of each branch."""
+        return self._add(names, parts, outcomes_of(parts), owners, weights)
+
+    def _add(
+        self, functions: Ints, parts: Parts, outcomes: tuple[Ints, Floats, Forms], of_sum: Ints, weights: Forms | None
+    ) -> Forms:
         circuit = self._circuit
         owners, values, indicators = outcomes
         chances = self._mean(indicators)
@@ -66,13 +84,15 @@ class TailGates:
         if not (is_plain.all() or self._read_few_actions(distinct(chances.column[~is_plain]))):
             raise LimitError.at(None, "a part of a total depends on too many actions for the total to be one term")
         tails = parts.rows[owners]
-        order = np.argsort(np.append(np.arange(len(functions)), tails), kind="stable")
-        operands = Forms.stack([parts.rest, chances])[order]
+        for_each_sum = [parts.rest] if weights is None else [parts.rest, weights]
+        readers = np.append(np.tile(of_sum, len(for_each_sum)), of_sum[tails])
+        operands = Forms.stack([*for_each_sum, chances])[np.argsort(readers, kind="stable")]
         bounds = circuit.lower[functions], circuit.upper[functions]
-        arity = 1 + np.bincount(tails, minlength=len(functions))
+        arity = np.bincount(readers)
         gates = circuit.gates(Kind.TAIL, operands, bounds, parameter=functions.astype(np.float64), arity=arity)
-        function = Kind(circuit.kind[functions[0]]), circuit.parameter[functions]
-        self.records.append(TailRecord(gates, *function, parts.rest, tails, owners, values, chances, parts.copies))
+        function = Kind(circuit.kind[functions[0]]), circuit.parameter[functions[of_sum]]
+        sums = parts.rest, tails, owners, values, chances, parts.copies
+        self.records.append(TailRecord(gates[of_sum], *function, *sums, weights))
         return Forms.columns(gates)
 
     def _read_few_actions(self, columns: Ints) -> bool:

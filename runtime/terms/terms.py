@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints, Mask, joined, run_lengths
 from pdecm.runtime.milp.programme import Programme, Solution
+from pdecm.runtime.terms.cvar import Cvars
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import Kind, gate_values
 from pdecm.runtime.terms.tails import Tails
@@ -41,6 +42,17 @@ class Gates(Struct, frozen=True, eq=False):
         return gate_values(self.kind, self.operands.at(columns), self.starts, self.parameter)
 
 
+Block = Gates | Tails | Cvars
+
+
+def sums_of(block: Tails | Cvars) -> Tails:
+    return block if isinstance(block, Tails) else block.branches
+
+
+def with_sums(block: Tails | Cvars, sums: Tails) -> Tails | Cvars:
+    return sums if isinstance(block, Tails) else replace(block, branches=sums)
+
+
 class Terms(Struct, frozen=True, eq=False):
     """Give each member of each unit one of the unit's options, for the highest `objective` with no row above 0.
 
@@ -51,7 +63,7 @@ class Terms(Struct, frozen=True, eq=False):
     sizes: Ints  # [unit]
     unit: Ints  # [option], ascending
     starts: Ints  # [unit]: its first option
-    gates: tuple[Gates | Tails, ...]
+    gates: tuple[Block, ...]
     lower: Floats  # [column], in any plan
     upper: Floats
     is_whole: Mask
@@ -71,8 +83,12 @@ class Terms(Struct, frozen=True, eq=False):
     @property
     def widest_tail(self) -> int:
         """The most summands of one tail whose copies depend on the plan."""
-        blocks = (gates for gates in self.gates if isinstance(gates, Tails))
-        return max((int(np.bincount(each.tails[each.copies.row]).max(initial=0)) for each in blocks), default=0)
+        return max((int(np.bincount(each.tails[each.copies.row]).max(initial=0)) for each in self.sums), default=0)
+
+    @property
+    def sums(self) -> list[Tails]:
+        """Those of the tails, and of the branches of the `cvar`s."""
+        return [sums_of(gates) for gates in self.gates if not isinstance(gates, Gates)]
 
     @property
     def widths(self) -> Ints:
@@ -115,8 +131,10 @@ class Terms(Struct, frozen=True, eq=False):
         columns = np.zeros(self.width)
         columns[: self.options] = counts
         for gates in self.gates:
-            if isinstance(gates, Tails) and (is_fine := gates.are_too_fine(self.upper)).any():
-                rest = replace(gates, copies=gates.copies * np.where(is_fine, 0.0, 1.0)[gates.tails])
+            if not isinstance(gates, Gates) and (is_fine := gates.are_too_fine(self.upper)).any():
+                sums = sums_of(gates)
+                is_kept = ~sums.are_too_fine(self.upper)[sums.tails]
+                rest = with_sums(gates, replace(sums, copies=sums.copies * is_kept.astype(np.float64)))
                 columns[gates.columns] = np.where(is_fine, np.nan, rest.outputs(columns))
             else:
                 columns[gates.columns] = gates.outputs(columns)

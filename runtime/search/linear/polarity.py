@@ -11,6 +11,7 @@ import numpy as np
 from pdecm.common.arrays import Mask
 from pdecm.runtime.search.linear.extents import Extents
 from pdecm.runtime.search.linear.formulation import Sides
+from pdecm.runtime.terms.cvar import Cvars
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import Kind
 from pdecm.runtime.terms.terms import Gates, Terms
@@ -34,9 +35,18 @@ def polarity(terms: Terms) -> Sides:
             own = own[gates.readers]
             may_rise, may_fall = _directions(gates, extents)
             push(gates.operands, own.up & may_rise | own.down & may_fall, own.down & may_rise | own.up & may_fall)
+        elif isinstance(gates, Cvars):
+            own = own[gates.owners]
+            push(gates.branches.shifts, own.up, own.down)
+            push(gates.weights, own.either, own.either)
         else:
             push(gates.shifts, own.either, own.either)
     return sides
+
+
+def are_convex(terms: Terms, cvars: Cvars) -> Mask:
+    """Whether planes below each are all that its relaxation needs: its weights are fixed, and nothing pushes it up."""
+    return cvars.have_fixed_weights & ~polarity(terms).up[cvars.columns]
 
 
 def _directions(gates: Gates, extents: Extents) -> tuple[Mask, Mask]:

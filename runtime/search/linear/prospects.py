@@ -18,13 +18,17 @@ from pdecm.runtime.search.linear.capacities import are_hired
 from pdecm.runtime.search.linear.dependencies import options_below
 from pdecm.runtime.search.linear.linearisation import linearisation
 from pdecm.runtime.search.linear.parts import parts_of
+from pdecm.runtime.search.linear.polarity import are_convex
 from pdecm.runtime.terms.actions import LONG_RANGE
+from pdecm.runtime.terms.cvar import Cvars
 from pdecm.runtime.terms.gates import Kind
+from pdecm.runtime.terms.tails import Tails
 from pdecm.runtime.terms.terms import Gates, Terms
 
 _FOR_EACH_ENTRY = Cost(work=40, memory=200)
 _FOR_EACH_OPERAND = Cost(work=1_000, memory=1_000)  # each is a row or more, for the simplex method
 _MOST_CASES = 256  # of the counts that a tail depends on, since it is learnt one case at a time
+_FEW_SUMMANDS = 400  # of a `cvar` that is learnt plane by plane
 _FEW_OPTIONS = 100  # any relaxation of so few is soon closed
 _FEW_CURVES = 8  # in one part
 _SWITCHES = (Kind.CONJUNCTION, Kind.PRODUCT, Kind.STEP)
@@ -45,7 +49,7 @@ def prepare(name: str, is_first: bool, terms: Terms, budget: Budget) -> Prepared
             if terms.options > _FEW_OPTIONS and _is_loose(terms):
                 return Refusal.unsuited("a quick proof is unlikely, so a local search goes first")
             run = partial(_on_trial, terms)
-    operands = [gates.operands for gates in terms.gates if isinstance(gates, Gates)]
+    operands = [gates.operands for gates in terms.gates if not isinstance(gates, Tails)]
     entries = sum(len(forms.row) for forms in [terms.rows, *operands])
     count = sum(map(len, operands))
     work = entries * _FOR_EACH_ENTRY.work + count * _FOR_EACH_OPERAND.work
@@ -57,7 +61,12 @@ def _has_long_tails(terms: Terms) -> bool:
     for gates in terms.gates:
         if not isinstance(gates, Gates):
             owners, options = options_below(terms, np.arange(gates.columns.start, gates.columns.stop))
-            if np.any(np.bincount(owners, np.log1p(terms.upper[options])) > np.log(_MOST_CASES + 1)):
+            log_cases = np.bincount(owners, np.log1p(terms.upper[options]), len(gates.parameter))
+            is_long = log_cases > np.log(_MOST_CASES + 1)
+            if isinstance(gates, Cvars):
+                summands = np.bincount(gates.owners[gates.branches.tails], minlength=len(is_long))
+                is_long &= ~are_convex(terms, gates) | (summands > _FEW_SUMMANDS)
+            if is_long.any():
                 return True
     return False
 

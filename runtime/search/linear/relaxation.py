@@ -11,10 +11,13 @@ from pdecm.common.arrays import NO_INTS, Floats, Ints, Mask
 from pdecm.runtime.search.linear import logic, no_goods, piecewise, products
 from pdecm.runtime.search.linear.arcs import CURVES
 from pdecm.runtime.search.linear.curves import Outer, curves
+from pdecm.runtime.search.linear.cvars import hold_above
 from pdecm.runtime.search.linear.dependencies import options_below
 from pdecm.runtime.search.linear.formulation import Formulation, Sides
 from pdecm.runtime.search.linear.narrowing import narrowed
 from pdecm.runtime.search.linear.polarity import polarity
+from pdecm.runtime.search.tails.cuts import branch_floors
+from pdecm.runtime.terms.cvar import Cvars
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import Kind
 from pdecm.runtime.terms.terms import Gates, Terms
@@ -34,6 +37,7 @@ class Relaxation:
         self._gates = NO_INTS  # each is exact where its first operand is at the point below
         self._points = np.zeros(0)
         self._pins = list[no_goods.Pins]()
+        self._floors = {gates.first: list[tuple[Forms, Floats]]() for gates in terms.gates if isinstance(gates, Cvars)}
 
     def formulate(self, witness: Floats, value: float, bound: float) -> tuple[Formulation, list[Outer]]:
         """For the plans worth between these two. Also returns the arcs that take more tangents.
@@ -45,6 +49,8 @@ class Relaxation:
         for gates in self.terms.gates:
             if isinstance(gates, Gates):
                 outer += self._relax(model, gates)
+            elif isinstance(gates, Cvars) and (is_held := self._are_held(gates)).any():
+                hold_above(model, gates, is_held, self._floors[gates.first])
         if self._pins:
             no_goods.pin(model, self._pins, self.sides)
         if self.excluded:
@@ -60,6 +66,8 @@ class Relaxation:
         for gates in self.terms.gates:
             if isinstance(gates, Gates) and gates.kind in CURVES:
                 self.add_points(gates.first + np.arange(len(gates.starts)), gates.operands.at(truth))
+            elif isinstance(gates, Cvars):
+                self._add_floors(gates, self._are_held(gates), truth)
 
     def refine(self, relaxed: Floats, truth: Floats) -> None:
         """Make exact, at this plan, the gates whose relaxed values flatter it."""
@@ -69,7 +77,11 @@ class Relaxation:
         is_pinned = np.zeros(terms.width, bool)
         for gates in terms.gates:
             own = is_wrong[gates.columns]
-            if not isinstance(gates, Gates):
+            if isinstance(gates, Cvars):
+                is_held = own & self._are_held(gates) & (error[gates.columns] < 0)
+                self._add_floors(gates, is_held, truth)
+                is_pinned[gates.columns] = own & (~is_held | gates.any(~gates.are_plain))
+            elif not isinstance(gates, Gates):
                 is_pinned[gates.columns] = own
             elif gates.kind in (Kind.STEP, Kind.FLOOR):
                 is_pinned[gates.columns] = own & _have_true_operands(gates, relaxed, truth)
@@ -78,6 +90,14 @@ class Relaxation:
         if len(pinned := np.flatnonzero(is_pinned)):
             owners, options = options_below(terms, pinned)
             self._pins.append(no_goods.Pins(pinned, truth[pinned], owners, options, truth[options].astype(np.int64)))
+
+    def _are_held(self, cvars: Cvars) -> Mask:
+        return self.sides.down[cvars.columns] & cvars.have_fixed_weights
+
+    def _add_floors(self, cvars: Cvars, chosen: Mask, truth: Floats) -> None:
+        if np.any(is_due := chosen[cvars.owners] & ~cvars.are_plain):
+            planes, chances = branch_floors(self.terms, cvars, truth)
+            self._floors[cvars.first].append((planes, chances * is_due))
 
     def _relax(self, model: Formulation, gates: Gates) -> list[Outer]:
         outputs = Forms.columns(gates.first + np.arange(len(gates.starts)))

@@ -13,13 +13,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, totals
 from pdecm.runtime.milp.programme import Solution
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Bound, Cost, Guarantee, Prepared, Refusal
-from pdecm.runtime.search.tails.cuts import Caps, ramp_floors
+from pdecm.runtime.search.tails.cuts import Caps
+from pdecm.runtime.search.tails.floors import floored, over_options, programme_of
 from pdecm.runtime.search.tails.kelley import lagrangian_bound
-from pdecm.runtime.search.tails.slopes import split
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import Kind
 from pdecm.runtime.terms.tails import Tails
@@ -29,7 +28,7 @@ _FOR_EACH_ENTRY = Cost(work=200, memory=300)
 _MOST_SPLITS = 6
 _SPLIT_ENTRIES = 1e6  # over all the splits
 _FIRST_SPLIT = 0.8, 1.25  # times the variance of the best plan
-_DOUBT = 1e-10  # of the size of the objective's terms
+_DOUBT = 1e-10  # of a variance
 
 
 def prepare(terms: Terms, budget: Budget) -> Prepared[Solution] | Refusal:
@@ -42,27 +41,21 @@ def bounds(terms: Terms, budget: Budget, incumbent: Solution | None) -> Iterator
     blocks = [gates for gates in terms.gates if isinstance(gates, Tails)]
     counts = np.zeros(terms.width)
     counts[: terms.options] = incumbent.counts if incumbent else 0
-    forms = Forms.stack([-terms.objective, terms.rows])
-    for tails in blocks:
-        if tails.function is Kind.RAMP and incumbent:
-            read = split(forms, tails)[1]
-            read = read.only(read.amount > 0)
-            forms = forms - read + read.replaced(ramp_floors(terms, tails, counts)[read.column - tails.first])
-    forms = _over_options(terms, forms)
-    if not np.isfinite(forms.constant[0]):
-        return
-    objective = -forms[np.zeros(1, np.int64)]
-    objective += _DOUBT * float(np.abs(objective.amount) @ counts[objective.column])
+    floor = incumbent.value if incumbent else -np.inf
+    forms = None
+    root = np.inf
+    for found in floored(terms, counts[: terms.options], floor, budget):
+        forms, root = found
+        if root < np.inf:
+            yield Bound(max(root, floor))
     caps = [Caps.of(terms, tails) for tails in blocks if tails.function is Kind.STEP]
     caps = [each for each in caps if len(each.chances)]
-    rows = Forms.stack([forms[np.arange(1, len(forms))], *(c.cuts(0 * c.chances, c.most_variances) for c in caps)])
-
-    floor = incumbent.value if incumbent else -np.inf
+    if forms is None or (root < np.inf and not caps):
+        return
+    known = Forms.stack([forms, *(each.cuts(0 * each.chances, each.most_variances) for each in caps)])
 
     def relaxed(*more: Forms) -> float:
-        held = _over_options(terms, Forms.stack([rows, *more]))
-        is_telling = np.isfinite(held.constant) & ((held.lengths > 0) | (held.constant > 0))
-        return lagrangian_bound(terms.programme(objective, held[is_telling]), floor, budget)
+        return lagrangian_bound(programme_of(terms, over_options(terms, Forms.stack([known, *more]))), floor, budget)
 
     yield Bound(root := max(relaxed(), floor))
     if not caps or not incumbent:
@@ -88,10 +81,3 @@ def bounds(terms: Terms, budget: Budget, incumbent: Solution | None) -> Iterator
         for ends in ((low, middle), (middle, high)):
             heapq.heappush(pieces, piece(*ends, -above))
     yield Bound(max(-pieces[0][0], incumbent.value))
-
-
-def _over_options(terms: Terms, forms: Forms) -> Forms:
-    """Forms that are never above these."""
-    gates = forms.only(forms.column >= terms.options).varying
-    least: Floats = terms.least_ends(gates)
-    return forms.only(forms.column < terms.options) + totals(gates.row, gates.amount * least, len(forms))

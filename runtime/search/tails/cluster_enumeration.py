@@ -24,6 +24,7 @@ from pdecm.runtime.planner.solver import Bound, Cost, Guarantee, Prepared, Refus
 from pdecm.runtime.search.clusters import Axis, Clusters, along
 from pdecm.runtime.search.linear.extents import Extents
 from pdecm.runtime.search.tails.tabulation import tail_table
+from pdecm.runtime.terms.cvar import Cvars, batches_of
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import gate_values
 from pdecm.runtime.terms.tails import Tails
@@ -32,6 +33,7 @@ from pdecm.runtime.terms.terms import Terms
 _MOST_CLUSTERS = 5_000
 _MOST_PLANS = 500_000  # of one cluster
 _MOST_CELLS = 20_000_000  # of one cluster's gates and rows
+_MOST_CVAR_CELLS = 20_000_000  # under all the plans of all clusters
 _WORK_PER_CLUSTER = 200_000
 _WORK_PER_CELL = 5
 _BYTES_PER_CELL = 40
@@ -60,7 +62,14 @@ def prepare(terms: Terms, budget: Budget) -> Prepared[Solution] | Refusal:
     cells = np.exp(clusters.log_plans) * (1 + np.bincount(owners, minlength=clusters.count))
     if cells.max() > _MOST_CELLS:
         return Refusal.unsuited("the plans of a few actions reach too many terms and rows to list")
-    cost = Cost(_WORK_PER_CLUSTER * clusters.count + _WORK_PER_CELL * cells.sum(), _BYTES_PER_CELL * cells.max())
+    afresh = 0.0
+    for gates in terms.gates:
+        if isinstance(gates, Cvars):
+            afresh += gates.cells(terms.upper) @ np.exp(clusters.log_plans)[clusters.of_column[gates.columns]]
+    if afresh > _MOST_CVAR_CELLS:
+        return Refusal.unsuited("a `cvar` has too many plans to value each")
+    work = _WORK_PER_CLUSTER * clusters.count + _WORK_PER_CELL * (cells.sum() + afresh)
+    cost = Cost(work, _BYTES_PER_CELL * cells.max())
     return Prepared(cost, Guarantee.EXACT, partial(_run, terms, clusters))
 
 
@@ -116,6 +125,12 @@ def _menu(terms: Terms, clusters: Clusters, cluster: int, is_shared: Mask, ceili
             for place, tail in zip(places, np.flatnonzero(chosen).tolist(), strict=True):
                 column = gates.first + tail
                 tables[place] = np.clip(tail_table(gates, tail, axes), terms.lower[column], terms.upper[column])
+        elif isinstance(gates, Cvars):
+            for place, gate in zip(places, np.flatnonzero(chosen).tolist(), strict=True):
+                operands = gates.operands[gates.readers == gate]
+                inputs = values(operands) + operands.constant[:, None]
+                for batch in batches_of(np.full(inputs.shape[1], gates.cells(terms.upper)[gate])):
+                    tables[place, batch] = gates.outputs_of(np.full(len(batch), gate), inputs[:, batch].T.ravel())
         elif chosen.any():
             owners = gates.readers
             operands = gates.operands[chosen[owners]]

@@ -9,15 +9,17 @@ from msgspec.structs import astuple
 from pdecm.common.arrays import Floats, Ints, Mask, totals
 from pdecm.runtime.search.tails import normal
 from pdecm.runtime.search.tails.slopes import split
+from pdecm.runtime.terms.cvar import Cvars
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import Kind
-from pdecm.runtime.terms.sums import Variants
+from pdecm.runtime.terms.sums import Sums
 from pdecm.runtime.terms.tails import Tails
 from pdecm.runtime.terms.terms import Terms
 
 _BERRY_ESSEEN = 0.56  # Shevtsova (2010), for summands that are not alike
 _PIECES = 256  # of a range of deviations
 _DOUBT = 1e-9  # of a chance, and of the size of a cut's terms
+_CHANCE_ERROR = 1e-11
 _NEARLY_SURE = 1e-6  # a chance that is nearer to 0 or 1 gives the cut that it would there
 
 
@@ -97,16 +99,40 @@ def ramp_floors(terms: Terms, tails: Tails, columns: Floats) -> Forms:
     chances = sums.means(is_above, shifts)
     is_open = np.minimum(chances, 1 - chances) > _NEARLY_SURE
     chances = np.where(is_open, chances, chances.round())
-    held = np.flatnonzero((sums.copies > 0) & is_open[tails.tails])
-    owner, outcomes = summands.outcomes(held)
-    is_moved = outcomes != summands.likeliest[held][owner]
-    drawn = held[owner[is_moved]]
-    outcomes = outcomes[is_moved]
-    own = tails.tails[drawn]
-    fixed = Variants(own, shifts[own] + summands.values[outcomes], np.arange(len(own)), drawn, -np.ones(len(own)))
-    lifts = sums.means_of(fixed, is_above) - chances[own]
-    moves = summands.chances[outcomes] * (summands.values[outcomes] - summands.modes[drawn])
-    covariances = totals(drawn, moves * lifts, len(tails.tails)) * (1 - _DOUBT)
+    return _weighted_means(terms, tails, sums, chances, sums.covariances(is_above, shifts) * is_open[tails.tails])
+
+
+def branch_floors(terms: Terms, cvars: Cvars, columns: Floats) -> tuple[Forms, Floats]:
+    """For each branch, a form F and a chance p such that its mean excess over any t is never below F - p t.
+
+    The event is here that a world is in the given plan's tail.
+    """
+    mixtures = cvars.mixtures(columns)
+    covariances = mixtures.sums.covariances(mixtures.in_tail, mixtures.shifts)
+    floors = _weighted_means(terms, cvars.branches, mixtures.sums, mixtures.chances, covariances)
+    reach = np.maximum(-terms.lower[cvars.columns], terms.upper[cvars.columns])
+    return floors - _CHANCE_ERROR * reach[cvars.owners], mixtures.chances
+
+
+def cvar_floors(terms: Terms, cvars: Cvars, columns: Floats) -> Forms:
+    """For each `cvar`, a form that it is never below: the mean in the worlds of this plan's tail.
+
+    Its slopes are the Euler contributions: Tasche (1999), "Risk contributions and performance measurement". One whose
+    weights depend on the plan gets only its lower bound.
+    """
+    floors, chances = branch_floors(terms, cvars, columns)
+    count = len(cvars.parameter)
+    is_fixed = cvars.have_fixed_weights
+    weights = cvars.weights.constant * (is_fixed / (1 - cvars.parameter))[cvars.owners]
+    left = 1 - totals(cvars.owners, weights * chances, count)  # of t, which cancels but for rounding
+    lower = terms.lower[cvars.columns]
+    upper = terms.upper[cvars.columns]
+    return (floors * weights).summed(cvars.owners, count) + np.minimum(left * lower, left * upper)
+
+
+def _weighted_means(terms: Terms, tails: Tails, sums: Sums, chances: Floats, covariances: Floats) -> Forms:
+    """A floor on the mean of each sum times an event, which has these covariances with the copies in `sums`."""
     # A plan with fewer copies keeps the correlated ones, and one with more has them all: this is the chord below that.
     shares = sums.copies / np.maximum(tails.copies.at(terms.upper), 1)
-    return tails.means * chances + (tails.copies * (covariances * shares)).summed(tails.tails, len(shifts))
+    lifts = tails.copies * (covariances * shares * (1 - _DOUBT))
+    return tails.means * chances + lifts.summed(tails.tails, len(chances))

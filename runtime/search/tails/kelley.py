@@ -20,12 +20,16 @@ _MOST_PLANS = 80
 _GAP = 5e-4
 
 
+def is_wide(programme: Programme) -> bool:
+    return len(programme.limits) <= _FEW_ROWS and len(programme.unit) > _FEW_OPTIONS
+
+
 def lagrangian_bound(programme: Programme, floor: float, budget: Budget) -> float:
     """It stops once the bound is at the floor. With many rows or few options, the simplex method finds the prices."""
     prices = np.zeros(len(programme.limits))
     if not len(prices) or budget.expired:
         return programme.safely_priced(prices)[1]
-    if len(prices) <= _FEW_ROWS and len(programme.unit) > _FEW_OPTIONS:
+    if is_wide(programme):
         prices = _by_cutting_planes(programme, floor, budget)
     elif relaxation := Relaxed(programme).solve(budget):
         if relaxation.counts is None:

@@ -1,7 +1,7 @@
 """A proof for one free count, such as how many seats to sell: branch and bound on its range.
 
-If each further member can only raise a sum, or only lower it, a rising function's mean lies between those at the ends
-of a range. A chance constraint alone then takes one plain bisection.
+If each further member can only raise a sum, or only lower it, a rising function's mean, or a `cvar`, lies between
+those at the ends of a range. A chance constraint alone then takes one plain bisection.
 """
 
 from __future__ import annotations
@@ -12,14 +12,14 @@ from functools import cache, partial
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, totals
+from pdecm.common.arrays import Floats, Mask, totals
 from pdecm.runtime.milp.programme import Solution
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Bound, Cost, Guarantee, Prepared, Refusal
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import RISING
 from pdecm.runtime.terms.tails import Tails
-from pdecm.runtime.terms.terms import Terms
+from pdecm.runtime.terms.terms import Block, Gates, Terms, sums_of
 
 _DOUBT = 1e-13  # of the size of a row's terms
 _COST = Cost(work=1e6)
@@ -31,15 +31,22 @@ def prepare(terms: Terms, budget: Budget) -> Prepared[Solution] | Refusal:
     second = int(np.flatnonzero(np.diff(terms.unit) == 0)[0]) + 1
     move = np.zeros(terms.width)
     move[[second - 1, second]] = -1, 1
-    if not all(isinstance(gates, Tails) and _is_monotone(gates, move, terms.options) for gates in terms.gates):
+    if not all(_is_monotone(gates, move, terms.options) for gates in terms.gates):
         return Refusal.unsuited("a term may both rise and fall with the count")
     return Prepared(_COST, Guarantee.EXACT, partial(_search, terms, second))
 
 
-def _is_monotone(tails: Tails, move: Floats, options: int) -> bool:
-    """Whether one summand at most takes the place of another, and the move always shifts each sum the same way."""
-    if tails.function not in RISING or np.any(tails.shifts.column >= options):
+def _is_monotone(gates: Block, move: Floats, options: int) -> bool:
+    if isinstance(gates, Gates) or np.any(gates.operands.column >= options):
         return False
+    rises, falls = _directions(sums_of(gates), move)
+    if isinstance(gates, Tails):
+        return gates.function in RISING and bool(np.all(rises | falls))
+    return bool(np.all(gates.have_fixed_weights & ~(gates.any(~rises) & gates.any(~falls))))
+
+
+def _directions(tails: Tails, move: Floats) -> tuple[Mask, Mask]:
+    """Whether the move can only raise each sum, and whether it can only lower it."""
     summands = tails.summands
     extra = tails.copies.varying.at(move)
     shifts = tails.shifts.varying.at(move)
@@ -50,7 +57,8 @@ def _is_monotone(tails: Tails, move: Floats, options: int) -> bool:
     are_twins &= summands.total(np.abs(extra), (summands.lengths - 2).astype(np.float64)) == 0
     for each in (np.ones(len(extra)), summands.least, summands.most):
         are_twins &= summands.total(each, extra) == 0
-    return bool(np.all((least >= 0) | (most <= 0) | are_twins))
+    drift = summands.total(summands.means, extra)
+    return (least >= 0) | (are_twins & (drift >= 0)), (most <= 0) | (are_twins & (drift <= 0))
 
 
 def _search(terms: Terms, second: int, budget: Budget, incumbent: Solution | None) -> Iterator[Solution | Bound]:

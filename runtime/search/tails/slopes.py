@@ -8,12 +8,13 @@ from __future__ import annotations
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common.arrays import Floats, Ints
+from pdecm.common.arrays import Floats, Ints, totals
 from pdecm.runtime.search.tails import normal
+from pdecm.runtime.terms.cvar import Cvars
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import Kind, function_value, gate_values
 from pdecm.runtime.terms.tails import Tails
-from pdecm.runtime.terms.terms import Gates, Terms
+from pdecm.runtime.terms.terms import Block, Gates, Terms
 
 _STEERING_SCORE = 5.0  # a tail that is farther out is given the slopes that it has here, so that it has some
 _TELLING_CHANCE = 1e-10  # one that is nearer to 0 or 1 has too few digits to give a score
@@ -70,6 +71,7 @@ class Slopes:
         self._terms = terms
         self._columns = columns
         self.bells = [Bells.at(gates, columns) for gates in terms.gates if isinstance(gates, Tails)]
+        self._of_cvars = {gates.first: _increments(gates, columns) for gates in terms.gates if isinstance(gates, Cvars)}
 
     def by_tails(self, forms: Forms) -> Forms:
         """By the options and the tails, as if those did not depend on the options."""
@@ -85,6 +87,9 @@ class Slopes:
         for gates in reversed(self._terms.gates):
             if isinstance(gates, Gates):
                 forms = self._through(gates, forms)
+            elif isinstance(gates, Cvars):
+                rest, read = split(forms, gates)
+                forms = rest + read.replaced(self._of_cvars[gates.first][read.column - gates.first])
             else:
                 rest, read = split(forms, gates)
                 forms = rest + read.replaced(next(bells).slopes(read.column - gates.first))
@@ -99,10 +104,23 @@ class Slopes:
         return rest + read.replaced(slopes.summed(owners, len(gates.starts))[read.column - gates.first])
 
 
-def split(forms: Forms, block: Gates | Tails) -> tuple[Forms, Forms]:
+def split(forms: Forms, block: Block) -> tuple[Forms, Forms]:
     """Into the rest, with the constants, and the entries that read the block."""
     is_own = (forms.column >= block.first) & (forms.column < block.columns.stop)
     return forms.only(~is_own), forms.only(is_own).varying
+
+
+def _increments(cvars: Cvars, columns: Floats) -> Forms:
+    """With the quantile held. A summand adds its mean in the tail's worlds, and what its spread adds to the excess."""
+    mixtures = cvars.mixtures(columns)
+    summands = cvars.branches.summands
+    branch = summands.sums[summands.owners]
+    spread = mixtures.excesses_after(branch, summands.deviations) - mixtures.excesses[branch]
+    by_copies = summands.means * mixtures.chances[summands.sums]
+    by_copies += totals(summands.owners, summands.chances * spread, len(summands.sums))
+    in_branches = np.append(mixtures.chances, by_copies) * mixtures.weights[cvars.branches.readers]
+    slopes = np.append(in_branches, mixtures.excesses) / mixtures.shares[cvars.readers]
+    return (cvars.operands.varying * slopes).summed(cvars.readers, len(cvars.parameter))
 
 
 def _by_operands(gates: Gates, owners: Ints, operands: Floats) -> Floats:

@@ -22,12 +22,13 @@ from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal
 from pdecm.runtime.search.tails.move_limits import MoveLimits, typical
 from pdecm.runtime.search.tails.programmes import good_plan
 from pdecm.runtime.search.tails.quantiles import linearised
-from pdecm.runtime.search.tails.rounding import rounded_against
+from pdecm.runtime.search.tails.rounding import rounded
 from pdecm.runtime.search.tails.slopes import Slopes
+from pdecm.runtime.terms.cvar import Cvars
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import Kind
 from pdecm.runtime.terms.tails import Tails
-from pdecm.runtime.terms.terms import Terms
+from pdecm.runtime.terms.terms import Gates, Terms
 
 _FOR_EACH_ENTRY = Cost(work=200, memory=300)
 _MOST_ROUNDS = 60
@@ -42,11 +43,11 @@ _DECAY = 0.8
 
 
 def prepare(terms: Terms, budget: Budget) -> Prepared[Solution] | Refusal:
-    if (rounded := rounded_against(terms)) is None:
+    if (coarse := rounded(terms, is_against=True)) is None:
         return Refusal.unsuited("a total can take too many values for its tail to be exact, and cannot be rounded")
     entries = terms.width + sum(len(gates.operands.row) for gates in terms.gates)
     cost = _FOR_EACH_ENTRY.times(entries)
-    return Prepared(cost, Guarantee.HEURISTIC, partial(_for_each_hub_value, rounded), share=0.8)
+    return Prepared(cost, Guarantee.HEURISTIC, partial(_for_each_hub_value, coarse), share=0.8)
 
 
 def _for_each_hub_value(terms: Terms, budget: Budget, incumbent: Solution | None) -> Iterator[Solution]:
@@ -60,11 +61,14 @@ def _for_each_hub_value(terms: Terms, budget: Budget, incumbent: Solution | None
 
 
 def _hub_options(terms: Terms) -> list[list[int]]:
-    """Of each unit with one member that multiplies a tail, if they have few joint values."""
+    """Of each unit with one member that multiplies a tail or weighs its branches, if they have few joint values."""
     reads_tail = np.zeros(terms.width, bool)
     hubs = []
     for gates in terms.gates:
-        if isinstance(gates, Tails):
+        if isinstance(gates, Cvars):
+            weights = gates.weights
+            hubs.append(terms.unit[weights.column[weights.column < terms.options]])
+        if not isinstance(gates, Gates):
             reads_tail[gates.columns] = True
             continue
         operands = gates.operands
