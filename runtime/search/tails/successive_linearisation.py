@@ -19,6 +19,7 @@ from pdecm.common.arrays import Floats, Ints, distinct, joined
 from pdecm.runtime.milp.programme import Solution
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal
+from pdecm.runtime.search.tails.bundle import Bundle
 from pdecm.runtime.search.tails.move_limits import MoveLimits, typical
 from pdecm.runtime.search.tails.programmes import good_plan
 from pdecm.runtime.search.tails.quantiles import linearised
@@ -109,6 +110,7 @@ def _rounds(terms: Terms, counts: Ints, budget: Budget) -> Iterator[Solution]:
     curved = terms.rows[is_curved]
     linear = terms.rows[~is_curved]
     limits = MoveLimits(terms)
+    bundle = Bundle(terms, curved)
     margins = np.zeros(len(curved))
     best = -np.inf
     patience = _PATIENCE
@@ -135,7 +137,8 @@ def _rounds(terms: Terms, counts: Ints, budget: Budget) -> Iterator[Solution]:
         elif number >= _FREE_ROUNDS:
             added = np.clip(levels, _LEAST_MARGIN * typical(uses), typical(uses))
             margins = np.where(is_broken, _GROWTH * margins + added, margins)
-        rows = Forms.stack([linear, uses + (levels + margins - uses.at(columns)), limits.rows(slopes, columns)])
+        lines = bundle.with_latest(uses + (levels - uses.at(columns)), columns, margins)
+        rows = Forms.stack([linear, lines, limits.rows(slopes, columns)])
         gains = slopes.by_options(terms.objective)
         gains += terms.value(columns) - gains.at(columns)
         found = good_plan(terms.programme(gains, rows), budget)
