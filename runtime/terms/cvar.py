@@ -71,7 +71,9 @@ class Cvars(Struct, frozen=True, eq=False, dict=True):
         summands = self.branches.summands
         copies = self.branches.copies.at(upper)
         lows, highs = summands.windows(copies)
-        log_points = np.fmin(np.log1p((highs - lows) / summands.steps), summands.total(np.log(summands.lengths), copies))
+        log_points = np.fmin(
+            np.log1p((highs - lows) / summands.steps), summands.total(np.log(summands.lengths), copies)
+        )
         factors = 1 + np.bincount(summands.sums, minlength=summands.count)
         return totals(self.owners, np.exp(np.minimum(log_points, np.log(BATCH_CELLS))) * factors, len(self.parameter))
 

@@ -1,8 +1,8 @@
 """The lines that a row on a `cvar` had at the last few plans.
 
-A `cvar` is nearly the highest of several planes, such as one for each kind of crisis. A plan that heeds only the latest
-would swing from one crisis to another. A line that is above the row at the latest plan is lowered to it, as in the bundle
-methods for functions that are not quite convex: Kiwiel (1985), "Methods of descent for nondifferentiable optimization".
+A `cvar` is nearly the highest of several planes, such as one for each kind of crisis. A plan that heeds only the
+latest would swing from one crisis to another. A line that is above the row at the latest plan is lowered to it, as for
+functions that are not quite convex in Kiwiel (1985), "Methods of descent for nondifferentiable optimization".
 """
 
 from __future__ import annotations

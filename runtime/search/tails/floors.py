@@ -33,7 +33,7 @@ _DOUBT = 1e-10  # of the size of the objective's terms
 
 
 def floored(terms: Terms, counts: Floats, floor: float, budget: Budget) -> Iterator[tuple[Forms, float]]:
-    """Forms over the options that are never above the negated objective and the rows, each with a lower bound than the last.
+    """Forms over the options that are never above the negated objective and the rows, with ever lower bounds.
 
     The first planes are from these counts. It stops once the bound is near the floor.
     """

@@ -16,7 +16,7 @@ _POINTS = 1 << 17  # at most, of the lattice that is rounded to
 def rounded(terms: Terms, is_against: bool) -> Terms | None:
     """Terms that can be valued, and in which each plan is worth the same. None if there are none.
 
-    If they are rounded against the plan, one that is feasible there is feasible here, and otherwise the other way round.
+    If they are rounded against the plan, one that is feasible there is feasible here, and otherwise vice versa.
     No utility reads a tail that is too fine. The rows must push it one way only.
     """
     blocks = list(terms.gates)
