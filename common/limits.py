@@ -15,6 +15,7 @@ DRAWN_CELLS = 20_000_000  # of a task's tables, over all the draws of the params
 FEWEST_DRAWS = 100
 RULE_NODES = 4_096  # of a Gauss rule over uncertain params
 UNCERTAIN_VALUES = 20_000  # of one uncertain param, over all its logvars
+UNROLLED_TERMS = 2_000  # of an aggregate from which an uncertain or fitted param cannot be taken out
 RANGE_VALUES = 1_000_000  # of one PRV or action
 TABLE_ARGUMENTS = 30
 TABLE_CELLS = 20_000_000  # combinations of one table's arguments

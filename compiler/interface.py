@@ -8,11 +8,13 @@ from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lifting.shattering import model_groups, split_groups
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.lowering.exclusive_cases import shared_parts
+from pdecm.compiler.lowering.tabulation import RowBatch
 from pdecm.compiler.lowering.variables import Assignment, Variables
 from pdecm.compiler.rewriting.draws import with_draws, with_values
 from pdecm.compiler.rewriting.fusing import guards_of
-from pdecm.compiler.rewriting.rephrasing import as_maximum
+from pdecm.compiler.rewriting.rephrasing import as_maximum, without_product_of_logvars
 from pdecm.compiler.rewriting.total_utility import total_utility
+from pdecm.compiler.rewriting.unrolling import without_slots_in_totals
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.intervals import require_sound
 from pdecm.compiler.verify.measures import checked_levels
@@ -24,6 +26,7 @@ __all__ = [
     "Dependencies",
     "Grounder",
     "Lowering",
+    "RowBatch",
     "Variables",
     "as_maximum",
     "check_ranges",
@@ -38,4 +41,6 @@ __all__ = [
     "total_utility",
     "with_draws",
     "with_values",
+    "without_product_of_logvars",
+    "without_slots_in_totals",
 ]

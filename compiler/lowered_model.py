@@ -16,12 +16,13 @@ from pdecm.compiler.ir.model import Model, Parfactor, Prob, Selection, Sites, St
 from pdecm.compiler.ir.pieces import TermPiece
 from pdecm.compiler.ir.restrictions import Restrictions
 from pdecm.compiler.ir.rows import Rows
-from pdecm.compiler.ir.terms import Term, Variable
+from pdecm.compiler.ir.terms import Atom, Term, Variable
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lifting.memory import MemoryAccount
 from pdecm.compiler.lifting.shattering import split_groups
 from pdecm.compiler.lowering.factor_builder import FactorBuilder
 from pdecm.compiler.lowering.node_table import NodeTable
+from pdecm.compiler.lowering.tabulation import RowBatch
 from pdecm.compiler.lowering.variables import Assignment, Variables
 from pdecm.grammar.diagnostics import Span
 
@@ -113,6 +114,12 @@ class Lowering(Frozen):
     def summands(self, term: Term, rows: Rows, span: Span) -> Iterator[Factor]:
         """Utility factors that add up to the term's sum over these groundings."""
         return self._builder.summands(term, rows, span)
+
+    def tabulated(
+        self, terms: Sequence[Term], rows: Rows, span: Span, child: Atom | None = None
+    ) -> Iterator[tuple[RowBatch, Sequence[Term]]]:
+        """The rows in batches of one shape, not yet evaluated. Each comes with the terms as its scope knows them."""
+        return self._builder.tabulated(terms, rows, span, child)
 
     def probes(self, terms: Sequence[Term], rows: Rows, span: Span) -> Iterator[Probe]:
         return self._builder.probes(terms, rows, span)

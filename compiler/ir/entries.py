@@ -13,6 +13,9 @@ from pdecm.compiler.ir.distributions import FAMILIES
 from pdecm.compiler.ir.model import Prob
 from pdecm.compiler.ir.terms import Apply, Cases, Const, TableTerm, Term
 
+ROUNDING = 1e-12  # by which a probability may pass 0 or 1
+LIST_TOLERANCE = 1e-3 + ROUNDING  # by which the sum of a list may miss 1
+
 
 def is_named(term: Term) -> TypeGuard[Apply]:
     return isinstance(term, Apply) and (term.op in FAMILIES or term.op == "softmax")

@@ -98,6 +98,11 @@ def slots(term: Term) -> Iterator[Slot]:
     return (part for part in subterms(term) if isinstance(part, Slot))
 
 
+def reads_slot(term: Term) -> bool:
+    """Whether its value may depend on a parameter. Whether something exists does not."""
+    return isinstance(term, Slot) or (not isinstance(term, Const | Exists) and any(map(reads_slot, children(term))))
+
+
 def measures(term: Term) -> Iterator[Measure]:
     """Those that its value depends on."""
     pending = [term]

@@ -11,7 +11,16 @@ from msgspec.structs import replace
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask
-from pdecm.compiler.ir.entries import as_observed, entries, has_named, is_named, is_written, with_entries
+from pdecm.compiler.ir.entries import (
+    LIST_TOLERANCE,
+    ROUNDING,
+    as_observed,
+    entries,
+    has_named,
+    is_named,
+    is_written,
+    with_entries,
+)
 from pdecm.compiler.ir.evaluate import cell, first_cell
 from pdecm.compiler.ir.graph import Factor, Graph, Origin, Probe
 from pdecm.compiler.ir.groups import Groups
@@ -32,9 +41,6 @@ from pdecm.compiler.lowering.variables import Assignment, Variables
 from pdecm.compiler.rewriting.fusing import fused
 from pdecm.compiler.rewriting.rephrasing import with_guarded_terms, without_product_of_logvars
 from pdecm.grammar.diagnostics import LimitError, ModelError, Span
-
-_LIST_TOLERANCE = 1e-3 + 1e-12
-_ROUNDING = 1e-12
 
 
 class FactorBuilder:
@@ -100,17 +106,23 @@ class FactorBuilder:
         weights += self._unweighted(weights)
         return replace(self._totals.graph(weights, extra), held_bytes=self.model.data_bytes + self.account.held_bytes)
 
-    def _evaluated(
+    def tabulated(
         self, terms: Sequence[Term], rows: Rows, span: Span, child: Atom | None = None
-    ) -> Iterator[tuple[RowBatch, list[Floats]]]:
+    ) -> Iterator[tuple[RowBatch, Sequence[Term]]]:
+        """Each batch, with the terms as its scope knows them."""
         terms = fused(terms)
         try:
             batches = self.tabulator.batches(terms, rows, span, child)
         except ModelError:  # an aggregate's term is undefined, but perhaps only where its branch is not taken
             terms = [with_guarded_terms(term) for term in terms]
             batches = self.tabulator.batches(terms, rows, span, child)
-        for batch in batches:
-            yield batch, [self.tabulator.evaluate(term, batch) for term in terms]
+        return ((batch, terms) for batch in batches)
+
+    def _evaluated(
+        self, terms: Sequence[Term], rows: Rows, span: Span, child: Atom | None = None
+    ) -> Iterator[tuple[RowBatch, list[Floats]]]:
+        for batch, known in self.tabulated(terms, rows, span, child):
+            yield batch, [self.tabulator.evaluate(term, batch) for term in known]
 
     def _plain_probs(self, nodes: Ints) -> list[Factor]:
         """The factors of the `prob`s for these nodes' PRVs. Those with aggregates may be the ones being lowered."""
@@ -210,7 +222,7 @@ class FactorBuilder:
         span = prob.span
         is_truth = variable.range.kind == "truth"
         values = values.reshape((1,) * (len(batch.shape) + 1 - values.ndim) + values.shape)
-        outside = (values < -_ROUNDING) | (values > 1 + (_ROUNDING if is_truth else _LIST_TOLERANCE))
+        outside = (values < -ROUNDING) | (values > 1 + (ROUNDING if is_truth else LIST_TOLERANCE))
         self._refuse(
             outside, values, batch, span, f"a probability of {variable.name} is {{}}", "it must be from 0 to 1"
         )
@@ -222,7 +234,7 @@ class FactorBuilder:
         values = np.broadcast_to(values.clip(0), (*values.shape[:-2], variable.range.size, values.shape[-1]))
         total = values.sum(-2, keepdims=True)
         message = f"the probabilities of {variable.name} sum to {{}}"
-        self._refuse(np.abs(total - 1) > _LIST_TOLERANCE, total, batch, span, message, "they must sum to 1")
+        self._refuse(np.abs(total - 1) > LIST_TOLERANCE, total, batch, span, message, "they must sum to 1")
         if not total.all():  # where it cannot occur, any distribution serves
             values = np.where(total > 0, values, 1.0)
             total = values.sum(-2, keepdims=True)

@@ -108,6 +108,10 @@ class Elimination:
         self._tape.forward()
         return self.eliminated
 
+    def recording(self) -> tuple[Tape, LazyTable, dict[int, LazyTable]]:
+        """The tape, its root, and each probe's table by the `id` of its nodes: to run it with other weights there."""
+        return self._tape, self._root, self._probes
+
     def forget(self) -> None:
         """Let go of the tables of the last run, where many plans are held at once."""
         self._tape.forget()

@@ -78,7 +78,7 @@ def incidence(count: int, nodes: Ints) -> tuple[Ints, Ints]:
 
 def log_weights(graph: Graph, worlds: Ints) -> Floats:
     """The log weight of each world [world, node], whose aggregates are taken to be consistent."""
-    return sum((f.table.ravel()[_cells(f, worlds)].sum(axis=-1) for f in _weights(graph)), np.zeros(len(worlds)))
+    return sum((f.table.ravel()[cells_in(f, worlds)].sum(axis=-1) for f in _weights(graph)), np.zeros(len(worlds)))
 
 
 def conditionals(graph: Graph, worlds: Ints, nodes: Ints, values: Ints) -> Floats:
@@ -89,7 +89,7 @@ def conditionals(graph: Graph, worlds: Ints, nodes: Ints, values: Ints) -> Float
     logs = np.zeros((int(sizes.max(initial=1)), len(nodes), len(worlds)))
     logs[np.arange(len(logs))[:, None] >= sizes] = -np.inf
     for factor in _weights(graph):
-        cells = _cells(factor, worlds)
+        cells = cells_in(factor, worlds)
         shape = factor.table.shape[1:]
         for axis, members in enumerate(factor.nodes.T):
             rows = np.flatnonzero(place[members] >= 0)
@@ -131,7 +131,7 @@ def _weights(graph: Graph) -> list[Factor]:
     return [factor for factor in graph.factors if factor.kind in ("prob", "potential")]
 
 
-def _cells(factor: Factor, worlds: Ints) -> Ints:
+def cells_in(factor: Factor, worlds: Ints) -> Ints:
     """Where each row stands in the flat table, for each world."""
     cells = np.arange(len(factor.nodes)) % len(factor.table)
     for size, nodes in zip(factor.table.shape[1:], factor.nodes.T, strict=True):

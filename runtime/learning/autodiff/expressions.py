@@ -12,7 +12,7 @@ from pdecm.common.arrays import Floats
 from pdecm.compiler.ir import operators
 from pdecm.compiler.ir.evaluate import Scope, compute
 from pdecm.compiler.ir.terms import Apply, Cases, Const, Exists, Lookup, Named, Slot, TableTerm, Term
-from pdecm.compiler.ir.walk import children, rebuild, slots
+from pdecm.compiler.ir.walk import children, reads_slot, rebuild
 from pdecm.runtime.learning.autodiff.affine import Affine, Reading
 from pdecm.runtime.learning.autodiff.slopes import SLOPES, STEPPED, Slope
 from pdecm.runtime.learning.layout import Layout
@@ -23,6 +23,7 @@ class Operation(Struct, frozen=True, eq=False):
     operands: tuple["Expression", ...]
     function: Callable[[list[Floats]], Floats]
     slope: Slope | None  # None where it is a step function
+    sums_last_cells: bool = False  # its result has length 1 on the axis before the rows
 
 
 Expression = Affine | Operation
@@ -38,10 +39,17 @@ def fixed_values(expression: Expression) -> Floats | None:
 
 
 def operation(
-    name: str, operands: Sequence[Expression], function: Callable[[list[Floats]], Floats], slope: Slope | None
+    name: str,
+    operands: Sequence[Expression],
+    function: Callable[[list[Floats]], Floats],
+    slope: Slope | None,
+    sums_last_cells: bool = False,
 ) -> Expression:
     known = [values for operand in operands if (values := fixed_values(operand)) is not None]
-    return fixed(function(known)) if len(known) == len(operands) else Operation(name, tuple(operands), function, slope)
+    if len(known) < len(operands):
+        return Operation(name, tuple(operands), function, slope, sums_last_cells)
+    with np.errstate(all="ignore"):
+        return fixed(function(known))
 
 
 def applied(op: str, *operands: Expression) -> Expression:
@@ -104,7 +112,7 @@ class _Translator:
         return self._done[id(term)][0]
 
     def _translated(self, term: Term) -> Expression:
-        if isinstance(term, Exists) or not any(slots(term)):
+        if not reads_slot(term):
             return fixed(compute(term, self._scope))
         match term:
             case Slot():
@@ -127,7 +135,7 @@ class _Translator:
 
     def _stepped(self, term: Term) -> Expression:
         """A term that changes only by steps, by the evaluator itself."""
-        if not any(slots(term)):
+        if not reads_slot(term):
             return self.read(term)
         parts = children(term)
         holes = {number: Exists(Const(number)) for number, part in enumerate(parts) if not isinstance(part, Const)}
@@ -144,7 +152,7 @@ class _Translator:
         own = self._layout.places[parameter.name]
         numbers = np.arange(own.start, own.stop, dtype=np.float64).reshape(1, *parameter.values.shape[1:])
         finder = replace(term, parameter=replace(parameter, values=numbers), draw=Const(0.0))
-        if not any(any(slots(arg)) for arg in term.args):
+        if not any(map(reads_slot, term.args)):
             return _at_places(compute(finder, self._scope))
         place = self._stepped(finder)
         options = range(own.start, own.stop)

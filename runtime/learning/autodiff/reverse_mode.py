@@ -30,8 +30,13 @@ class Function:
         parts = _in_order(expression)
         self._leaves = [part for part in parts if isinstance(part, Affine)]
         self._operations = [part for part in parts if isinstance(part, Operation)]
-        self.shape = np.broadcast_shapes((1,), *(leaf.shape for leaf in self._leaves))
-        self.work = math.prod(self.shape) * (len(self._operations) + 1)
+        shapes: dict[Expression, tuple[int, ...]] = {leaf: leaf.shape for leaf in self._leaves}
+        for each in self._operations:
+            shape = np.broadcast_shapes(*{shapes[operand] for operand in each.operands})
+            shapes[each] = (*shape[:-2], 1, shape[-1]) if each.sums_last_cells else shape
+        self.shape = shapes[expression] or (1,)
+        self.cells = max(map(math.prod, shapes.values()))  # of its largest array, for each point
+        self.work = sum(math.prod(shape) for part, shape in shapes.items() if fixed_values(part) is None)
         self._fixed = {leaf: leaf.offset for leaf in self._leaves if not leaf.readings}
         self._varying = [(leaf, (1,) * (len(self.shape) - len(leaf.shape))) for leaf in self._leaves if leaf.readings]
 

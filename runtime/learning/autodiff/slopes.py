@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pdecm.common.arrays import Floats
+from pdecm.compiler.ir import distributions
+from pdecm.compiler.ir.distributions import FAMILIES
 
 Slope = Callable[[int, Sequence[Floats], Floats], Any]  # of an operand's place, the operands, and the result
 
-STEPPED = frozenset(
-    ("not", "and", "or", "=>", "==", "!=", "<=", ">", ">=", "<", "in", "between", "whole", "floor", "ceil")
-)
+_TESTS = "not", "and", "or", "=>", "==", "!=", "<=", ">", ">=", "<", "in", "between"
+STEPPED = frozenset((*_TESTS, "whole", "floor", "ceil", "terms of mean"))
+
+_TAIL_STEP = 1e-4  # of an argument's scale
 
 
 def _product(place: int, operands: Sequence[Floats], result: Floats) -> Any:
@@ -32,6 +36,32 @@ def _extreme(place: int, operands: Sequence[Floats], result: Floats) -> Any:
     return (operands[place] == result) / sum(operand == result for operand in operands)
 
 
+def _share(place: int, operands: Sequence[Floats]) -> Floats:
+    return np.exp(distributions.log_softmax(operands[place], *operands[1:]))
+
+
+def _log_named(family: str, place: int, operands: Sequence[Floats], result: Floats) -> Any:
+    return distributions.slopes(family, *operands)[place - 1] if place else 0.0
+
+
+def _named(family: str, place: int, operands: Sequence[Floats], result: Floats) -> Any:
+    """The ends of the range hold tails, not all of which have a closed derivative: theirs is a five-point difference."""
+    value, low, high, *arguments = operands
+    place -= len(operands) - len(arguments)
+    if place < 0 or FAMILIES[family].arguments[place] == "n":
+        return 0.0
+    slope = np.where(result == 0, 0.0, result * distributions.slopes(family, value, *arguments)[place])
+    own = arguments[place]
+    scales = {"normal": arguments[-1], "lognormal": arguments[-1], "binomial": np.minimum(own, 1 - own)}
+    step = _TAIL_STEP * scales.get(family, own)
+    for end in (low, high):
+        shifted = ([*arguments[:place], own + times * step, *arguments[place + 1 :]] for times in (-2, -1, 1, 2))
+        near = [distributions.probability(family, end, low, high, *each) for each in shifted]
+        difference = np.nan_to_num((near[0] - near[3] + 8 * (near[2] - near[1])) / (12 * step))
+        slope = np.where(value == end, difference, slope)
+    return slope
+
+
 SLOPES: dict[str, Slope] = {
     "+": lambda place, operands, result: 1.0,
     "-": lambda place, operands, result: -1.0 if place else 1.0,
@@ -47,8 +77,12 @@ SLOPES: dict[str, Slope] = {
     "sigmoid": lambda place, operands, result: result / (1 + np.exp(operands[0])),
     "sin": lambda place, operands, result: np.cos(operands[0]),
     "cos": lambda place, operands, result: -np.sin(operands[0]),
-    "arcsin": lambda place, operands, result: 1 / np.cos(result),
-    "prod": lambda place, operands, result: result * (place == 2),
     "min": _extreme,
     "max": _extreme,
+    "arcsin": lambda place, operands, result: 1 / np.cos(result),
+    "prod": lambda place, operands, result: result if place == 2 else 0.0,
+    "softmax": lambda place, operands, result: -result * _share(place, operands) if place else result,
+    "ln softmax": lambda place, operands, result: -_share(place, operands) if place else 1.0,
+    **{name: partial(_named, name) for name in FAMILIES},
+    **{f"ln {name}": partial(_log_named, name) for name in FAMILIES},
 }
