@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import ACTION
@@ -40,15 +41,38 @@ def cost_estimate(lowering: Lowering, task: Task, budget: Budget) -> CostEstimat
     budget = budget.renewed(budget.seconds)  # explaining the earlier tasks takes none of this one's time
     try:
         with budget.renewed(math.inf).in_force():
-            if isinstance(task, Sampling):
-                return _survey(lowering, task, budget)
-            if isinstance(task, Solve) and task.task in ("meu", "relia"):
-                return _plan(lowering, task, budget)
-            return _inference(lowering, task, budget)
+            return (_on_average if lowering.model.priors else _certain)(lowering, task, budget)
     except LimitError as error:
         return CostEstimate(blocked=error.diagnostics[0])
     except InfeasibleError as error:
         return CostEstimate(notes=(f"It has no answer: {error.diagnostics[0].message}.",))
+
+
+def _certain(lowering: Lowering, task: Task, budget: Budget) -> CostEstimate:
+    if isinstance(task, Sampling):
+        return _survey(lowering, task, budget)
+    if isinstance(task, Solve) and task.task in ("meu", "relia"):
+        return _plan(lowering, task, budget)
+    return _inference(lowering, task, budget)
+
+
+def _on_average(lowering: Lowering, task: Task, budget: Budget) -> CostEstimate:
+    from pdecm.runtime.learning.predictive.readers import is_about_params, predictive_for
+
+    if is_about_params(task):
+        return CostEstimate(notes=("It is answered by the posterior of the uncertain params.",))
+    predictive = predictive_for(lowering, task)
+    foreseen = predictive.foreseen()
+    found = _certain(foreseen, foreseen.model.tasks[0] if foreseen.model.tasks else task, budget)
+    names = ", ".join(sorted(predictive.names))
+    if draw := foreseen.model.draw:
+        note = f"The posterior of {names} is one more shared cause. These costs are for {draw.range.size:,} draws of it"
+        note += "; a quadrature rule takes fewer."
+    elif names:
+        note = f"Each table is first averaged over the posterior of {names}, which these costs leave out."
+    else:
+        note = "No uncertain param bears on it."
+    return replace(found, notes=(note, *found.notes))
 
 
 def _inference(lowering: Lowering, task: Query | Solve, budget: Budget) -> CostEstimate:

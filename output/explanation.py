@@ -121,7 +121,8 @@ class Explanation(Presentable):
     def _statements(self) -> Iterator[StatementSize]:
         model = self._lowering.model
         queries = [task for task in model.tasks if isinstance(task, Query)]
-        factors = model.probs + model.parfactors + model.utilities
+        probs = (each for each in model.probs if each.child.variable is not model.draw)
+        factors = *probs, *model.parfactors, *model.utilities
         stated = *factors, *model.pins, *model.resources, *model.restricts, *model.requires, *queries
         for statement in sorted(stated, key=lambda each: each.span):
             lowering = self._lowering.split_for([statement]) if isinstance(statement, Query) else self._lowering

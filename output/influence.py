@@ -1,13 +1,13 @@
 """A model's influence diagram, with its plates."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import networkx as nx
 
 from pdecm.compiler.ir.model import Model, Parfactor
 from pdecm.compiler.ir.terms import Logvar, Term, Variable
-from pdecm.compiler.ir.walk import atoms
+from pdecm.compiler.ir.walk import atoms, slots
 
 
 def influence_diagram(model: Model) -> "nx.DiGraph[Any]":
@@ -20,23 +20,33 @@ def influence_diagram(model: Model) -> "nx.DiGraph[Any]":
         graph.add_node(node, label=text, kind=kind, plate=plate and f"for each {plate}")
 
     observed = {pin.target.variable for pin in model.pins}
-    for variable in model.variables:
+    for prior in model.priors:
+        add(name := prior.param.parameter.name, name + _arguments(prior.logvars), "prv", prior.logvars)
+        graph.add_edges_from((parent, name) for each in prior.arguments for parent in _read(each) if parent != name)
+    for variable in (each for each in model.variables if each is not model.draw):
         kind = "observed" if variable.kind == "prv" and variable in observed else variable.kind
         add(variable, signature(variable), kind, variable.logvars)
     for variable in model.variables:
         graph.add_edges_from((seen.variable, variable) for seen in variable.given)
-    for prob in model.probs:
-        graph.add_edges_from((parent, prob.child.variable) for parent in _variables(prob.value))
+    for prob in (each for each in model.probs if each.child.variable is not model.draw):
+        graph.add_edges_from((parent, prob.child.variable) for parent in _read(prob.value))
     for factor in model.parfactors + model.utilities:
         undirected = isinstance(factor, Parfactor)
         add(factor, factor.name, "parfactor" if undirected else "utility", factor.logvars)
-        graph.add_edges_from(((variable, factor) for variable in _variables(factor.value)), undirected=undirected)
+        graph.add_edges_from(((parent, factor) for parent in _read(factor.value)), undirected=undirected)
     return graph
 
 
 def signature(variable: Variable) -> str:
-    return variable.name + (f"({', '.join(logvar.name for logvar in variable.logvars)})" if variable.logvars else "")
+    return variable.name + _arguments(variable.logvars)
 
 
-def _variables(term: Term) -> Iterable[Variable]:
-    return dict.fromkeys(atom.variable for atom in atoms(term))
+def _arguments(logvars: Sequence[Logvar]) -> str:
+    return f"({', '.join(logvar.name for logvar in logvars)})" if logvars else ""
+
+
+def _read(term: Term) -> Iterable[Variable | str]:
+    """Its PRVs and actions, and the names of its uncertain params."""
+    draws = {slot.draw.variable for slot in slots(term)}
+    variables = (atom.variable for atom in atoms(term) if atom.variable not in draws)
+    return dict.fromkeys([*variables, *(slot.parameter.name for slot in slots(term))])

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from pdecm.grammar.diagnostics import UsageError
+from pdecm.grammar.diagnostics import Diagnostic, UsageError
 from pdecm.output import text
-from pdecm.output.blocks import Block, Heading
+from pdecm.output.blocks import Block, Heading, Line
 from pdecm.output.json_encoding import encode
 from pdecm.output.tables import Columns, frame
 
@@ -111,6 +111,7 @@ class Result(Presentable):
     status: str
     method = ""  # the name of the solver that the planner chose
     interrupted = False  # whether Ctrl-C cut it short
+    warnings: tuple[Diagnostic, ...] = ()  # about the model, if this task was the first to show them
 
     @abstractmethod
     def fields(self) -> dict[str, Any]:
@@ -137,4 +138,10 @@ class Result(Presentable):
 
     def section(self) -> Iterator[Block]:
         yield Heading(self.title)
+        yield from self.warned_blocks()
+
+    def warned_blocks(self) -> Iterator[Block]:
+        for warning in self.warnings:
+            place = f" (line {warning.span.line})" if warning.span else ""
+            yield Line(f"Warning{place}: {warning.message}{f'; {warning.hint}' if warning.hint else ''}.", "warning")
         yield from self.blocks()

@@ -84,7 +84,9 @@ class Run(Presentable):
 
     def record(self) -> dict[str, Any]:
         scenarios = [{"name": name, **run._outcome(bool(self.swept))} for name, run in self.scenarios.items()]
-        warnings = list(map(self.source.record, (*self.warnings, *self._empty_files())))
+        runs = (self, *self.scenarios.values())
+        found = dict.fromkeys(warning for run in runs for result in run.results for warning in result.warnings)
+        warnings = list(map(self.source.record, (*self.warnings, *found, *self._empty_files())))
         return {
             "format": FORMAT,
             **self._outcome(),
@@ -144,7 +146,7 @@ class Run(Presentable):
                 yield from run.own_blocks()
             for result in run.results:
                 yield Heading(f"Scenario {name}: {result.title}")
-                yield from result.blocks()
+                yield from result.warned_blocks()
 
     def comparison_blocks(self) -> Iterator[Block]:
         if self.scenarios:

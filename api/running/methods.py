@@ -23,6 +23,10 @@ def check_methods(options: Options, offered: Iterable[str]) -> None:
 
 
 def of_tasks(model: Model, tasks: Iterable[Task]) -> Iterator[str]:
+    if model.priors:
+        from pdecm.runtime.learning.predictive import solvers as averages
+
+        yield from averages.METHODS
     for task in tasks:
         if isinstance(task, Sampling):
             from pdecm.runtime.surveys import solvers as surveys

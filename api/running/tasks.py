@@ -66,6 +66,13 @@ def _plan_in_hand(context: Context, answered: int) -> list[Result]:
 
 
 def _answer(task: Task, context: Context) -> Result:
+    told = len(context.budget.warnings)
+    result = _view(task, context)
+    result.warnings = tuple(context.budget.warnings[told:])
+    return result
+
+
+def _view(task: Task, context: Context) -> Result:
     """A view is loaded only if the model has such a task."""
     if isinstance(task, Query):
         from pdecm.output.views import query

@@ -15,6 +15,7 @@ from pdecm.output.views import plans
 from pdecm.output.views.resources import Usage, resource_diagram
 from pdecm.runtime.decisions.reasons import LISTED, Reasons, explain, is_settled
 from pdecm.runtime.decisions.solvers import Decision
+from pdecm.runtime.exact.answers import Estimate
 
 _FEW_LIMITS = 6
 _LEAST_PERCENT = 1e-3  # a smaller share is written as a power of ten
@@ -77,17 +78,11 @@ class BestPlan(Result):
         limits = [{"name": name} | why for name, why in zip(names, self._why(binding), strict=True)]
         unpriced = {"binds": True, "one_more_adds": None, "marginal_worth": None}
         limits += [{"name": name} | unpriced for name in self._binding_requires()]
-        estimate = self._estimate
         return {
             "expected_utility": self.expected_utility,
             "bound": self.bound,
-            **(
-                {"estimated_by": estimate.method, "converged": estimate.converged, "convergence": estimate.report}
-                if estimate
-                else {}
-            ),
+            **estimate_fields(self._estimate),
             **({"stalled": True} if self.stalled else {}),
-            **({} if self.stderr is None else {"stderr": self.stderr}),
             "plan": self.plan,
             "resources": self.resources,
             "binding_limits": limits,
@@ -196,15 +191,26 @@ class BestPlan(Result):
         return alternatives
 
 
+def estimate_fields(estimate: Estimate | None) -> dict[str, Any]:
+    if estimate is None:
+        return {}
+    error = {} if estimate.stderr is None else {"stderr": estimate.stderr}
+    return {"estimated_by": estimate.method, "converged": estimate.converged, "convergence": estimate.report, **error}
+
+
+def estimate_lines(estimate: Estimate) -> Iterator[Line]:
+    doubt = "" if estimate.converged else "NOT CONVERGED, and may be far off. "
+    yield Line(f"{doubt}An estimate by {estimate.method}: {estimate.report}.", "warning")
+    yield Line(f"Why it is not exact: {estimate.cause.message}.", "note")
+
+
 def verdict(decision: Decision) -> Iterator[Line]:
     value = number(decision.expected_utility)
     if estimate := decision.estimate:
         error = f" ± {stderr:.2g}" if (stderr := estimate.stderr) else ""
         rank = "the best on these estimates" if decision.is_optimal else f"not proved optimal: {gap_in_words(decision)}"
         yield Line(f"Expected utility about {value}{error}, {rank}.", "answer")
-        doubt = "" if estimate.converged else "NOT CONVERGED, and may be far off. "
-        yield Line(f"{doubt}An estimate by {estimate.method}: {estimate.report}.", "warning")
-        yield Line(f"Why it is not exact: {estimate.cause.message}.", "note")
+        yield from estimate_lines(estimate)
         if decision.interrupted:
             yield Line("Interrupted.", "warning")
         return

@@ -10,14 +10,21 @@ from pdecm.output.context import Context
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans
+from pdecm.output.views.best_plan import estimate_fields, estimate_lines
 from pdecm.output.views.resources import Usage, resource_diagram
 from pdecm.runtime.decisions.relia import Walk, relia
+from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.planner.choice import Solved
 
 _EXACT = 2**53  # past it, many readers of JSON round a number
 
 
 def answer(task: Solve, context: Context) -> "Assignments":
+    if context.model.priors:
+        from pdecm.output.views.uncertain import posterior
+        from pdecm.runtime.learning.predictive.plans import relia_on_average
+
+        return Assignments(*relia_on_average(context.lowering, lambda: posterior(context), context.budget))
     return Assignments(relia(context.lowering, context.budget))
 
 
@@ -25,10 +32,11 @@ class Assignments(Result):
     """`expected_utility` is that of the best assignment, which need not be the best plan."""
 
     task = "relia"
-    status = "feasible"
     title = "ReLiA's assignments"
 
-    def __init__(self, solved: Solved[Walk]) -> None:
+    def __init__(self, solved: Solved[Walk], estimate: Estimate | None = None) -> None:
+        self.status = "approximate" if estimate else "feasible"
+        self._estimate = estimate
         self.method = solved.method
         self.interrupted = solved.answer.interrupted
         self._unweighed = solved.answer.unweighed
@@ -49,6 +57,7 @@ class Assignments(Result):
             "resources": Usage(self._best).records(),
             "assignments": self.assignments,
             "assignment_count": count if (count := self.assignment_count) <= _EXACT else f"{Decimal(count):f}",
+            **estimate_fields(self._estimate),
             **({"unweighed": self._unweighed} if self._unweighed else {}),
         }
 
@@ -63,6 +72,8 @@ class Assignments(Result):
         shown = self._found[:ROWS]
         among = "its only assignment" if count == 1 else f"the best of {_many(count)} assignments"
         yield Line(f"Expected utility {number(self.expected_utility)}, for {among}.", "answer")
+        if estimate := self._estimate:
+            yield from estimate_lines(estimate)
         if self._unweighed:
             cause = "Interrupted" if self.interrupted else "Stopped at the time limit"
             yield Line(f"{cause}, before {self._unweighed:,} more were weighed.", "warning")

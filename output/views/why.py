@@ -1,15 +1,18 @@
 """`pdecm why`: solve the model with one more `fix` and without it."""
 
 from collections.abc import Callable
+from functools import cache
 
 from msgspec.structs import replace
 
+from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Model
 from pdecm.grammar.diagnostics import InfeasibleError, ModelError, UsageError
 from pdecm.grammar.parser import parse
 from pdecm.output.views.contrast import Contrast
 from pdecm.runtime.compiling import compile_model
 from pdecm.runtime.decisions.conflict import name_of
+from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.meu import best_plan
 from pdecm.runtime.planner.budget import Budget
 
@@ -33,16 +36,28 @@ def why(with_statement: Callable[[str], Model], choice: str, budget: Budget) -> 
         raise UsageError.at(None, f"cannot force `{choice}`: {fault.message}", hint) from None
     free = replace(model, pins=tuple(pins))
     unforced = compile_model(free, budget.options.memory_limit)[0]
+    solve = _planner(unforced, budget)
     budget = budget.for_search()
-    best = best_plan(unforced, budget.with_time_limit(budget.seconds / 2))
+    best = solve(unforced, budget.with_time_limit(budget.seconds / 2))
     budget = budget.with_time_limit(budget.seconds_left)  # the two searches share the limit
     try:
         if any(variable.given for variable in model.variables):
             from pdecm.output.views.why_policy import PolicyContrast
 
-            return PolicyContrast(choice, best, best_plan(lowering, budget))
-        return Contrast(choice, best, best_plan(lowering, budget))
+            return PolicyContrast(choice, best, solve(lowering, budget))
+        return Contrast(choice, best, solve(lowering, budget))
     except InfeasibleError as error:
         fault = error.diagnostics[0]
         message = fault.message.replace(name_of(pin), f"`{choice}`")
         raise InfeasibleError.at(next(iter(fault.related), None), message, related=fault.related[1:]) from None
+
+
+def _planner(lowering: Lowering, budget: Budget) -> Callable[[Lowering, Budget], Decision]:
+    """Both plans are weighed on the same draws of any uncertain params."""
+    if not lowering.model.priors:
+        return best_plan
+    from pdecm.runtime.learning.posteriors.solvers import posterior_of
+    from pdecm.runtime.learning.predictive.plans import best_plan_on_average
+
+    posterior = cache(lambda: posterior_of(lowering, budget))
+    return lambda each, own: best_plan_on_average(each, posterior, own)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
@@ -13,7 +13,7 @@ from copy import copy
 from msgspec import structs
 
 from pdecm.common import limits
-from pdecm.grammar.diagnostics import LimitError
+from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.planner.options import Options, Progress, unreported
 
 PROVED_GAP = 1e-9  # what `optimal` means
@@ -47,6 +47,7 @@ class Budget:
         self.may_stall = False  # a search that makes no headway should end before its deadline
         self._method: str | None = None
         self._phase = [Progress("Working")]  # the last report, which derived budgets share
+        self.warnings: list[Diagnostic] = []  # about the model, that only solving it has shown; shared too
 
     def __copy__(self) -> Budget:
         """Each point of a sweep derives dozens, and the default goes by way of pickling's protocol."""
@@ -101,6 +102,10 @@ class Budget:
     ) -> None:
         self._phase[0] = Progress(activity, done, best, bound, self._method)
         self.options.report(self._phase[0])
+
+    def warn(self, warnings: Iterable[Diagnostic]) -> None:
+        """Each is told once in a run."""
+        self.warnings += [each for each in dict.fromkeys(warnings) if each not in self.warnings]
 
     def handed_to(self, method: str, activity: str = "Solving") -> Budget:
         """For a solver that begins now, whose name its reports then bear."""

@@ -29,7 +29,8 @@ from pdecm.compiler.ir.terms import (
 )
 from pdecm.compiler.ir.walk import children, rebuild, slots, subterms, transformed
 from pdecm.grammar.diagnostics import Span
-from pdecm.runtime.learning.predictive.batches import BATCHES, Batched
+from pdecm.runtime.learning.posterior import BATCHES
+from pdecm.runtime.learning.predictive.batches import Batched
 from pdecm.runtime.learning.predictive.linearity import reads_params
 from pdecm.runtime.terms.hash_index import HashIndex, mixed
 

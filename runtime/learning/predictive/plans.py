@@ -7,24 +7,26 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
+from pdecm.runtime.decisions.formulate import PlanEvaluator
 from pdecm.runtime.decisions.plan import Plan
+from pdecm.runtime.decisions.relia import Walk, relia
 from pdecm.runtime.decisions.solvers import Decision
-from pdecm.runtime.learning.predictive.predictive import Predictive
-from pdecm.runtime.learning.predictive.solvers import Knowledge, Rebind, over_posterior
+from pdecm.runtime.exact.answers import Estimate
+from pdecm.runtime.learning.predictive.readers import for_plans
+from pdecm.runtime.learning.predictive.solvers import Knowledge, Rebind, over_posterior, relative_difference
 from pdecm.runtime.meu import best_plan
 from pdecm.runtime.planner.budget import Budget
-
-
-def for_plans(lowering: Lowering) -> Predictive:
-    return Predictive(lowering, (*lowering.model.utilities, *lowering.model.requires))
+from pdecm.runtime.planner.choice import Solved
 
 
 def best_plan_on_average(lowering: Lowering, posterior: Knowledge, budget: Budget) -> Decision:
     found = over_posterior(for_plans(lowering), posterior, _Planned(), budget)
-    if found.estimate is None:
-        return found.answer
-    error = None if found.errors is None else float(found.errors[0])
-    return replace(found.answer, over_draws=replace(found.estimate, stderr=error))
+    return replace(found.answer, over_draws=found.first_figure())
+
+
+def relia_on_average(lowering: Lowering, posterior: Knowledge, budget: Budget) -> tuple[Solved[Walk], Estimate | None]:
+    found = over_posterior(for_plans(lowering), posterior, _Walked(), budget)
+    return found.answer, found.first_figure()
 
 
 def with_records(planned: Lowering, whole: Lowering) -> Lowering:
@@ -49,9 +51,28 @@ class _Planned:
         return "estimated" if decision.estimate else "proved" if decision.is_optimal else "valued"
 
     def difference(self, one: Decision, other: Decision) -> float:
-        return abs(one.expected_utility - other.expected_utility) / max(abs(other.expected_utility), 1e-300)
+        return relative_difference(one.expected_utility, other.expected_utility)
 
     def figures(self, decision: Decision, rebind: Rebind, budget: Budget) -> Floats:
-        plan = decision.plan
-        plan = Plan(rebind(plan.lowering), plan.nodes, plan.values, plan.counts)
-        return np.array(decision.evaluator.expected(plan, plan.lowering.model.utilities))
+        return _worth(decision.plan, decision.evaluator, rebind)
+
+
+class _Walked:
+    def solve(self, lowering: Lowering, budget: Budget) -> Solved[Walk]:
+        return relia(lowering, budget)
+
+    def standing(self, walk: Solved[Walk]) -> Literal["proved", "valued"]:
+        return "valued" if walk.answer.unweighed else "proved"
+
+    def difference(self, one: Solved[Walk], other: Solved[Walk]) -> float:
+        pairs = zip(one.answer.candidates, other.answer.candidates, strict=False)
+        return max(relative_difference(mine.expected_utility, theirs.expected_utility) for mine, theirs in pairs)
+
+    def figures(self, walk: Solved[Walk], rebind: Rebind, budget: Budget) -> Floats:
+        plan = walk.answer.candidates[0].plan
+        return _worth(plan, PlanEvaluator(plan.lowering, None), rebind)
+
+
+def _worth(plan: Plan, evaluator: PlanEvaluator, rebind: Rebind) -> Floats:
+    plan = Plan(rebind(plan.lowering), plan.nodes, plan.values, plan.counts)
+    return np.array(evaluator.expected(plan, plan.lowering.model.utilities))

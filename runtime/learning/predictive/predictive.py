@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats
-from pdecm.compiler.interface import Assignment, Lowering, with_draws
+from pdecm.compiler.interface import Assignment, Lowering, check_ranges, with_draws
 from pdecm.compiler.ir.distributions import FAMILIES
+from pdecm.compiler.ir.entries import has_named
 from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Model, Prob, Query, Statement, Target, Task, Utility
 from pdecm.compiler.ir.statements import rewritten, terms_of
@@ -27,6 +28,7 @@ from pdecm.compiler.ir.terms import (
 )
 from pdecm.compiler.ir.walk import atoms, children, measures, slots, transformed
 from pdecm.grammar.diagnostics import ModelError
+from pdecm.runtime.learning.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.predictive.averages import averaged, bodies, can_average, with_averages
 from pdecm.runtime.learning.predictive.batches import Batched
 from pdecm.runtime.learning.predictive.linearity import Linearity, reads_params
@@ -47,7 +49,7 @@ class Predictive:
     def __init__(self, lowering: Lowering, readers: Sequence[Statement], task: Task | None = None) -> None:
         self._lowering = lowering = lowering.split_for(readers)
         self._readers = readers
-        self._is_joint = task is not None  # it asks for the distribution of all that they read
+        self.task = task  # if there is one, it asks for the distribution of all that they read
         relevant = relevant_to(lowering, readers)
         self._model = model = replace(
             relevant.model,
@@ -60,6 +62,7 @@ class Predictive:
         self._has_evidence = any(self._is_uncertain(term) for each in relevant.evidence for term in terms_of(each))
         self._terms = [term for each in (*model.probs, *model.parfactors, *readers) for term in terms_of(each)]
         self.names = {slot.parameter.name for term in self._terms for slot in slots(term)}
+        self._unjudged = {each.span for each in model.probs if has_named(each) and self._is_uncertain(each.value)}
         self._joint = linearity.ancestors(set(self._jointly_read()))
 
     @cached_property
@@ -91,16 +94,31 @@ class Predictive:
             return float(lowering.variables.declared)
         return float(sum(len(each.nodes) * np.prod(each.table.shape[1:]) for each in graph.factors))
 
+    @property
+    def most_shared(self) -> int:
+        """Random draws, of a shared cause."""
+        return max(limits.FEWEST_DRAWS, int(limits.DRAWN_CELLS / max(self.cells, 1)))
+
     def plain(self) -> Lowering:
         """For a task that no param bears on."""
         return self._lowering.with_model(_without_draw(self._model))
 
     def over(self, draws: Batched, budget: Budget) -> Lowering:
         self._check_values(draws)
+        self._check_ranges(draws, budget)
         model = self._with_means(draws)
         if not self.is_mixed:
             return self._lowering.with_model(_without_draw(model))
         return self._mixed(self._lowering.with_model(model), self.shared(draws), budget)
+
+    def foreseen(self) -> Lowering:
+        """With as many draws as a run may take, each at the typical values. Only its shapes mean anything."""
+        typical = Batched({each.name: each.values[:1] for each in self._model.parameters}, np.ones(1), False)
+        model = self._with_means(typical)
+        if not (self.names and self.is_mixed):
+            return self._lowering.with_model(_without_draw(model))
+        count = min(self.most_shared, EFFECTIVE_DRAWS)
+        return self._lowering.with_model(with_draws(model, {}, np.full(count, 1 / count)))
 
     def in_batch(self, lowering: Lowering, draws: Batched, batch: int, budget: Budget) -> Lowering:
         """One that `over` gave, or that was made from it, with only one batch of those draws."""
@@ -116,7 +134,7 @@ class Predictive:
     def shared(self, draws: Batched) -> Batched:
         """Those that the shared cause picks among."""
         if draws.is_random:
-            return draws.thinned(max(limits.FEWEST_DRAWS, int(limits.DRAWN_CELLS / max(self.cells, 1))))
+            return draws.thinned(self.most_shared)
         return draws.take(np.flatnonzero(draws.weights > _LEAST_WEIGHT))
 
     def _is_uncertain(self, term: Term) -> bool:
@@ -128,7 +146,7 @@ class Predictive:
             terms = [term for term in terms_of(reader) if any(atoms(term))]
             if isinstance(reader, Query):
                 yield Apply("*", tuple(terms), reader.span), False
-            elif self._is_joint:  # as for a most probable world, or the risk of the total utility
+            elif self.task:  # as for a most probable world, or the risk of the total utility
                 yield from ((Aggregate("max", term, reader.logvars, None, reader.span), False) for term in terms)
             else:
                 yield from ((term, isinstance(reader, Utility)) for term in terms)
@@ -187,6 +205,14 @@ class Predictive:
                     message = f"{fault.message}, for some values of {' and '.join(names)}"
                     hint = "give a prior that allows only values with a meaning here, such as `beta`, or use `sigmoid`"
                     raise ModelError(replace(fault, message=message, hint=hint)) from None
+
+    def _check_ranges(self, draws: Batched, budget: Budget) -> None:
+        """What a named distribution loses at the ends of its range is judged on average over the posterior."""
+        if self._unjudged:
+            lowering = self._mixed(self._lowering.with_model(self._model), self.shared(draws), budget)
+            probs = [each for each in lowering.model.probs if each.span in self._unjudged]
+            budget.warn(check_ranges(lowering, probs))
+            self._unjudged.clear()
 
 
 def _with_body(measure: Measure, change: Callable[[Term], Term]) -> Measure:

@@ -13,8 +13,8 @@ from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.exact.answers import Estimate, combined
-from pdecm.runtime.learning.posterior import Posterior
-from pdecm.runtime.learning.predictive.batches import BATCHES, Batched, standard_errors
+from pdecm.runtime.learning.posterior import BATCHES, Posterior
+from pdecm.runtime.learning.predictive.batches import Batched, standard_errors
 from pdecm.runtime.learning.predictive.predictive import Predictive
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import first_answer
@@ -57,6 +57,11 @@ class Averaged(Struct, Generic[T], frozen=True):
     estimate: Estimate | None = None  # of the average alone
     errors: Floats | None = None  # of each of its figures
 
+    def first_figure(self) -> Estimate | None:
+        """The estimate, with the standard error of the answer's first figure."""
+        error = None if self.errors is None else float(self.errors[0])
+        return self.estimate and replace(self.estimate, stderr=error)
+
     def with_error(self, error: float, own: Estimate | None) -> Estimate:
         """The whole estimate, given that of the answer on these draws."""
         assert self.estimate is not None
@@ -67,11 +72,16 @@ def over_posterior(predictive: Predictive, posterior: Knowledge, task: Task[T], 
     if not predictive.names:
         return Averaged(task.solve(predictive.plain(), budget))
     solved = first_answer(SOLVERS, Posed(predictive, posterior(), task), budget)
+    budget.warn(posterior().warnings)
     found: Averaged[T] = solved.answer
     refusals = [entry.refusal for entry in solved.trace.entries if entry.refusal]
     if found.estimate and refusals:
         return replace(found, estimate=replace(found.estimate, cause=refusals[-1].cause))
     return found
+
+
+def relative_difference(one: float, other: float) -> float:
+    return abs(one - other) / max(abs(other), 1e-300)
 
 
 def _by_means(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | Refusal:

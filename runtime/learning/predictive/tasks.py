@@ -1,17 +1,16 @@
 """Each kind of task, as the average over the posterior needs it."""
 
 import math
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, find_rows
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.model import Query, Selection, Solve
-from pdecm.compiler.ir.terms import Atom
+from pdecm.compiler.ir.model import Query, Solve
 from pdecm.runtime.exact.answers import Answer, World
-from pdecm.runtime.learning.predictive.predictive import Predictive
+from pdecm.runtime.learning.predictive.readers import predictive_for
 from pdecm.runtime.learning.predictive.solvers import Knowledge, Rebind, over_posterior
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.queries.solvers import answer_queries, most_probable
@@ -19,8 +18,7 @@ from pdecm.runtime.queries.solvers import answer_queries, most_probable
 
 def answer_query(lowering: Lowering, query: Query, posterior: Knowledge, budget: Budget) -> Answer:
     """`lowering` has the plan, if there are actions."""
-    predictive = Predictive(lowering, [query] if query.targets else lowering.model.utilities, query)
-    found = over_posterior(predictive, posterior, _Queried(), budget)
+    found = over_posterior(predictive_for(lowering, query), posterior, _Queried(), budget)
     answer = replace(found.answer[1], query=query)
     if found.errors is None:
         return answer
@@ -33,12 +31,10 @@ def answer_query(lowering: Lowering, query: Query, posterior: Knowledge, budget:
 
 
 def likeliest_world(lowering: Lowering, solve: Solve, posterior: Knowledge, budget: Budget) -> tuple[Solve, World]:
-    """The params are averaged over, and not maximised. The task that it gives names every PRV that was meant."""
-    model = lowering.model
-    every = (each for each in model.variables if each.kind == "prv" and each is not model.draw)
-    whole = tuple(Selection(solve.span, each.logvars, None, Atom(each, each.logvars, solve.span)) for each in every)
-    solve = replace(solve, targets=solve.targets or whole)
-    found = over_posterior(Predictive(lowering, solve.targets, solve), posterior, _Maximised(solve), budget)
+    """The task that it gives names every PRV that was meant."""
+    predictive = predictive_for(lowering, solve)
+    solve = cast(Solve, predictive.task)
+    found = over_posterior(predictive, posterior, _Maximised(solve), budget)
     if found.errors is None:
         return solve, found.answer
     return solve, replace(found.answer, estimate=found.with_error(float(found.errors[0]), found.answer.estimate))
