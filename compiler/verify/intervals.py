@@ -30,6 +30,7 @@ from pdecm.compiler.ir.terms import (
     Lookup,
     Measure,
     Named,
+    Slot,
     Supplied,
     TableTerm,
     Term,
@@ -153,7 +154,9 @@ class _Walk:
                 values = among.values(np.array([0, among.size - 1]) if among.is_consecutive else None)
                 return _Interval(np.array(values.min()), np.array(values.max()), True)
             case Supplied():
-                return _Interval(np.array(-np.inf), np.array(np.inf)).unless(True)
+                return self._supplied(term, rows)
+            case Slot():
+                return self._drawn(term, rows)
             case Apply():
                 return _applied(term.op, [self.interval(operand, rows) for operand in term.operands])
             case Named():
@@ -177,6 +180,27 @@ class _Walk:
                 return _hull(entries).unless(reduce(np.logical_or, args, np.zeros((), bool)))
         assert isinstance(term, Aggregate)
         return self._with_own_term(term, rows, self._aggregate(term, rows))
+
+    def _supplied(self, term: Supplied, rows: Rows) -> _Interval:
+        """Nothing is known of the function but its value at a point."""
+        operands = [self.interval(operand, rows) for operand in term.operands]
+        if all(np.array_equal(each.lower, each.upper) for each in operands):
+            values = term.function([each.lower for each in operands])
+            return _Interval(values, values)
+        unheld = [atom for atom in atoms(term) if shape(atom, {}) not in self._held]
+        if has_total(term) or len(self._held) == _MOST_HELD or not unheld or unheld[0].variable.range.kind != "truth":
+            return _TRUTH.unless(True)
+        return self._by_values(unheld[0], term, rows)
+
+    def _drawn(self, term: Slot, rows: Rows) -> _Interval:
+        """Over all the draws, and over all of the param's values unless its arguments are certain."""
+        lower, upper = term.parameter.values.min(axis=0), term.parameter.values.max(axis=0)
+        pairs = list(zip(term.args, term.parameter.domains, strict=True))
+        if all(map(is_static, term.args)):
+            keys = tuple(argument(arg, domain, self._grounder.scope(rows)) for arg, domain in pairs)
+            return _Interval(lower[keys], upper[keys]).unless(any((key < 0).any() for key in keys))
+        may_stray = any(not is_static(arg) and self._candidates(arg, domain, rows) is None for arg, domain in pairs)
+        return _Interval(lower.min(), upper.max()).unless(may_stray)
 
     def _candidates(self, arg: Term, domain: Constants, rows: Rows) -> Floats | None:
         """The values that an uncertain argument may have; None unless they all lie in the domain."""

@@ -17,7 +17,20 @@ from pdecm.common.arrays import Ints, row_ids, run_starts, totals
 from pdecm.compiler.ir.model import Statement
 from pdecm.compiler.ir.operators import equal
 from pdecm.compiler.ir.rows import Rows
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Lookup, Measure, Named, TableTerm, Term
+from pdecm.compiler.ir.terms import (
+    Aggregate,
+    Apply,
+    Atom,
+    Cases,
+    Const,
+    Lookup,
+    Measure,
+    Named,
+    Slot,
+    Supplied,
+    TableTerm,
+    Term,
+)
 from pdecm.compiler.ir.walk import atoms, free_logvars, has_total, is_static, shape
 from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.runtime.terms.forms import Forms
@@ -70,6 +83,8 @@ class Flattener:
                 inverse = Apply("^", (divisor, Const(-1.0)), term.span)
                 return self._algebra.product(self.forms(dividend, rows), self.forms(inverse, rows))
             case _ if self._is_short(term, len(rows)):
+                return self._tabulated(term, rows)
+            case Slot() | Supplied():
                 return self._tabulated(term, rows)
             case Apply(op="and" | "or" | "=>"):
                 return self._logical(term, rows)
