@@ -31,6 +31,8 @@ def stocks(
     kinds = set(map(kind_of, model.checked.tasks))
     if "meu" not in kinds or kinds & {"relia", "sampling"} or any(each.given for each in model.checked.variables):
         return None
+    if model.checked.priors:  # its tables would be those of typical values, and not of the posterior
+        return None
     if (excerpt := _excerpt(model, points[0])) is None:
         return None
     try:
