@@ -13,6 +13,7 @@ IMPORTED_CELLS = 2_000_000  # of all its tables together
 LARGEST_INTEGER = 10**15  # in a set; a float holds it, and its neighbours, exactly
 DRAWN_CELLS = 20_000_000  # of a task's tables, over all the draws of the params that it takes as a shared cause
 FEWEST_DRAWS = 100
+SURVEY_DRAWS = 1_000  # of uncertain params, on which a survey is planned
 RULE_NODES = 4_096  # of a Gauss rule over uncertain params
 UNCERTAIN_VALUES = 20_000  # of one uncertain param, over all its logvars
 UNROLLED_TERMS = 2_000  # of an aggregate from which an uncertain or fitted param cannot be taken out

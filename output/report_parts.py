@@ -27,7 +27,7 @@ def question(source: Source) -> str:
     return asked[1] if asked else source.path.stem if source.path else "Results"
 
 
-def model_blocks(model: Model, with_diagram: bool) -> Iterator[Block]:
+def model_blocks(source: Source, model: Model, with_diagram: bool) -> Iterator[Block]:
     yield Heading("The model")
     if with_diagram:
         yield Diagram("What depends on what", partial(influence_diagram, model))
@@ -35,6 +35,9 @@ def model_blocks(model: Model, with_diagram: bool) -> Iterator[Block]:
     if model.params:
         values = [cell_text(without_folder(value, model.readings)) for value in model.params.values()]
         yield Table("Assumptions", {"param": list(model.params), "value": values})
+    if model.priors:
+        written = [source.line(each.span.line)[each.span.column - 1 :].split("#")[0].strip() for each in model.priors]
+        yield Table("Beliefs before the evidence", {"prior": [text.removeprefix("param ") for text in written]})
 
 
 def risk_blocks(model: Model, best: "BestPlan") -> Iterator[Block]:
@@ -43,5 +46,5 @@ def risk_blocks(model: Model, best: "BestPlan") -> Iterator[Block]:
         return
     from pdecm.output.views.risk import risk
 
-    if found := risk(best):
+    if found := risk(best, model):
         yield from found.section()

@@ -179,7 +179,7 @@ class Run(Presentable):
         if not self.swept:
             yield from self.comparison_blocks()
         yield from (block for block in self.scenario_blocks() if not isinstance(block, Diagram))
-        yield from model_blocks(self.model, with_diagram=not self.interrupted)
+        yield from model_blocks(self.source, self.model, with_diagram=not self.interrupted)
         yield from self.reading_blocks()
         yield from (Line(warning.message, "warning") for warning in self.warnings)
 

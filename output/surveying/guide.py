@@ -1,6 +1,6 @@
 """One sampling task of a model, in the model's own words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from pdecm.common.arrays import Ints, distinct
 from pdecm.common.spelling import nearest
+from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Model, Sampling
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import ModelError, UsageError
 from pdecm.output.context import Context
 from pdecm.output.surveying.sheets import columns_of
 from pdecm.output.tables import Columns
+from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.layout import names, observed_sites
 from pdecm.runtime.surveys.revisiting import unobserved
@@ -36,14 +38,32 @@ def find_task(model: Model, name: str | None) -> Sampling:
     return tasks[name] if name else next(iter(tasks.values()))
 
 
+def surveyed_models(context: Context, task: Sampling) -> Iterator[tuple[Lowering, Estimate | None]]:
+    """The model itself, or else ever finer mixtures over its uncertain params."""
+    if not context.model.priors:
+        return iter([(context.lowering, None)])
+    from pdecm.output.views.uncertain import posterior
+    from pdecm.runtime.learning.predictive.surveys import mixtures
+
+    return mixtures(context.lowering, task, lambda: posterior(context), context.budget)
+
+
 class Guide:
     """Sites are numbered as the survey has them."""
 
-    def __init__(self, context: Context, task: Sampling, survey: Survey | None = None) -> None:
+    def __init__(
+        self, context: Context, task: Sampling, survey: Survey | None = None, mixture: Estimate | None = None
+    ) -> None:
+        """`mixture` says how the model's shared cause stands for its uncertain params, unless that is proved right."""
         self.task = task
+        self.mixture = mixture
         self.criterion = criterion_of(task)
         self.budget = context.budget
-        self.survey = survey or survey_for(context.lowering, task, context.budget)
+        if survey is None:
+            lowering, fresh = next(surveyed_models(context, task))
+            self.mixture = fresh or mixture
+            survey = survey_for(lowering, task, context.budget)
+        self.survey = survey
         self.readings = context.model.readings  # and then that of a sheet
         self.variables = self.survey.lowering.variables
         self.sampled = list(dict.fromkeys(sites.target.variable for sites in task.sites))
@@ -52,7 +72,7 @@ class Guide:
         """The same, but deaf to a Ctrl-C that ended some earlier call."""
         if not self.budget.interrupted:
             return self
-        return Guide(Context(self.survey.lowering, self.budget.options), self.task, self.survey)
+        return Guide(Context(self.survey.lowering, self.budget.options), self.task, self.survey, self.mixture)
 
     def labels(self, sites: Sequence[int] | Ints) -> list[str]:
         return names(self.variables, self.survey.layout.sites[np.asarray(sites, np.int64)])
@@ -72,7 +92,8 @@ class Guide:
         """A planner in which the `visited` nodes are sites even if observed, and its site for each `reported` node."""
         if not len(again := distinct(visited[np.isin(visited, self.observed_sites)])):
             return self, self.sites_of(reported)
-        guide = Guide(Context(unobserved(self.survey.lowering, again), self.budget.options), self.task)
+        context = Context(unobserved(self.survey.lowering, again), self.budget.options)
+        guide = Guide(context, self.task, mixture=self.mixture)
         nodes = np.full(len(reported), -1)
         for variable, own, positions in self.variables.among(reported):
             nodes[own] = guide.variables.find(variable, positions, len(own))

@@ -144,3 +144,15 @@ def _cells(points: Floats) -> Ints:
         steps[:] = max(np.sqrt(spans.prod() / len(points) / 2), spans.max() / len(points) / 2)
     steps = np.maximum(steps, spans / [_WIDEST - 1, _TALLEST - 1])
     return np.asarray(np.round(offsets / steps), np.int64)
+
+
+def mixture_lines(guide: Guide) -> Iterator[Line]:
+    if mixture := guide.mixture:
+        doubt = "" if mixture.converged else "NOT CONVERGED, and may be far off. "
+        yield Line(f"{doubt}It is averaged over {mixture.report}.", "note" if mixture.converged else "warning")
+
+
+def mixture_fields(guide: Guide) -> dict[str, Any]:
+    if not (mixture := guide.mixture):
+        return {}
+    return {"averaged_over": mixture.report, **({} if mixture.converged else {"converged": False})}

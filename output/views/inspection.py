@@ -10,6 +10,7 @@ from pdecm.output.blocks import Block, Line, number
 from pdecm.output.context import Context
 from pdecm.output.views.meu import decision
 from pdecm.output.views.survey_value import SamplingResult, appraised
+from pdecm.runtime.meu import best_plan
 from pdecm.runtime.surveys.perfect_information import Ceiling, ceiling
 
 
@@ -20,8 +21,11 @@ class InspectionResult(SamplingResult):
     """
 
     def __init__(self, task: Sampling, context: Context) -> None:
-        self.deciding_at_once: float = decision(context).expected_utility
+        at_once = decision(context)
         super().__init__(*appraised(task, context))
+        if self._guide.mixture:  # on the same draws, whose error would otherwise pass for information
+            at_once = best_plan(self._guide.survey.origin, context.budget)
+        self.deciding_at_once: float = at_once.expected_utility
         gain = self.value - self.deciding_at_once
         self.value_of_information: float = gain if self.next else 0.0
 

@@ -13,6 +13,8 @@ from pdecm.output.surveying.maps import (
     conclusion_fields,
     conclusion_tables,
     method_lines,
+    mixture_fields,
+    mixture_lines,
     quality,
     quality_stderr,
     site_maps,
@@ -27,6 +29,10 @@ _REASONS = {
     "budget": "the budget left pays for no site",
     "worth": "no further visit is worth its cost",
 }
+_OUTGROWN = (
+    "NOT CONVERGED: the visits fit only a few of those values, so this may be far off. "
+    "`observe` the sheet in the model too, and the params are learned from it."
+)
 
 
 class NextResult(Result):
@@ -46,7 +52,7 @@ class NextResult(Result):
         conclusion = advice.conclusion
         self.name = guide.task.name
         self.title = f"Survey {guide.task.name}"
-        is_proved = advice.optimum and not len(history.pending)
+        is_proved = advice.optimum and not len(history.pending) and not guide.mixture
         self.status = "optimal" if is_proved or advice.reason not in (None, "worth") else "approximate"
         self.method = advice.method or conclusion.method
         self.readings = guide.readings
@@ -61,7 +67,8 @@ class NextResult(Result):
         )
         self.quality = quality(conclusion)
         self.quality_stderr = quality_stderr(conclusion)
-        self.converged = conclusion.converged
+        self._is_outgrown = _is_outgrown(guide, advice)
+        self.converged = conclusion.converged and not self._is_outgrown
 
     def fields(self) -> dict[str, Any]:
         advice = self._advice
@@ -80,6 +87,8 @@ class NextResult(Result):
             "policy_file": advice.kept and str(advice.kept),
             "quality": self.quality,
             **self._conclusion_fields(),
+            **mixture_fields(self._guide),
+            **({"converged": False} if self._is_outgrown else {}),
         }
 
     def _conclusion_fields(self) -> dict[str, Any]:
@@ -101,6 +110,9 @@ class NextResult(Result):
         so_far = f"So far {len(history.visited):,} visited{skipped}, at a cost of {number(self.spent)}."
         yield Line(f"{so_far} Rounds left: {self.rounds_left:,}.{budget}")
         yield from self._conclusion_blocks()
+        yield from mixture_lines(self._guide)
+        if self._is_outgrown:
+            yield Line(_OUTGROWN, "warning")
         if advice.description:
             kept = " It is kept in your cache folder." if advice.kept else ""
             yield Line(
@@ -127,3 +139,12 @@ class NextResult(Result):
         if not (optimum := self._advice.optimum):
             return {}
         return {f"{self.name}_tree.txt": "\n".join(outline(self._guide, optimum, self._advice.remaining)) + "\n"}
+
+
+def _is_outgrown(guide: Guide, advice: Advice) -> bool:
+    history = advice.history
+    if not (guide.mixture and len(history.visited)):
+        return False
+    from pdecm.runtime.learning.predictive.surveys import is_outgrown
+
+    return is_outgrown(guide.survey.after(history.visited, history.outcomes).lowering, guide.mixture, guide.budget)

@@ -10,7 +10,6 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
-from pdecm.compiler.ir.walk import has_measure
 from pdecm.output.blocks import ROWS, Bars, Block, HistogramChart, Line, Table, number
 from pdecm.output.context import Context
 from pdecm.output.files.foreseen import table_name
@@ -20,7 +19,7 @@ from pdecm.output.tables import Coded, Columns, cells, unused
 from pdecm.output.views.inferred import Inferred, under_plan
 from pdecm.output.views.outcomes import LabelledOutcomes
 from pdecm.runtime.exact.answers import Answer
-from pdecm.runtime.queries.measures import is_random
+from pdecm.runtime.queries.measures import is_figure
 from pdecm.runtime.queries.solvers import answer_queries
 
 LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
@@ -69,7 +68,7 @@ class QueryResult(Inferred):
         targets = found.query.targets
         self.query = ", ".join(target.text for target in targets) or "utility"
         self.title = f"Query {self.query}" if targets else "Risk: the total utility"
-        self._is_figure = bool(targets) and all(has_measure(t.term) and not is_random(t.term) for t in targets)
+        self._is_figure = is_figure(found.query)
         self._erring = "at most" if self._is_figure else self._erring
         self._is_number = len(targets) < 2 and all(not t.range or t.range.kind == "integer" for t in targets)
 

@@ -14,11 +14,11 @@ from pdecm.grammar.source import printable
 from pdecm.output.blocks import Block, Curves, Drawing, Line, Table, number
 from pdecm.output.context import Context
 from pdecm.output.result import Result
-from pdecm.output.surveying.guide import Guide
-from pdecm.output.surveying.maps import method_lines, site_maps
+from pdecm.output.surveying.guide import Guide, surveyed_models
+from pdecm.output.surveying.maps import method_lines, mixture_fields, mixture_lines, site_maps
 from pdecm.output.surveying.trees import outline
 from pdecm.output.tables import Columns
-from pdecm.runtime.surveys.appraisals import appraise
+from pdecm.runtime.surveys.appraisals import appraise, proved_value
 from pdecm.runtime.surveys.backward_induction import VisitInduction
 from pdecm.runtime.surveys.conclusions import Conclusion
 from pdecm.runtime.surveys.performance import Appraisal
@@ -27,13 +27,21 @@ if TYPE_CHECKING:
     from pdecm.output.surveying.tallies import TallyRule
     from pdecm.runtime.surveys.exchangeable.count_induction import CountInduction
 
+_SAME = 1e-10
 _SHOWN_LEAVES = 8
 _SHOWN_ROUNDS = 4  # beyond which the tree of a policy over counts says less than its rule
 
 
 def appraised(task: Sampling, context: Context) -> tuple[Guide, list[Appraisal]]:
-    survey, appraisals = appraise(context.lowering, task, context.budget)
-    return Guide(context, task, survey), appraisals
+    """An optimum on a Gauss rule is proved if a finer rule gives the same value."""
+    models = surveyed_models(context, task)
+    lowering, mixture = next(models)
+    survey, appraisals = appraise(lowering, task, context.budget)
+    if mixture and len(appraisals) == 1 and appraisals[0].optimum and (finer := next(models, None)):
+        again = proved_value(finer[0], task, context.budget)
+        if again is not None and math.isclose(again, appraisals[0].value, rel_tol=_SAME):
+            mixture = None
+    return Guide(context, task, survey, mixture), appraisals
 
 
 class SamplingResult(Result):
@@ -47,7 +55,7 @@ class SamplingResult(Result):
         self._best = best = max(appraisals, key=lambda each: (bool(each.optimum), each.value, self._log(each) or 0))
         self.name = guide.task.name
         self.title = f"Sampling {guide.task.name}"
-        self.status = "optimal" if best.optimum else "approximate"
+        self.status = "optimal" if best.optimum and not guide.mixture else "approximate"
         self.method = best.method
         self.policy = best.policy
         self.value = best.value
@@ -56,7 +64,8 @@ class SamplingResult(Result):
 
     def fields(self) -> dict[str, Any]:
         compared = {"policies": list(map(self._fields, self._appraisals))} if len(self._appraisals) > 1 else {}
-        return {"name": self.name, "criterion": self._guide.task.criterion, **self._fields(self._best), **compared}
+        own = {"name": self.name, "criterion": self._guide.task.criterion, **self._fields(self._best)}
+        return own | compared | mixture_fields(self._guide)
 
     def summary(self) -> dict[str, float | str]:
         return {self.name: self.value}
@@ -67,8 +76,9 @@ class SamplingResult(Result):
         yield Line(f"Start with {', '.join(self.next)}." if self.next else "Visit nothing.", "answer")
         yield Line(f"Value {self._figure(best)}: the {self._measure}.", "answer")
         yield from self._worth_blocks()
+        yield from mixture_lines(guide)
         if best.optimum:
-            yield Line("Proved optimal, by backward induction.")
+            yield Line(f"{'The best on these values' if guide.mixture else 'Proved optimal'}, by backward induction.")
         elif best.estimate:
             episodes = best.estimate.episodes
             scoring = f"Scored on {episodes:,} fresh worlds" if episodes else "Summed over all that it can see"

@@ -47,6 +47,11 @@ def is_random(term: Term) -> bool:
     return not (isinstance(term, Measure) or is_static(term)) and any(map(is_random, children(term)))
 
 
+def is_figure(query: Query) -> bool:
+    """Whether its answer is one number for each grounding, and no distribution."""
+    return bool(query.targets) and all(has_measure(each.term) and not is_random(each.term) for each in query.targets)
+
+
 def first_query(lowering: Lowering, query: Query) -> Query:
     """The first that is put to inference, for a query that is measured."""
     terms = [target.term for target in query.targets] or query_terms(lowering, query)

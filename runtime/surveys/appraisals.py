@@ -3,6 +3,8 @@
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Sampling
 from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.candidates import attempt
+from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.surveys.performance import Appraisal, proved
 from pdecm.runtime.surveys.solvers import Planning
 from pdecm.runtime.surveys.survey import Survey
@@ -20,3 +22,9 @@ def appraise(lowering: Lowering, task: Sampling, budget: Budget) -> tuple[Survey
 
     with planning.budget.in_force():
         return strategy.survey, compare(planning.trainer, planning.policies or ("best",), optimal)
+
+
+def proved_value(lowering: Lowering, task: Sampling, budget: Budget) -> float | None:
+    """Of the best policy, if an exact method is within the limits."""
+    solved = attempt(Planning(lowering, task, budget).solve)
+    return None if isinstance(solved, Refusal) or not solved.answer.optimum else solved.answer.optimum.tree(1).value

@@ -45,7 +45,7 @@ def _log_named(family: str, place: int, operands: Sequence[Floats], result: Floa
 
 
 def _named(family: str, place: int, operands: Sequence[Floats], result: Floats) -> Any:
-    """The ends of the range hold tails, not all of which have a closed derivative: theirs is a five-point difference."""
+    """The ends of the range hold tails, some with no closed derivative: theirs is a five-point difference."""
     value, low, high, *arguments = operands
     place -= len(operands) - len(arguments)
     if place < 0 or FAMILIES[family].arguments[place] == "n":

@@ -12,7 +12,7 @@ from pdecm.compiler.interface import Assignment, Lowering, check_ranges, with_dr
 from pdecm.compiler.ir.distributions import FAMILIES
 from pdecm.compiler.ir.entries import has_named
 from pdecm.compiler.ir.graph import ACTION
-from pdecm.compiler.ir.model import Model, Prob, Query, Statement, Target, Task, Utility
+from pdecm.compiler.ir.model import Model, Prob, Query, Sampling, Statement, Target, Task, Utility
 from pdecm.compiler.ir.statements import rewritten, terms_of
 from pdecm.compiler.ir.terms import (
     Aggregate,
@@ -68,7 +68,7 @@ class Predictive:
     @cached_property
     def is_smooth(self) -> bool:
         """Whether every figure is a smooth function of the params, as a Gauss rule needs."""
-        distributed = (term for term, is_mean in self._aims() if not is_mean)
+        distributed = (term for term, is_mean in self._aims() if not (is_mean or isinstance(self.task, Sampling)))
         return all(map(_is_smooth, self._terms)) and not any(map(reads_params, distributed))
 
     @cached_property
@@ -186,7 +186,7 @@ class Predictive:
             even = lowering.with_model(
                 with_draws(lowering.model, draws.values, np.full(len(weights), 1 / len(weights)))
             )
-            chances = _chances_of_draws(even, budget)
+            chances = chances_of_draws(even, budget)
             weights = np.divide(weights, chances, out=np.zeros(len(weights)), where=chances > 0)
         return lowering.with_model(with_draws(lowering.model, draws.values, weights / weights.sum()))
 
@@ -229,7 +229,7 @@ def _without_draw(model: Model) -> Model:
     )
 
 
-def _chances_of_draws(lowering: Lowering, budget: Budget) -> Floats:
+def chances_of_draws(lowering: Lowering, budget: Budget) -> Floats:
     """Actions that are not decided take their first value, which no evidence depends on."""
     draw = lowering.model.draw
     assert draw is not None

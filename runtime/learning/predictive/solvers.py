@@ -23,6 +23,7 @@ from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Sol
 T = TypeVar("T")
 
 DRAWS = "posterior draws"
+QUADRATURE = "posterior quadrature"
 _NODES = (15, 32, 63, 128, 255, 512)  # of one dimension; odd and even, so that symmetry cannot make two rules agree
 _TOLERANCE = 1e-10
 _QUICK_CELLS = 1e6  # of a model that is valued in every batch
@@ -100,7 +101,7 @@ def _by_quadrature(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | R
     task = posed.task
     if not predictive.is_smooth:
         return Refusal.unsuited("it is no smooth function of the uncertain params, so they are drawn")
-    rules = _rules(posed)
+    rules = gauss_rules(predictive, posed.posterior)
     if (first := next(rules, None)) is None:
         return Refusal.unsuited("its uncertain params are too many, or too tied to others, for quadrature")
 
@@ -121,10 +122,10 @@ def _by_quadrature(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | R
     return _prepared(Guarantee.EXACT, refined, budget)
 
 
-def _rules(posed: Posed[T]) -> Iterator[Batched]:
-    predictive = posed.predictive
-    for nodes in _NODES:
-        rule = posed.posterior.rule(predictive.names, nodes)
+def gauss_rules(predictive: Predictive, posterior: Posterior, fewest: int = 0) -> Iterator[Batched]:
+    """Ever finer ones, from `fewest` nodes along each dimension, while they are within the limits."""
+    for nodes in (each for each in _NODES if each >= fewest):
+        rule = posterior.rule(predictive.names, nodes)
         if rule is None or len(rule.weights) > limits.RULE_NODES:
             return
         if predictive.is_mixed and len(rule.weights) * predictive.cells > limits.DRAWN_CELLS:
@@ -169,7 +170,7 @@ def _solve(posed: Posed[T], draws: Batched, budget: Budget) -> T:
 
 SOLVERS: tuple[Solver[Posed[Any], Averaged[Any]], ...] = (
     Solver("posterior means", _by_means),
-    Solver("posterior quadrature", _by_quadrature),
+    Solver(QUADRATURE, _by_quadrature),
     Solver(DRAWS, _by_draws),
 )
 METHODS = tuple(solver.name for solver in SOLVERS)

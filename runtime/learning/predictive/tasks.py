@@ -13,6 +13,7 @@ from pdecm.runtime.exact.answers import Answer, World
 from pdecm.runtime.learning.predictive.readers import predictive_for
 from pdecm.runtime.learning.predictive.solvers import Knowledge, Rebind, over_posterior
 from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.queries.measures import is_figure
 from pdecm.runtime.queries.solvers import answer_queries, most_probable
 
 
@@ -23,6 +24,10 @@ def answer_query(lowering: Lowering, query: Query, posterior: Knowledge, budget:
     if found.errors is None:
         return answer
     count = len(answer.rows)
+    if is_figure(query):
+        errors = np.hypot(found.errors, 0 if answer.errors is None else answer.errors)
+        estimate = replace(found.with_error(0, answer.estimate), stderr=float(errors.max(initial=0)))
+        return replace(answer, estimate=estimate, errors=errors)
     deviations = answer.distributions.deviation()
     is_drawn = found.errors[:count] > 0
     worth = ((deviations[is_drawn] / found.errors[:count][is_drawn]) ** 2).min(initial=answer.draws or math.inf)
@@ -64,6 +69,8 @@ class _Queried:
 
 def _figures(answer: Answer, like: Answer) -> Floats:
     """Its means, and then the probabilities of the values that the other has."""
+    if is_figure(like.query):
+        return answer.distributions.mean()
 
     def keys(each: Answer) -> list[np.ndarray]:
         return [each.distributions.rows, *np.ascontiguousarray(each.distributions.values.T).view(np.int64)]
