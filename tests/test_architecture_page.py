@@ -14,6 +14,8 @@ LISTS = {
     "milp/solvers": ["SOLVERS"],
     "surveys/solvers": ["SOLVERS"],
     "learning/solvers": ["SOLVERS"],
+    "learning/posteriors/solvers": ["SOLVERS"],
+    "learning/posteriors/summaries": ["SOLVERS"],
 }
 
 

@@ -13,8 +13,24 @@ from pdecm.runtime.queries.solvers import log_partition
 
 
 def answer(task: Solve, context: Context) -> "LogZResult":
+    if context.model.is_normalised:
+        return _evidence(context)
     lowering = context.once(under_plan)
     return LogZResult(lowering, log_partition(lowering, context.budget))
+
+
+def _evidence(context: Context) -> "EvidenceResult":
+    """For a model that declares a param with `~`."""
+    if not context.model.priors:
+        from pdecm.runtime.learning.evidence import log_probability
+
+        lowering = context.once(under_plan)
+        return EvidenceResult(lowering, log_probability(lowering, context.budget))
+    from pdecm.output.views.uncertain import posterior
+
+    result = EvidenceResult(context.lowering, found := posterior(context).log_evidence())
+    result.method = result.method if found.estimate else posterior(context).method()
+    return result
 
 
 class LogZResult(Inferred):
@@ -37,3 +53,9 @@ class LogZResult(Inferred):
         yield from self._alarm()
         yield Line(f"ln Z = {self.log_z + 0.0:,.12g}", "answer")
         yield from self._standing()
+
+
+class EvidenceResult(LogZResult):
+    """`log_z` is the natural logarithm of the probability of the evidence."""
+
+    title = "Probability of the evidence"

@@ -22,11 +22,15 @@ from pdecm.runtime.exact.answers import Answer
 from pdecm.runtime.queries.measures import is_figure
 from pdecm.runtime.queries.solvers import answer_queries
 
-LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+LEVELS = (0.01, 0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975, 0.99)
 WORST = 0.05
 MOST_SHOWN_VALUES = 8  # as columns of a table that is read
 MOST_RECORDED = 10_000  # groups in run.json; past it, only the CSV file has them
 MOST_VALUE_COLUMNS = 1000  # of a table that is written; past it, each value has a line
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"
 
 
 def answer(task: Query, context: Context) -> "QueryResult":
@@ -199,7 +203,7 @@ class QueryResult(Inferred):
         if len(spread.rows) <= MOST_SHOWN_VALUES:
             yield Table("", {"value": spread.values[:, 0], "probability": spread.probabilities})
         else:
-            yield Table("Quantiles", {f"{level:.0%}": spread.quantile(level) for level in LEVELS})
+            yield Table("Quantiles", {percent(level): spread.quantile(level) for level in LEVELS})
 
     def _groups(self, chosen: Ints | None = None) -> list[str]:
         rows = self._found.rows if chosen is None else self._found.rows.take(chosen)

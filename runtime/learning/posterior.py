@@ -10,6 +10,7 @@ from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.answers import Estimate, LogZ
 
 EFFECTIVE_DRAWS = 4_000
+FEWEST_EFFECTIVE = 1_000  # of draws that count as converged
 BATCHES = 10  # of equal length, into which draws fall
 
 

@@ -21,6 +21,10 @@ class ClosedForm(Struct, frozen=True, eq=False):
     arguments: tuple[Floats, ...]  # [value], or for draws also [draw, value]
     members: Ints | None = None  # of a Dirichlet: [distribution, outcome]
 
+    @property
+    def size(self) -> int:
+        return int(self.arguments[0].shape[-1])
+
     def mean(self) -> Floats:
         match self.family, self.arguments:
             case "normal", [mean, _]:
@@ -70,7 +74,7 @@ class ClosedForm(Struct, frozen=True, eq=False):
 
     def draws(self, count: int, rng: np.random.Generator, is_stratified: bool = False) -> Floats:
         """[draw, value]. Where they are stratified, each batch is a Latin hypercube."""
-        shape = count, self.arguments[0].shape[-1]
+        shape = count, self.size
         if not is_stratified or count * shape[1] > _MOST_STRATIFIED:
             return self._independent(shape, rng)
         levels = latin_hypercubes(*shape, rng)
@@ -85,7 +89,12 @@ class ClosedForm(Struct, frozen=True, eq=False):
             return softmax(np.where(gammas > _UNDERFLOW, np.log(gammas), near_zero), self.members)
 
     def rule(self, nodes: int) -> Rule:
-        """For the joint distribution of independent values."""
+        """For the joint distribution of independent values, or of one Dirichlet distribution with two outcomes."""
+        if self.members is not None:
+            if not self.deviation().all():
+                return self.mean()[None], np.ones(1)
+            at, weights = gauss_rules.jacobi(nodes, *self.arguments[0])
+            return np.column_stack([at, 1 - at]), weights
         rules = [_rule(self.family, row, nodes) for row in np.transpose(self.arguments).tolist()]
         return gauss_rules.product([(at[:, None], weights) for at, weights in rules])
 

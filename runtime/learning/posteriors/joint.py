@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -37,7 +37,9 @@ class JointPosterior:
         self._methods = methods
         self._priors = {name_of(prior): prior for prior in lowering.model.priors}
         self._layout = Layout(lowering.model.parameters)
-        self._solved = cache(solve)
+        self._solve = solve
+        self._solved = cache(self._solved_now)
+        self._warnings: dict[Part, tuple[Diagnostic, ...]] = {}
         self._draws = lru_cache(2)(self._draw)
         self.parts = parts_of(lowering, budget)
 
@@ -45,9 +47,12 @@ class JointPosterior:
     def converged(self) -> bool:
         return (convergence := self.convergence()) is None or convergence.converged
 
-    @cached_property
+    @property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        return tuple(each for part in self.informing() for each in verdicts.warnings(part, self._solved(part)))
+        parts = self.informing()
+        for part in parts:
+            self._solved(part)
+        return tuple(each for part in parts for each in self._warnings[part])
 
     def informing(self, names: Collection[str] | None = None) -> list[Part]:
         """The parts on which these params' posterior depends."""
@@ -68,7 +73,7 @@ class JointPosterior:
         return Estimate(self.method(names), convergence.converged, verdicts.report(convergence), cause=cause)
 
     def log_evidence(self) -> LogZ:
-        found = [verdicts.log_evidence(part, self._solved(part)) for part in self.parts]
+        found = [self._log_evidence(part) for part in self.parts]
         estimates = [each.estimate for each in found if each.estimate]
         return LogZ(math.fsum(each.value for each in found), combined(estimates) if estimates else None)
 
@@ -101,6 +106,17 @@ class JointPosterior:
     def draws(self, count: int = EFFECTIVE_DRAWS) -> Draws:
         return self._draws(count)
 
+    def _solved_now(self, part: Part) -> Solved[PartPosterior]:
+        solved = self._solve(part)
+        self._warnings[part] = tuple(verdicts.warnings(part, solved))
+        self._budget.warn(self._warnings[part])
+        return solved
+
+    def _log_evidence(self, part: Part) -> LogZ:
+        if not part.priors:
+            return part.log_probability_at(self._layout.typical)
+        return verdicts.log_evidence(part, self._solved(part))
+
     def _part_with(self, name: str) -> Part | None:
         return next((part for part in self.parts if name in part.mentioned and name in part.names), None)
 
@@ -108,7 +124,7 @@ class JointPosterior:
         if part:
             return self._solved(part).answer.rule([name], nodes)
         form = closed_form(self._priors[name])
-        return form.rule(nodes) if form and form.members is None else None
+        return form.rule(nodes) if form else None
 
     def _draw(self, count: int) -> Draws:
         """A product of weights would be worth fewer draws, so only the part that needs the most keeps its own."""

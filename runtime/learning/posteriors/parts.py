@@ -7,12 +7,14 @@ from typing import Protocol
 import numpy as np
 from msgspec.structs import replace
 
-from pdecm.compiler.interface import Lowering
+from pdecm.common.arrays import Floats, Ints
+from pdecm.compiler.interface import Lowering, with_draws
 from pdecm.compiler.ir.model import Model, Prior, Statement
 from pdecm.compiler.ir.statements import terms_of
 from pdecm.compiler.ir.terms import Variable
 from pdecm.compiler.ir.walk import atoms
 from pdecm.runtime.exact.answers import LogZ
+from pdecm.runtime.learning.evidence import log_probability
 from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.likelihood import LogLikelihood
 from pdecm.runtime.learning.posterior import Convergence, Draws, Marginals
@@ -61,6 +63,16 @@ class Part:
     @property
     def names(self) -> list[str]:
         return list(map(name_of, self.priors))
+
+    @cached_property
+    def places(self) -> Ints:
+        """Of their values in a point."""
+        return np.r_[*(self.layout.places[name] for name in self.names)].astype(np.int64)
+
+    def log_probability_at(self, point: Floats) -> LogZ:
+        """By inference, as if the params were pinned there."""
+        model = with_draws(self.lowering.model, self.layout.values(point[None]), np.ones(1))
+        return log_probability(self.lowering.with_model(model), self._budget)
 
 
 class PartPosterior(Protocol):

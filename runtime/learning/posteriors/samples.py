@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -12,10 +12,23 @@ from pdecm.runtime.exact.answers import LogZ
 from pdecm.runtime.learning.posterior import BATCHES, Convergence, Draws
 from pdecm.runtime.planner.budget import Budget
 
+_PIECE_WORK = 2e7  # counted cells between two looks at the clock
+_SHORTEST_PIECE = 5 * BATCHES
+
 
 def random_stream(budget: Budget, *purpose: str) -> np.random.Generator:
     """Each purpose has its own, so that no answer depends on what was asked before it."""
     return np.random.default_rng([budget.options.seed % 2**128, zlib.crc32(" ".join(purpose).encode())])
+
+
+def in_pieces(count: int, work: float, budget: Budget) -> Iterator[int]:
+    """Numbers of draws that come to `count`, each draw costing this work. Past the deadline only the first is given."""
+    length = max(BATCHES * int(_PIECE_WORK / work / BATCHES), _SHORTEST_PIECE)
+    for done in range(0, count, length):
+        if done and budget.expired:
+            break
+        budget.report("Drawing from the posterior", done / count)
+        yield min(length, count - done)
 
 
 def resampled(sample: Draws, count: int, rng: np.random.Generator) -> Draws:

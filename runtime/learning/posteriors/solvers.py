@@ -1,18 +1,94 @@
 """The methods for the posterior of one part, in order."""
 
+from pdecm.common import limits
 from pdecm.compiler.interface import Lowering
-from pdecm.runtime.learning.posterior import Posterior
-from pdecm.runtime.learning.posteriors.joint import JointPosterior
+from pdecm.grammar.diagnostics import Diagnostic
+from pdecm.runtime.learning.posterior import EFFECTIVE_DRAWS, Posterior
+from pdecm.runtime.learning.posteriors import conjugate, quadrature
+from pdecm.runtime.learning.posteriors.ancestral_sampling import names_in
+from pdecm.runtime.learning.posteriors.density import Density
+from pdecm.runtime.learning.posteriors.joint import MOST_RULED, JointPosterior
 from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior
+from pdecm.runtime.learning.posteriors.samples import random_stream
 from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.candidates import is_forced
 from pdecm.runtime.planner.choice import first_answer
-from pdecm.runtime.planner.solver import Solver
+from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
+from pdecm.runtime.queries.posed import allowance
+
+CONJUGATE = "conjugate prior"
+QUADRATURE = "quadrature"
+IMPORTANCE = "importance sampling"
+_ESTIMATED = Refusal(Diagnostic("the probability of the evidence is past the limit on exact work"))
+_SPARE_NODES = 8  # times the usual number, that a grid may always take
+_MOST_DENSE = 300  # numbers, whose curvatures are all found
+_MOST_IN_HIERARCHY = 50  # beyond which the funnel is never near enough to a normal distribution
+_GRADIENTS_PER_DRAW = 15
 
 
 def posterior_of(lowering: Lowering, budget: Budget) -> Posterior:
     """Of the model's uncertain params, given its evidence."""
-    return JointPosterior(lowering, budget, lambda part: first_answer(SOLVERS, part, budget), METHODS)
+    return JointPosterior(lowering, budget, lambda part: first_answer(SOLVERS, part, allowance(budget)), METHODS)
 
 
-SOLVERS: tuple[Solver[Part, PartPosterior], ...] = ()
-METHODS = ("prior",)
+def _conjugate(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
+    if not part.likelihood.is_exact:
+        return _ESTIMATED
+    if (priors := conjugate.conjugate_priors(part)) is None:
+        return Refusal.unsuited("the priors are not conjugate to the evidence")
+    if (found := conjugate.updated(part, priors, random_stream(budget, CONJUGATE))) is None:
+        return Refusal.unsuited("the evidence does not come to counts for the priors")
+    return in_one_step(Cost(0), Guarantee.EXACT, lambda _: found)
+
+
+def _quadrature(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
+    size = len(part.places)
+    if not part.likelihood.is_exact:
+        return _ESTIMATED
+    if size > MOST_RULED:
+        return Refusal(Diagnostic(f"the evidence ties {size:,} uncertain numbers together, and quadrature takes two"))
+    if not quadrature.has_own_coordinates(part):
+        return Refusal(Diagnostic("quadrature takes no Dirichlet prior, and none with uncertain bounds"))
+    usual = quadrature.USUAL_NODES**size
+    work = size * Density(part).work  # each number has a grid
+    is_wanted = size == 1 or budget.options.exact or is_forced(QUADRATURE, budget)
+    if not is_wanted and usual * work > limits.QUADRATURE_WORK:
+        return Refusal(Diagnostic("quadrature would take far longer than draws", None, "--exact asks for it"))
+    most = min(max(_SPARE_NODES * usual, limits.QUADRATURE_WORK / work), limits.QUADRATURE_NODES)
+    rng = random_stream(budget, QUADRATURE)
+    return in_one_step(Cost(usual * work), Guarantee.EXACT, lambda own: quadrature.Integrated(part, most, rng, own))
+
+
+def _importance(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
+    from pdecm.runtime.learning.posteriors.importance_sampling import importance_sampled
+
+    density = Density(part)
+    must_answer = is_forced(IMPORTANCE, budget)
+    is_hierarchy = any(names_in(prior.arguments[1:]) for prior in part.priors)
+    if density.size > (_MOST_IN_HIERARCHY if is_hierarchy and not must_answer else _MOST_DENSE):
+        return Refusal(Diagnostic(f"{density.size:,} uncertain numbers are too many for importance sampling"))
+    rng = random_stream(budget, IMPORTANCE, *part.names)
+    cost = Cost(2 * EFFECTIVE_DRAWS * density.work, _memory(part))
+    return in_one_step(cost, Guarantee.HEURISTIC, lambda own: importance_sampled(density, rng, own, must_answer))
+
+
+def _nuts(part: Part, budget: Budget) -> Prepared[PartPosterior]:
+    from pdecm.runtime.learning.posteriors.chains import sampled_by_chains
+
+    density = Density(part)
+    rng = random_stream(budget, "chains", *part.names)
+    cost = Cost(_GRADIENTS_PER_DRAW * EFFECTIVE_DRAWS * 3 * density.work, _memory(part))
+    return in_one_step(cost, Guarantee.HEURISTIC, lambda own: sampled_by_chains(density, rng, own))
+
+
+def _memory(part: Part) -> float:
+    return 32.0 * EFFECTIVE_DRAWS * part.layout.size
+
+
+SOLVERS: tuple[Solver[Part, PartPosterior], ...] = (
+    Solver(CONJUGATE, _conjugate),
+    Solver(QUADRATURE, _quadrature),
+    Solver(IMPORTANCE, _importance),
+    Solver("NUTS", _nuts),
+)
+METHODS = ("prior", *(solver.name for solver in SOLVERS))

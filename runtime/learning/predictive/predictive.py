@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from pdecm.common import limits
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Assignment, Lowering, check_ranges, with_draws
-from pdecm.compiler.ir.distributions import FAMILIES
 from pdecm.compiler.ir.entries import has_named
 from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Model, Prob, Query, Sampling, Statement, Target, Task, Utility
@@ -18,27 +17,24 @@ from pdecm.compiler.ir.terms import (
     Aggregate,
     Apply,
     Atom,
-    Cases,
     Measure,
-    Named,
     Slot,
-    TableTerm,
     Term,
     Variable,
 )
-from pdecm.compiler.ir.walk import atoms, children, measures, slots, transformed
+from pdecm.compiler.ir.walk import atoms, measures, slots, transformed
 from pdecm.grammar.diagnostics import ModelError
 from pdecm.runtime.learning.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.predictive.averages import averaged, bodies, can_average, with_averages
 from pdecm.runtime.learning.predictive.batches import Batched
 from pdecm.runtime.learning.predictive.linearity import Linearity, reads_params
 from pdecm.runtime.learning.predictive.relevance import relevant_to
+from pdecm.runtime.learning.predictive.smoothness import is_smooth
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.queries.solvers import answer_queries
 
-_SMOOTH = ("+", "-", "*", "/", "^", "neg", "exp", "log", "sqrt", "sigmoid", "sin", "cos", "softmax", *FAMILIES)
 _CHECKED_CELLS = 2e6
 _LEAST_WEIGHT = 1e-18  # of a rule's node that is kept
 
@@ -69,7 +65,7 @@ class Predictive:
     def is_smooth(self) -> bool:
         """Whether every figure is a smooth function of the params, as a Gauss rule needs."""
         distributed = (term for term, is_mean in self._aims() if not (is_mean or isinstance(self.task, Sampling)))
-        return all(map(_is_smooth, self._terms)) and not any(map(reads_params, distributed))
+        return all(map(is_smooth, self._terms)) and not any(map(reads_params, distributed))
 
     @cached_property
     def needs_only_means(self) -> bool:
@@ -239,19 +235,3 @@ def chances_of_draws(lowering: Lowering, budget: Budget) -> Floats:
     query = Query(draw.span, (), None, (Target(draw.name, Atom(draw, (), draw.span), draw.range),))
     found = answer_queries(held, [query], budget)[0].distributions
     return np.bincount(found.values[:, 0].astype(np.int64), found.probabilities, draw.range.size).astype(np.float64)
-
-
-def _is_smooth(term: Term) -> bool:
-    if isinstance(term, Measure):
-        return _is_smooth(term.body)
-    if reads_params(term):
-        match term:
-            case Apply() if term.op not in _SMOOTH:
-                return False
-            case Cases() if any(map(reads_params, term.conditions)):
-                return False
-            case Slot() | TableTerm() | Named() if any(map(reads_params, term.args)):
-                return False
-            case Aggregate() if term.function not in ("sum", "prod"):
-                return False
-    return all(map(_is_smooth, children(term)))

@@ -1,0 +1,121 @@
+"""A `query` of the uncertain params alone. A number is continuous, so it has quantiles and no distribution."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from pdecm.common.arrays import Floats, Ints
+from pdecm.compiler.ir.model import Query
+from pdecm.output.blocks import ROWS, Block, HistogramChart, Line, Table, number
+from pdecm.output.context import Context
+from pdecm.output.files.foreseen import table_name
+from pdecm.output.naming import describe
+from pdecm.output.tables import Columns, unused
+from pdecm.output.views import query
+from pdecm.output.views.inferred import Inferred
+from pdecm.output.views.query import LEVELS, QueryResult, percent
+from pdecm.output.views.uncertain import posterior
+from pdecm.runtime.exact.answers import Answer, Estimate
+from pdecm.runtime.learning.posteriors.summaries import Asked, Summary, summarised
+from pdecm.runtime.learning.predictive.readers import is_about_params
+
+_SHOWN_LEVELS = 0.025, 0.5, 0.975
+
+
+def answer(task: Query, context: Context) -> Inferred:
+    """Any query of a model with uncertain params."""
+    if len(task.targets) != 1 or not is_about_params(task):
+        return query.answer(task, context)
+    asked = Asked(context.lowering, task, posterior(context), np.array(LEVELS))
+    summary, estimate = summarised(asked, context.budget)
+    result: Inferred
+    if summary.chances is None:
+        result = ParamResult(asked, summary, estimate)
+    else:
+        found = Answer(task, asked.lowering.grounder, asked.rows, summary.chances, estimate, draws=summary.worth())
+        result = QueryResult(asked.lowering, found)
+    result.method = asked.posterior.method(asked.names)
+    return result
+
+
+class ParamAnswer(Struct, omit_defaults=True, gc=False):
+    """For each of `count` alike groundings."""
+
+    count: int
+    group: str
+    mean: float
+    deviation: float
+    quantiles: dict[str, float]
+    mean_stderr: float | None = None
+
+
+class ParamResult(Inferred):
+    task = "query"
+
+    def __init__(self, asked: Asked, found: Summary, estimate: Estimate | None) -> None:
+        super().__init__(asked.lowering, estimate)
+        self._lowering = asked.lowering
+        self._task = asked.query
+        self._rows = asked.rows
+        self._found = found
+        self._erring = "of a mean at most" if asked.query.logvars else "of the mean"
+        self.query = asked.query.targets[0].text
+        self.title = f"Query {self.query}"
+
+    @cached_property
+    def answers(self) -> list[ParamAnswer]:
+        found = self._found
+        quantiles = [dict(zip(map(str, LEVELS), row, strict=True)) for row in found.quantiles[: len(LEVELS)].T.tolist()]
+        fields = [self._counts().tolist(), describe(self._lowering, self._rows), found.means.tolist()]
+        fields += [found.deviations.tolist(), quantiles, *([] if found.errors is None else [found.errors.tolist()])]
+        return list(map(ParamAnswer, *fields))
+
+    def fields(self) -> dict[str, Any]:
+        return {"query": self.query, "answers": self.answers, **self._estimate_fields()}
+
+    def summary(self) -> dict[str, float | str]:
+        return {f"mean {self.query}": float(np.average(self._found.means, weights=self._rows.counts))}
+
+    def blocks(self) -> Iterator[Block]:
+        yield from self._alarm()
+        found = self._found
+        if self._task.logvars:
+            yield self._by_group()
+        else:
+            mean = float(found.means[0])
+            yield Line(f"Mean {number(mean)}, standard deviation {number(found.deviations[0])}.", "answer")
+            chart = found.chart()
+            yield HistogramChart("Distribution", self.query, chart, np.full(len(chart), 1 / len(chart)), {"mean": mean})
+            yield Table("Quantiles", {percent(level): self._quantile(level) for level in LEVELS})
+        yield from self._standing()
+
+    def tables(self) -> dict[str, Columns]:
+        from pdecm.output.members import members
+
+        columns, origin = members(self._lowering.groups, self._rows)
+        for name, column in self._figures(LEVELS, origin).items():
+            columns[unused(name, columns)] = column
+        return {table_name(self._task): columns}
+
+    def _by_group(self) -> Table:
+        is_long = len(self._rows) > ROWS
+        shown = np.argsort(-self._found.means, kind="stable")[:ROWS] if is_long else np.arange(len(self._rows))
+        columns: Columns = {"group": describe(self._lowering, self._rows.take(shown))}
+        if max(counts := self._counts()[shown].tolist()) > 1:
+            columns["count"] = counts
+        columns |= self._figures(_SHOWN_LEVELS, shown)
+        return Table("Largest first" if is_long else "", columns, len(self._rows) - len(shown))
+
+    def _figures(self, levels: tuple[float, ...], rows: Ints) -> dict[str, Floats]:
+        figures = {"mean": self._found.means, "deviation": self._found.deviations}
+        figures |= {percent(level): self._quantile(level) for level in levels}
+        return {name: column[rows] for name, column in figures.items()}
+
+    def _quantile(self, level: float) -> Floats:
+        return np.asarray(self._found.quantiles[LEVELS.index(level)])
+
+    def _counts(self) -> Ints:
+        return self._lowering.grounder.exact_counts(self._rows)

@@ -1,0 +1,204 @@
+"""Queries of the params alone: the mean, deviation and quantiles of a number, or the chances of a constant."""
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pdecm.common.arrays import Floats, Ints
+from pdecm.compiler.interface import Grounder, Lowering, with_values
+from pdecm.compiler.ir.evaluate import Scope, argument, compute, evaluate
+from pdecm.compiler.ir.model import Query
+from pdecm.compiler.ir.rows import Rows, fold
+from pdecm.compiler.ir.terms import Aggregate, Atom, Exists, Slot, Term
+from pdecm.compiler.ir.walk import is_static, reads_slot, slots, subterms
+from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
+from pdecm.runtime.exact.answers import Distributions, Estimate
+from pdecm.runtime.learning.posterior import Marginals, Posterior
+from pdecm.runtime.learning.posteriors import samples
+from pdecm.runtime.learning.posteriors.ancestral_sampling import names_in, unsupported
+from pdecm.runtime.learning.posteriors.panels import Axis, Grid
+from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.choice import first_answer
+from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
+
+_AT_ONCE = 2_000_000  # draws times rows
+_EDGES = np.linspace(-8, 8, 33)  # of the normal scores; floats tell no further levels apart
+_MOST_NODES = 20_000
+_LOST = 1e-10  # of the variance, beyond those
+_CHARTED = (np.arange(1000) + 0.5) / 1000  # levels
+
+
+class Summary(Struct, frozen=True, eq=False):
+    """Each array is [row]."""
+
+    means: Floats
+    deviations: Floats
+    quantiles: Floats  # [level, row]
+    errors: Floats | None = None  # of the means
+    chances: Distributions | None = None  # in place of the quantiles, where it takes constants
+
+    def worth(self) -> float | None:
+        """How many independent draws would give such errors."""
+        if self.errors is None or not self.errors.any():
+            return None
+        return float((self.deviations[self.errors > 0] / self.errors[self.errors > 0]).min() ** 2)
+
+    def chart(self) -> Floats:
+        """Equally likely values of a query that has one row."""
+        return self.quantiles[-len(_CHARTED) :, 0]
+
+
+class Asked:
+    """A query whose one target reads params, and no PRV or action."""
+
+    def __init__(self, lowering: Lowering, query: Query, posterior: Posterior, levels: Floats) -> None:
+        self.lowering = lowering.split_for([query])
+        self.query = query
+        self.posterior = posterior
+        self.term = query.targets[0].term
+        self.names = names_in([self.term])
+        self.rows = self.lowering.rows(query, self.term)
+        self.levels = levels if query.logvars else np.append(levels, _CHARTED)
+
+    def places(self, slot: Slot) -> Ints | None:
+        """[row], in its param's array; None if they are not fixed."""
+        if not all(map(is_static, slot.args)):
+            return None
+        scope = self.lowering.grounder.scope(self.rows)
+        keys = [argument(*pair, scope) for pair in zip(slot.args, slot.parameter.domains, strict=True)]
+        if any((key < 0).any() for key in keys):
+            return None
+        return np.broadcast_to(np.ravel_multi_index(keys, slot.parameter.values.shape[1:]), len(self.rows))
+
+    def values(self, terms: list[Term], draws: dict[str, Floats], rows: Rows) -> list[Floats]:
+        """[draw, row] for each. The first must have a value."""
+        count = len(next(iter(draws.values())))
+        scope = _scope(self.lowering.grounder, rows, count)
+        first, *rest = with_values(terms, draws)
+        try:
+            with np.errstate(all="ignore"):
+                found = [evaluate(first, scope), *(compute(term, scope) for term in rest)]
+        except ModelError as fault:
+            raise unsupported(fault, self.names) from None
+        return [np.broadcast_to(each, (count, len(rows))) for each in found]
+
+
+def summarised(asked: Asked, budget: Budget) -> tuple[Summary, Estimate | None]:
+    if not len(asked.rows):
+        nothing = np.zeros(0)
+        return Summary(nothing, nothing, np.zeros((len(asked.levels), 0)), None, Distributions.of([], 1)), None
+    asked.posterior.method(asked.names)  # if no solver gives the posterior, theirs is the refusal to show
+    solved = first_answer(SOLVERS, asked, budget)
+    if (errors := solved.answer.errors) is None:
+        return solved.answer, None
+    estimate = replace(asked.posterior.estimate(asked.names), stderr=float(errors.max()))
+    return solved.answer, estimate
+
+
+def _exactly(asked: Asked, budget: Budget) -> Prepared[Summary] | Refusal:
+    unsuited = Refusal(Diagnostic("it has no closed form, so it is averaged over draws of the uncertain params"))
+    read = list(slots(asked.term))
+    name = read[0].parameter.name
+    if len(asked.names) > 1 or any(isinstance(part, Aggregate) for part in subterms(asked.term)):
+        return unsuited
+    places = [asked.places(slot) for slot in read]
+    marginals = asked.posterior.marginals(name)
+    if marginals is None or places[0] is None or not all(np.array_equal(each, places[0]) for each in places):  # type: ignore[arg-type]
+        return unsuited
+    own = marginals.take(places[0])
+    if isinstance(asked.term, Slot):
+        summary = Summary(own.mean(), own.deviation(), own.quantiles(asked.levels))
+        return in_one_step(Cost(0), Guarantee.EXACT, lambda _: summary)
+    if len(asked.rows) > 1:
+        return unsuited
+    return in_one_step(Cost(0), Guarantee.EXACT, lambda _: _of_one_number(asked, read[0], own))
+
+
+def _of_one_number(asked: Asked, slot: Slot, marginal: Marginals) -> Summary:
+    """By quadrature over its normal score. Every part of the term is watched, so that no narrow window is missed."""
+    from scipy import special
+
+    parts = [part for part in subterms(asked.term) if reads_slot(part)]
+    shape = slot.parameter.values.shape[1:]
+
+    def at_levels(levels: Floats) -> Floats:
+        draws = marginal.quantiles(levels).reshape(-1, *[1] * len(shape))
+        everywhere = {slot.parameter.name: np.broadcast_to(draws, (len(levels), *shape))}
+        return np.nan_to_num(np.hstack(asked.values(parts, everywhere, asked.rows)), posinf=np.inf, neginf=-np.inf)
+
+    def integrand(scores: Floats) -> tuple[Floats, Floats]:
+        inside = scores[:, 0].clip(*_EDGES[[0, -1]])
+        return -(scores[:, 0] ** 2) / 2, at_levels(special.ndtr(inside))
+
+    grid = Grid(integrand, [Axis(_EDGES)]).settled(_MOST_NODES)
+    means, deviations = (each[:1] for each in grid.moments())
+    values = grid.numbers[:, 0, 0]
+    masses = grid.masses[:, 0]
+    if asked.query.targets[0].range:
+        return Summary(means, deviations, np.zeros((0, 1)), None, _chances(values[:, None], masses))
+    is_far = np.abs(grid.axes[0].nodes) >= _EDGES[-1]
+    steps = np.diff(values)[np.abs(np.diff(values)) > _LOST * deviations]
+    if masses[is_far] @ (values[is_far] - means) ** 2 > _LOST * deviations**2 or steps.min(initial=0) < 0 < steps.max(
+        initial=0
+    ):
+        raise LimitError.at(None, "it has a heavy tail, or both rises and falls with its param")
+    return Summary(means, deviations, at_levels(asked.levels if steps.sum() > 0 else 1 - asked.levels)[:, :1])
+
+
+def _by_draws(asked: Asked, budget: Budget) -> Prepared[Summary]:
+    def summary(rows: Ints) -> Summary:
+        draws = asked.posterior.draws()
+        weights = draws.weights
+        [values] = asked.values([asked.term], draws.values, asked.rows.take(rows))
+        means = weights @ values
+        moments = means, np.sqrt(weights @ (values - means) ** 2)
+        errors = samples.standard_errors(values, weights)
+        if not asked.query.targets[0].range:
+            return Summary(*moments, samples.quantiles(values, weights, asked.levels), errors)
+        chances = _chances(values, weights)
+        return Summary(*moments, np.zeros((0, len(rows))), errors, replace(chances, rows=rows[chances.rows]))
+
+    def whole(_: Budget) -> Summary:
+        pieces = len(asked.rows) * len(asked.posterior.draws().weights) // _AT_ONCE + 1
+        found = [summary(rows) for rows in np.array_split(np.arange(len(asked.rows)), min(pieces, len(asked.rows)))]
+        arrays = zip(*((each.means, each.deviations, each.quantiles, each.errors) for each in found), strict=True)
+        listed = [(own.rows, own.values, own.probabilities) for each in found if (own := each.chances)]
+        chances = Distributions(*map(np.concatenate, zip(*listed, strict=True))) if listed else None
+        means, deviations, quantiles, errors = map(np.hstack, arrays)
+        return Summary(means, deviations, quantiles, errors, chances)
+
+    return in_one_step(Cost(0), Guarantee.HEURISTIC, whole)
+
+
+def _chances(values: Floats, weights: Floats) -> Distributions:
+    """Of [draw, row]."""
+    return Distributions.of([(np.arange(values.shape[1]), [values.T], np.broadcast_to(weights, values.T.shape))], 1)
+
+
+def _scope(grounder: Grounder, rows: Rows, count: int) -> Scope:
+    """In which a term has the values [draw, row]."""
+    plain = grounder.scope(rows)
+
+    def resolve(term: Term) -> Floats:
+        if isinstance(term, Atom):
+            return np.arange(count)[:, None] + 0.0
+        if isinstance(term, Exists) or not reads_slot(term):
+            return plain.resolve(term)
+        assert isinstance(term, Aggregate)
+        found = grounder.instances(*grounder.anchored(term, rows))
+        width = len(found.rows)
+        body = np.broadcast_to(compute(term.body, _scope(grounder, found.terms, count)), (count, len(found.terms)))
+        owners = (found.of_term + width * np.arange(count)[:, None]).ravel()
+        totals = fold(term.function, body.ravel(), np.tile(found.terms.counts, count), owners, count * width)
+        totals = totals.reshape(count, width)
+        if term.function == "share":
+            totals /= np.maximum(np.bincount(found.of_term, found.terms.counts, width), 1)
+        return np.where(np.isinf(totals), np.nan, totals)[:, found.of_row]
+
+    return Scope(rows.positions, resolve)
+
+
+SOLVERS: tuple[Solver[Asked, Summary], ...] = (
+    Solver("posterior quadrature", _exactly),
+    Solver("posterior draws", _by_draws),
+)

@@ -1,0 +1,24 @@
+"""Whether a term is a smooth function of the params, as Gauss rules and conjugate forms need."""
+
+from pdecm.compiler.ir.distributions import FAMILIES
+from pdecm.compiler.ir.terms import Aggregate, Apply, Cases, Measure, Named, Slot, TableTerm, Term
+from pdecm.compiler.ir.walk import children
+from pdecm.runtime.learning.predictive.linearity import reads_params
+
+_SMOOTH = ("+", "-", "*", "/", "^", "neg", "exp", "log", "sqrt", "sigmoid", "sin", "cos", "softmax", *FAMILIES)
+
+
+def is_smooth(term: Term) -> bool:
+    if isinstance(term, Measure):
+        return is_smooth(term.body)
+    if reads_params(term):
+        match term:
+            case Apply() if term.op not in _SMOOTH:
+                return False
+            case Cases() if any(map(reads_params, term.conditions)):
+                return False
+            case Slot() | TableTerm() | Named() if any(map(reads_params, term.args)):
+                return False
+            case Aggregate() if term.function not in ("sum", "prod"):
+                return False
+    return all(map(is_smooth, children(term)))
