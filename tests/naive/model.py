@@ -11,6 +11,7 @@ import numpy as np
 
 from naive.declarations import Declarations
 from naive.formulas import Formula, Measured, Missing, Scope, apply, mentioned
+from naive.priors import gauss_rule
 from naive.values import Atom, Impossible, Invalid, TooLarge, member
 from pdecm.grammar import tree
 from pdecm.grammar.parser import parse
@@ -73,13 +74,15 @@ def summands(node):
 
 
 class Model:
-    def __init__(self, text, params=None, folder="."):
+    def __init__(self, text, params=None, folder=".", with_evidence=True):
         file, diagnostics = parse(text)
         if diagnostics:
             raise Invalid(diagnostics[0].message)
         self.scope = Scope()
         self.ranges = self.scope.ranges
         self.prvs = []
+        self.uncertain = {}  # ground param, which ranges over the nodes of a Gauss rule for its prior -> their weights
+        self.source = text, params, folder
         self.actions = {}  # ground action -> the atoms that it is given
         self.parents = {}  # ground PRV with a `prob` -> the atoms that it depends on
         self.pinned = {}  # observed PRV or fixed action -> its value
@@ -93,6 +96,8 @@ class Model:
         self._declarations = Declarations(self.scope, params or {}, Path(folder))
         self._in_parfactors, self._clashes = set(), []
         for statement in file.statements:
+            if isinstance(statement, tree.Pin) and statement.kind == "observe" and not with_evidence:
+                continue
             self._declarations.enter(statement)
             self._add(statement)
         for s in file.statements:
@@ -125,6 +130,11 @@ class Model:
                 for atom, _ in self._instances(s.head, s.where):
                     self.ranges[atom] = scope.constants(s.range, {})
                     self.prvs.append(atom) if s.kind == "prv" else self.actions.setdefault(atom, ())
+            case tree.UncertainParam():
+                for atom, at in self._instances(s.head, None):
+                    nodes, weights = gauss_rule(s.prior.name.text, *(scope.static(x, at) for x in s.prior.args))
+                    self.ranges[atom] = tuple(nodes.tolist())
+                    self.uncertain[atom] = weights
             case tree.Resource():
                 for atom, at in self._instances(s.head, None):
                     self.resources[atom] = Limit({}, most=decimal(scope.static(s.amount, at)))

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from naive.formulas import Formula, Measured
-from naive.model import Pending
+from naive.model import Model, Pending
 from naive.values import Impossible, Invalid, TooLarge
 
 MOST_WORLDS = 2**19
@@ -18,15 +18,31 @@ MOST_PAIRS = 2**23
 class Worlds:
     def __init__(self, model):
         self.model = model
-        options = [[model.ranges[prv].index(value) for value in self._options(prv)] for prv in model.prvs]
+        drawn = [*model.prvs, *model.uncertain]
+        options = [[model.ranges[prv].index(value) for value in self._options(prv)] for prv in drawn]
         self.count = math.prod(map(len, options))
         if self.count > MOST_WORLDS:
             raise TooLarge(f"{self.count} worlds")
         self.columns = {}  # ground PRV -> the position of its value in its range, in each world
         stride = 1
-        for prv, positions in zip(model.prvs, options, strict=True):
+        for prv, positions in zip(drawn, options, strict=True):
             self.columns[prv] = np.array(positions, dtype=np.int8)[np.arange(self.count) // stride % len(positions)]
             stride *= len(positions)
+
+    @cached_property
+    def log_scale(self):
+        """The priors' weights, and what makes all others sum to 1 before the evidence at each value of the params."""
+        model = self.model
+        if not model.uncertain:
+            return 0.0
+        free = Worlds(Model(*model.source, with_evidence=False))
+        outcome = Outcome(free, free.plans()[0])
+        sums = np.zeros([len(model.ranges[atom]) for atom in model.uncertain])
+        np.add.at(sums, tuple(free.columns[atom] for atom in model.uncertain), np.exp(outcome.unscaled))
+        prior = sum(np.log(weights)[self.columns[atom]] for atom, weights in model.uncertain.items())
+        with np.errstate(divide="ignore"):
+            scale = -np.log(sums[tuple(self.columns[atom] for atom in model.uncertain)])
+        return np.nan_to_num(scale, posinf=0) + prior
 
     def _options(self, atom):
         return [self.model.pinned[atom]] if atom in self.model.pinned else self.model.ranges[atom]
@@ -62,6 +78,7 @@ class Outcome:
     """What a plan leads to. `seen` is everywhere a mask of the worlds that further observations leave."""
 
     def __init__(self, worlds, plan):
+        self._worlds = worlds
         self.model, self.plan, self.count = worlds.model, plan, worlds.count
         self.columns = dict(worlds.columns)
         for action in (atom for atom in self.model.order if atom in plan):
@@ -95,8 +112,12 @@ class Outcome:
         return float(min(t + chances @ np.maximum(losses - t, 0) / (1 - measured.level) for t in cuts))
 
     @cached_property
-    def log_weight(self):
+    def unscaled(self):
         return sum(map(self.values, self.model.log_weights), np.zeros(self.count))
+
+    @cached_property
+    def log_weight(self):
+        return self.unscaled + self._worlds.log_scale
 
     @cached_property
     def utility(self):

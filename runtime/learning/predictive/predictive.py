@@ -23,7 +23,7 @@ from pdecm.compiler.ir.terms import (
     Variable,
 )
 from pdecm.compiler.ir.walk import atoms, measures, slots, transformed
-from pdecm.grammar.diagnostics import ModelError
+from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.runtime.learning.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.predictive.averages import averaged, bodies, can_average, with_averages
 from pdecm.runtime.learning.predictive.batches import Batched
@@ -56,6 +56,7 @@ class Predictive:
         )
         self._linearity = linearity = Linearity(model)
         self._has_evidence = any(self._is_uncertain(term) for each in relevant.evidence for term in terms_of(each))
+        self._check_parfactors()
         self._terms = [term for each in (*model.probs, *model.parfactors, *readers) for term in terms_of(each)]
         self.names = {slot.parameter.name for term in self._terms for slot in slots(term)}
         self._unjudged = {each.span for each in model.probs if has_named(each) and self._is_uncertain(each.value)}
@@ -185,6 +186,24 @@ class Predictive:
             chances = chances_of_draws(even, budget)
             weights = np.divide(weights, chances, out=np.zeros(len(weights)), where=chances > 0)
         return lowering.with_model(with_draws(lowering.model, draws.values, weights / weights.sum()))
+
+    def _check_parfactors(self) -> None:
+        """Each draw's weights are scaled to sum to 1, once for all plans. So no plan may change that sum."""
+        lowering = self._lowering
+        families = lowering.variables.families
+        actions = (each for each in self._model.variables if each.kind == "action")
+        undecided = {each for each in actions if (lowering.known[families[each].nodes] < 0).any()}
+        reach = {
+            each: self._linearity.ancestors({atom.variable for atom in atoms(each.value)})
+            for each in self._model.parfactors
+        }
+        for parfactor in (each for each in reach if reach[each] & undecided):
+            tied = set(reach[parfactor])
+            for _ in reach:
+                tied.update(*(own for own in reach.values() if own & tied - undecided))
+            if self._model.draw in tied:
+                message = f"both an action and an uncertain param bear on parfactor {parfactor.name}"
+                raise LimitError.at(parfactor.span, message, "write the action's effect as a `prob`")
 
     def _check_values(self, draws: Batched) -> None:
         """An average would hide a probability that is over 1 in some draws. The extreme ones are the likeliest to."""
