@@ -15,8 +15,8 @@ from pdecm.common.arrays import NO_INTS, Ints, Mask, expand, joined
 from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.restrictions import Restrictions
-from pdecm.compiler.ir.terms import Apply, Atom, Lookup, TableTerm, Term, Variable
-from pdecm.compiler.ir.walk import atoms, has_total, subterms
+from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Lookup, TableTerm, Term, Variable
+from pdecm.compiler.ir.walk import atoms, free_logvars, has_total, measures, subterms
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.operators import TABULATED
 from pdecm.runtime.terms.quantities import Quantities
@@ -24,6 +24,7 @@ from pdecm.runtime.terms.tables import Tables, add_tables
 
 LONG_RANGE = 8  # values; an integer with more is a number, not a list
 _LONGEST_LIST = 4_096
+_MOST_SUMMANDS = 256  # values
 _SHORT_LIST = 32  # values; so few are labels even where a utility tests only a function of them, such as a distance
 
 
@@ -53,8 +54,18 @@ def amounts_of(model: Model) -> set[Variable]:
     for part in (part for utility in model.utilities for part in subterms(utility.value)):
         if isinstance(part, Apply) and part.op in ("==", "!=", "in") and not has_total(part):
             labels.update(each.variable for each in atoms(part) if each.variable.range.size <= _SHORT_LIST)
+    labels.update(each for term in _expressions(model) for each in _scaling_own_risks(term))
     drawn = {prob.child.variable for prob in model.probs}
     return {each for each in model.variables if each.kind == "action" and is_long(each)} - labels - drawn
+
+
+def _scaling_own_risks(term: Term) -> Iterator[Variable]:
+    """In a `cvar`, the actions that meet an individual's own PRV in a total. Each of their values is a summand."""
+    bodies = (measure.body for measure in measures(term) if measure.function == "cvar")
+    for total in (part for body in bodies for part in subterms(body) if isinstance(part, Aggregate)):
+        own = [atom.variable for atom in atoms(total.body) if set(free_logvars(atom)) & set(total.bound)]
+        if any(each.kind == "prv" for each in own):
+            yield from (each for each in own if each.range.size <= _MOST_SUMMANDS)
 
 
 def is_long(variable: Variable) -> bool:

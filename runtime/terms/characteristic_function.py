@@ -7,6 +7,8 @@ values and odds r has the logarithm log(1 + r z) - log(1 + r), so the power seri
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -77,10 +79,29 @@ class Spectra:
             factors[are_many] = np.exp(logarithms * powers[are_many, None])
         return factors
 
-    def tilts(self, chosen: Ints) -> Complexes:
-        """[summand, live frequency]: the factor that weighs each world by how far one copy is from its mean there."""
-        moments = self._turned(chosen, self.summands.chances * self.summands.deviations)
-        return moments * self.factors(chosen, -np.ones(len(chosen)))
+    def covariances(self, chosen: Ints, products: Complexes) -> Floats:
+        """Of one copy of each with a function of its sum, whose mean is the sum of its row of these products.
+
+        The copy is divided out. With two values that is a series in the means of the function at shifted points.
+        """
+        summands = self.summands
+        rows = self.rows[summands.sums[chosen]]
+        found = np.zeros(len(chosen))
+        other, odds, lengths = self._series(chosen)
+        suits = (lengths <= len(self.live)) & (len(chosen) * len(self.live) > _SERIES_CELLS)
+        if suits.any():
+            whole = np.zeros((len(self.sums), self.size), np.complex128)
+            whole[:, self.live] = products
+            shifted = np.fft.fft(whole).real
+            for own, degrees in _by_length(np.flatnonzero(suits), lengths):
+                means = shifted[rows[own], summands.offsets[other[own]] * degrees % self.size]
+                series = np.sum(_powers(-odds[own], len(degrees)) * means, axis=0)
+                gaps = summands.modes[chosen[own]] - summands.values[other[own]]
+                found[own] = gaps * (summands.chances[other[own]] * shifted[rows[own], 0] + series)
+        for own in batches(np.flatnonzero(~suits), len(self.live)):
+            moments = self._turned(chosen[own], summands.chances * summands.deviations)
+            found[own] = (products[rows[own]] * moments * self.factors(chosen[own], -np.ones(len(own)))).real.sum(1)
+        return found
 
     def _turned(self, chosen: Ints, weights: Floats) -> Complexes:
         """[summand, live frequency]: the transform of a weight for each outcome, less the sum of those weights."""
@@ -111,28 +132,45 @@ class Spectra:
     def _multiply_by_series(self, drawn: Ints, copies: Floats) -> Ints:
         """Returns the summands that it does not suit."""
         summands = self.summands
-        likeliest = summands.likeliest[drawn]
-        other = summands.starts[drawn] + (likeliest == summands.starts[drawn])
-        odds = summands.chances[other] / summands.chances[likeliest]
-        lengths = _SERIES_DEPTH / np.maximum(-np.log(odds), 1 / _MOST_TERMS)
-        suits = (summands.lengths[drawn] == 2) & (lengths <= min(self.size, _MOST_TERMS))
-        suits &= copies[drawn] <= _SERIES_COPIES
+        other, odds, lengths = self._series(drawn)
+        suits = (lengths <= self.size) & (copies[drawn] <= _SERIES_COPIES)
         places = self.rows[summands.sums[drawn]] * self.size + summands.offsets[other] % self.size
         order = np.flatnonzero(suits)
-        order = order[np.argsort(places[order])]
-        classes = np.ceil(np.log2(np.maximum(lengths[order], 8))).astype(np.int64)
         series = np.zeros(len(self.sums) * self.size)
-        for alike in split_rows([classes], len(order)):
-            degrees = np.arange(1, 1 + (1 << classes[alike[0]]))[:, None]
-            for own in np.array_split(order[alike], -(-len(alike) * len(degrees) // BATCH_CELLS)):
-                starts = run_starts(places[own])
-                terms = np.add.reduceat(_powers(-odds[own], len(degrees)) * copies[drawn[own]], starts, axis=1)
-                row, offset = np.divmod(places[own[starts]], self.size)
-                cells = row * self.size + offset * degrees % self.size
-                series += totals(cells.ravel(), (terms / -degrees).ravel(), len(series))
+        for own, degrees in _by_length(order[np.argsort(places[order])], lengths):
+            starts = run_starts(places[own])
+            terms = np.add.reduceat(_powers(-odds[own], len(degrees)) * copies[drawn[own]], starts, axis=1)
+            row, offset = np.divmod(places[own[starts]], self.size)
+            cells = row * self.size + offset * degrees % self.size
+            series += totals(cells.ravel(), (terms / -degrees).ravel(), len(series))
         logarithms = np.fft.rfft(series.reshape(-1, self.size))
         self.values *= np.exp(logarithms - logarithms[:, :1])
         return np.asarray(drawn[~suits])
+
+    def _series(self, chosen: Ints) -> tuple[Ints, Floats, Floats]:
+        """Each one's rarer outcome, its odds, and how many terms its series needs: infinitely many if it has none."""
+        summands = self.summands
+        likeliest = summands.likeliest[chosen]
+        other = summands.starts[chosen] + (likeliest == summands.starts[chosen])
+        odds = summands.chances[other] / summands.chances[likeliest]
+        lengths = _SERIES_DEPTH / np.maximum(-np.log(odds), 1 / _MOST_TERMS)
+        return other, odds, np.where((summands.lengths[chosen] == 2) & (lengths <= _MOST_TERMS), lengths, np.inf)
+
+
+def batches(items: Ints, cells_each: int) -> Iterator[Ints]:
+    size = max(1, BATCH_CELLS // cells_each)
+    for start in range(0, len(items), size):
+        budget_in_force().check()
+        yield items[start : start + size]
+
+
+def _by_length(chosen: Ints, lengths: Floats) -> Iterator[tuple[Ints, Ints]]:
+    """Batches of series that need about as many terms, in their order, each with the column of those degrees."""
+    classes = np.ceil(np.log2(np.maximum(lengths[chosen], 8))).astype(np.int64)
+    for alike in split_rows([classes], len(chosen)):
+        degrees = np.arange(1, 1 + (1 << classes[alike[0]]))[:, None]
+        for own in batches(chosen[alike], len(degrees)):
+            yield own, degrees
 
 
 def _powers(bases: Floats, count: int) -> Floats:

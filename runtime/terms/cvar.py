@@ -30,7 +30,7 @@ class Cvars(Struct, frozen=True, eq=False, dict=True):
     parameter: Floats  # [gate]: its level
     owners: Ints  # [branch]: its gate; they ascend
     weights: Forms  # [branch]
-    branches: Tails  # of which only the sums matter: they have no columns
+    branches: Tails  # they have no columns; their function is that of the loss, either none or a ramp
 
     @property
     def kind(self) -> Kind:
@@ -59,6 +59,10 @@ class Cvars(Struct, frozen=True, eq=False, dict=True):
         """[branch]"""
         return np.bincount(self.branches.tails, minlength=len(self.owners)) == 0
 
+    @property
+    def _least(self) -> float:
+        return 0.0 if self.branches.function is Kind.RAMP else -np.inf
+
     def any(self, branches: Mask) -> Mask:
         """For each gate, whether it has one of these branches."""
         return np.bincount(self.owners[branches], minlength=len(self.parameter)) > 0
@@ -79,7 +83,7 @@ class Cvars(Struct, frozen=True, eq=False, dict=True):
 
     def mixtures(self, columns: Floats) -> Mixtures:
         branches = self.weights.at(columns), self.branches.shifts.at(columns), self.branches.sums(columns)
-        return Mixtures(1 - self.parameter, self.owners, *branches)
+        return Mixtures(1 - self.parameter, self._least, self.owners, *branches)
 
     def outputs(self, columns: Floats) -> Floats:
         return self.mixtures(columns).cvars
@@ -103,7 +107,8 @@ class Cvars(Struct, frozen=True, eq=False, dict=True):
         owners, outcomes = drawn.outcomes(chosen)
         summands = Summands(len(names), branch, owners, drawn.values[outcomes], drawn.chances[outcomes])
         sums = Sums(summands, values[is_drawn].round())
-        return Mixtures(1 - self.parameter[gates], place[is_shift], values[is_weight], values[is_shift], sums).cvars
+        branches = place[is_shift], values[is_weight], values[is_shift], sums
+        return Mixtures(1 - self.parameter[gates], self._least, *branches).cvars
 
 
 def batches_of(cells: Floats) -> Iterator[Ints]:

@@ -9,9 +9,10 @@ from pdecm.common.arrays import Floats, Ints, distinct, run_starts, spans, start
 from pdecm.runtime.terms.algebra import Algebra
 from pdecm.runtime.terms.conditioning import Conditioning, Parts
 from pdecm.runtime.terms.form_store import FormTable
-from pdecm.runtime.terms.forms import Forms, by_first
-from pdecm.runtime.terms.gates import Kind
+from pdecm.runtime.terms.forms import Case, Forms, by_first
+from pdecm.runtime.terms.gates import Kind, function_bounds
 from pdecm.runtime.terms.hubs import hubs_of
+from pdecm.runtime.terms.layers import may_have_layers, rising_layers
 from pdecm.runtime.terms.substitution import given
 from pdecm.runtime.terms.tail_gates import TailGates, is_tail
 
@@ -42,12 +43,29 @@ class CvarGates:
 
     def cvar(self, forms: Forms, levels: Floats) -> Forms:
         is_sure = ~forms.any(self._circuit.is_random[forms.column])
-        return by_first([(is_sure, lambda own, _: own)], self._of_random, forms, levels)
+        cases: list[Case] = [(is_sure, lambda own, _: own), (may_have_layers(self._circuit, forms), self._by_layers)]
+        return by_first(cases, self._of_random, forms, levels)
 
-    def _of_random(self, forms: Forms, levels: Floats) -> Forms:
+    def _by_layers(self, forms: Forms, levels: Floats) -> Forms:
+        found = []
+        for row in np.arange(len(forms))[:, None]:
+            if (read := rising_layers(self._algebra, forms[row])) is None:
+                found.append(self._of_random(forms[row], levels[row]))
+                continue
+            total, layers = read
+            each = np.zeros(len(layers.kinks), np.int64)
+            pieces = [self._of_random(total, levels[row])]
+            if len(each):
+                pieces.append(self._of_random(total[each] - layers.kinks, levels[row][each], Kind.RAMP))
+            parts = self._algebra.product(Forms.stack([layers.slope, layers.bends]), Forms.stack(pieces))
+            found.append(layers.sure + parts.summed(np.append(each, 0), 1))
+        return Forms.stack(found)
+
+    def _of_random(self, forms: Forms, levels: Floats, function: Kind = Kind.LINEAR) -> Forms:
         """A gate that holds the form and the level is their name, so a `cvar` that is written twice is one term."""
         circuit = self._circuit
-        names = circuit.gates(Kind.LINEAR, forms, circuit.bounds(forms), parameter=levels)
+        bounds = function_bounds(function, *circuit.bounds(forms), 0.0)
+        names = circuit.gates(function, forms, bounds, parameter=levels)
         if len(new := distinct(names[~self._known.has(names)])):
             branches = self._branches(circuit.operand(new))
             is_members = np.zeros(len(new), bool)
@@ -66,10 +84,10 @@ class CvarGates:
         algebra = self._algebra
         circuit = self._circuit
         owners = branches.owners
-        values = branches.values
         lengths = np.bincount(owners)
-        if lengths.max() > _MEMBER_BRANCHES or circuit.is_random[values.column].any():
+        if lengths.max() > _MEMBER_BRANCHES or circuit.is_random[branches.values.column].any():
             circuit.ground(circuit.plate[names])
+        values = algebra.function(Kind(circuit.kind[names[0]]), branches.values)
         at, other = spans(run_starts(owners)[owners], lengths[owners])
         excesses = algebra.product(branches.weights[other], algebra.ramp(values[other] - values[at]))
         candidates = values + excesses.summed(at, len(owners)) * (1 / (1 - circuit.parameter[names][owners]))

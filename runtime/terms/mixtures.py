@@ -20,9 +20,10 @@ class Mixtures:
     """With the chance `weights[b]`, the mixture `owners[b]` is its *branch* b: the sum b plus `shifts[b]`.
 
     The owners ascend. The *tail* of a mixture is its highest worlds, which have the chance `shares` in all.
+    A world that is worth less than `least` counts as that.
     """
 
-    def __init__(self, shares: Floats, owners: Ints, weights: Floats, shifts: Floats, sums: Sums) -> None:
+    def __init__(self, shares: Floats, least: float, owners: Ints, weights: Floats, shifts: Floats, sums: Sums) -> None:
         self.shares = shares
         self.owners = owners
         self.weights = weights
@@ -30,7 +31,7 @@ class Mixtures:
         self.sums = sums
         self._branch, points, self._masses = sums.atoms()
         self._points = points + shifts[self._branch]
-        self.quantiles = self._quantiles()
+        self.quantiles = np.maximum(self._quantiles(), least)
 
     @cached_property
     def excesses(self) -> Floats:

@@ -23,7 +23,7 @@ from pdecm.common.arrays import (
 )
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.planner.budget import budget_in_force
-from pdecm.runtime.terms.characteristic_function import BATCH_CELLS, Spectra
+from pdecm.runtime.terms.characteristic_function import Spectra, batches
 from pdecm.runtime.terms.summands import Summands
 
 Function = Callable[[Ints, Floats], Floats]  # of the numbers of some sums, and of points [sum, point]
@@ -97,9 +97,8 @@ class Sums:
         for spectra in self._spectra:
             points = spectra.points(np.arange(len(spectra.sums))) + shifts[spectra.sums, None]
             products = spectra.weights(_finite(function(spectra.sums, points))) * spectra.values
-            rows = spectra.rows[summands.sums]
-            for batch in _batches(np.flatnonzero(is_held & (rows >= 0)), len(spectra.live)):
-                found[batch] = (products[rows[batch]] * spectra.tilts(batch)).real.sum(axis=1)
+            own = np.flatnonzero(is_held & (spectra.rows[summands.sums] >= 0))
+            found[own] = spectra.covariances(own, products)
         held = np.flatnonzero(is_held & self._is_listed[summands.sums])
         owner, outcomes = summands.outcomes(held)
         drawn = held[owner]
@@ -125,9 +124,9 @@ class Sums:
         is_near &= ~self._is_listed[variants.sums]
         for spectra in self._spectra:
             own = np.flatnonzero(is_near & (spectra.rows[variants.sums] >= 0))
-            for batch in _batches(own, len(spectra.live)):
+            for batch in batches(own, len(spectra.live)):
                 means[batch] = self._by_division(spectra, variants[batch], function)
-        for batch in _batches(np.flatnonzero(~is_near), len(self.copies) + _SHORT_WINDOW):
+        for batch in batches(np.flatnonzero(~is_near), len(self.copies) + _SHORT_WINDOW):
             means[batch] = self._afresh(variants[batch], function)
         return means
 
@@ -139,7 +138,7 @@ class Sums:
         )
         same, firsts = row_ids([rows, shifts], count)
         products = np.empty((len(firsts), len(spectra.live)), np.complex128)
-        for batch in _batches(np.arange(len(firsts)), spectra.size):
+        for batch in batches(np.arange(len(firsts)), spectra.size):
             own = firsts[batch]
             heights = _finite(function(variants.sums[own], spectra.points(rows[own]) + shifts[own, None]))
             products[batch] = spectra.weights(heights) * spectra.values[rows[own]]
@@ -189,13 +188,6 @@ def _within(points: Floats, lows: Floats, highs: Floats, steps: Floats) -> Mask:
 def _finite(heights: Floats) -> Floats:
     """A window has points that its sum cannot reach, at which the function need have no value."""
     return np.where(np.isfinite(heights), heights, 0)
-
-
-def _batches(items: Ints, cells_each: int) -> Iterator[Ints]:
-    size = max(1, BATCH_CELLS // cells_each)
-    for start in range(0, len(items), size):
-        budget_in_force().check()
-        yield items[start : start + size]
 
 
 def too_many_values() -> LimitError:

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from pdecm.common.arrays import Floats, Ints, Mask, totals
+from pdecm.common.arrays import Floats, Ints, Mask, row_ids, spans, starts_of, totals
 from pdecm.runtime.search.tails import normal
 from pdecm.runtime.search.tails.slopes import split
 from pdecm.runtime.terms.cvar import Cvars
@@ -134,5 +134,34 @@ def _weighted_means(terms: Terms, tails: Tails, sums: Sums, chances: Floats, cov
     """A floor on the mean of each sum times an event, which has these covariances with the copies in `sums`."""
     # A plan with fewer copies keeps the correlated ones, and one with more has them all: this is the chord below that.
     shares = sums.copies / np.maximum(tails.copies.at(terms.upper), 1)
-    lifts = tails.copies * (covariances * shares * (1 - _DOUBT))
+    lifts = covariances * shares
+    lifts = tails.copies * ((lifts + _from_other_options(terms, tails, lifts)) * (1 - _DOUBT))
     return tails.means * chances + lifts.summed(tails.tails, len(chances))
+
+
+def _from_other_options(terms: Terms, tails: Tails, covariances: Floats) -> Floats:
+    """[summand]: a member takes one option, so their summands may share one draw, as two sizes of one loan do.
+
+    Those with two values are made to be high together as often as can be, if each is the only one of its option.
+    """
+    summands = tails.summands
+    copies = tails.copies
+    is_plain = (copies.lengths == 1) & (copies.constant == 0) & (summands.lengths == 2)
+    copies = copies.only(is_plain[copies.row] & (copies.amount == 1) & (copies.column < terms.options))
+    same = row_ids([tails.tails[copies.row], copies.column], len(copies.row))[0]
+    copies = copies.only(np.bincount(same)[same] == 1)
+    units = row_ids([tails.tails[copies.row], terms.unit[copies.column]], len(copies.row))[0]
+    own = copies.row[np.argsort(units, kind="stable")]
+    lengths = np.bincount(units)
+    is_held = covariances[own] != 0
+    units = np.sort(units)[is_held]
+    place, other = spans(starts_of(lengths)[units], lengths[units])
+    held = own[is_held][place]
+    other = own[other]
+    gaps = summands.most - summands.least
+    is_high = summands.values == summands.most[summands.owners]
+    highs = totals(summands.owners, summands.chances * is_high, len(gaps))
+    lows = totals(summands.owners, summands.chances * ~is_high, len(gaps))
+    together = np.minimum(highs[held], highs[other]) * np.minimum(lows[held], lows[other])
+    slopes = together * gaps[held] * gaps[other] / summands.variances[held]
+    return totals(other, slopes * covariances[held] * (held != other), len(gaps))
