@@ -166,6 +166,15 @@ def entries_of(owners: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     return spans(starts, owners.searchsorted(chosen, "right") - starts)
 
 
+def picked(table: Any, where: Sequence[Ints]) -> Any:
+    """The entries of its last axes at these positions. An axis of length one serves for all."""
+    lengths = table.shape[-len(where) :]
+    index: Any = np.zeros((1,) * where[0].ndim, np.int64)
+    for length, positions in zip(lengths, where, strict=True):
+        index = index * length + positions if length > 1 else index
+    return table.reshape(*table.shape[: -len(where)], -1).take(index, axis=-1)
+
+
 def place_values(owners: Ints, bases: Ints, count: int) -> tuple[Ints, Ints]:
     """The place value of each digit in its owner's number, the first digit highest, and how many numbers each has."""
     order = np.argsort(owners, kind="stable")[::-1]

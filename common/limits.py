@@ -78,6 +78,8 @@ POLICY_NODES = 1_000_000  # groups of PRVs and actions that backward induction g
 SCHEDULE_PLACES = 20_000  # PRVs and actions of one individual of each form, added up, for which schedules are priced
 SCHEDULE_WIDTH = 200_000  # joint values of an individual's PRVs, actions and totals that matter in one period
 SCHEDULE_CELLS = 60_000_000  # of the tables of all periods and individuals, from which they are priced
+BANDIT_PLACES = 20_000  # PRVs and actions of one individual of each kind, and shared causes, for a queue's indices
+BANDIT_CELLS = 100_000_000  # of the tables of all stages and individuals, from which those are found
 
 # Surveys
 SURVEY_SECONDS = 30.0  # of counted work to choose and score a sampling policy, unless --time-limit says otherwise

@@ -45,6 +45,12 @@ def forecast_queue(lowering: Lowering, budget: Budget) -> Trace:
     return forecast(SOLVERS, lowering, budget, is_search=True, patience=math.inf)
 
 
+def _index_policy(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Refusal:
+    from pdecm.runtime.limid.queues.bandit.solver import prepare_index_policy
+
+    return prepare_index_policy(lowering, budget)
+
+
 def _doing_nothing(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Refusal:
     def run(budget: Budget, incumbent: Queued | None) -> Iterator[Queued]:
         if incumbent is not None and incumbent.doing_nothing is not None and incumbent.doing_nothing <= incumbent.value:
@@ -62,6 +68,7 @@ def _doing_nothing(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Ref
 
 
 SOLVERS: tuple[Solver[Lowering, Queued], ...] = (
+    Solver("Lagrangian index policy", _index_policy),
     Solver("doing nothing", _doing_nothing, is_baseline=True),  # last, since the others often weigh it on their way
 )
 METHODS = tuple(solver.name for solver in SOLVERS)

@@ -15,8 +15,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Ints
-from pdecm.runtime.limid.schedules.stages import Stage, followed, picked
+from pdecm.common.arrays import Floats, Ints, picked
+from pdecm.runtime.limid.schedules.stages import Stage, followed
 from pdecm.runtime.planner.budget import Budget
 
 FORBIDDEN = -1e200  # finite, since a state of probability zero must not make it undefined

@@ -11,9 +11,9 @@ from __future__ import annotations
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common.arrays import Floats, Ints, expand
+from pdecm.common.arrays import Floats, Ints, expand, picked
 from pdecm.runtime.limid.schedules.alpha_vectors import FORBIDDEN, prospects
-from pdecm.runtime.limid.schedules.stages import Stage, picked
+from pdecm.runtime.limid.schedules.stages import Stage
 from pdecm.runtime.planner.budget import Budget
 
 

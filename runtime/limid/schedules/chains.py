@@ -8,14 +8,14 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common.arrays import NO_INTS, Floats, Ints, Mask
+from pdecm.common.arrays import NO_INTS, Floats, Ints, Mask, picked
 from pdecm.runtime.limid.candidate_pool import CandidatePool
 from pdecm.runtime.limid.ledger import Ledger
 from pdecm.runtime.limid.schedules.alpha_vectors import highest_outlooks
 from pdecm.runtime.limid.schedules.beam_search import beam_search
 from pdecm.runtime.limid.schedules.neighbourhood import best_neighbours
 from pdecm.runtime.limid.schedules.point_based import attainable_outlooks
-from pdecm.runtime.limid.schedules.stages import Stage, followed, picked
+from pdecm.runtime.limid.schedules.stages import Stage, followed
 from pdecm.runtime.planner.budget import Budget
 
 Tables = dict[int, Ints]  # for each action, [schedule, 1]

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Ints
+from pdecm.common.arrays import Floats, Ints, picked
 from pdecm.runtime.limid.schedules.alpha_vectors import FORBIDDEN, outlooks, prospects
-from pdecm.runtime.limid.schedules.stages import Stage, followed, picked
+from pdecm.runtime.limid.schedules.stages import Stage, followed
 from pdecm.runtime.planner.budget import Budget
 
 

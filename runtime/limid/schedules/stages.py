@@ -17,7 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, Mask
+from pdecm.common.arrays import Floats, Ints, Mask, picked
 from pdecm.runtime.decisions.choices import check_cells
 from pdecm.runtime.limid.batches import Scope, UnitBatch, UnitTable
 from pdecm.runtime.limid.schedules.memory import Memory, Moves
@@ -80,15 +80,6 @@ class Stage(Struct, frozen=True, eq=False):
         moves = replace(self.moves, allowed=own(self.moves.allowed))
         steps = [replace(step, table=own(step.table)) for step in self.steps]
         return replace(self, moves=moves, steps=steps, rewards={}, reward=own(self.reward))
-
-
-def picked(table: Any, where: Sequence[Ints]) -> Any:
-    """The entries of its last axes at these positions. An axis of length one serves for all."""
-    lengths = table.shape[-len(where) :]
-    index: Any = np.zeros((1,) * where[0].ndim, np.int64)
-    for length, positions in zip(lengths, where, strict=True):
-        index = index * length + positions if length > 1 else index
-    return table.reshape(*table.shape[: -len(where)], -1).take(index, axis=-1)
 
 
 def followed(stages: list[Stage], units: Ints, moves: Ints) -> Iterator[tuple[Stage, Floats, tuple[Ints, Ints, Ints]]]:
