@@ -20,6 +20,7 @@ from pdecm.runtime.terms.cvar_gates import CvarGates
 from pdecm.runtime.terms.form_store import FormTable
 from pdecm.runtime.terms.forms import Case, Forms, by_first
 from pdecm.runtime.terms.gates import Kind
+from pdecm.runtime.terms.guards import chances_beside
 from pdecm.runtime.terms.hubs import by_hub, hubs_of
 from pdecm.runtime.terms.logic import at_least_value, conjunction
 from pdecm.runtime.terms.short_sums import convolved, is_short
@@ -107,7 +108,7 @@ class Expectation:
             return self._mean(Forms.columns(own))
 
         def chained(own: Ints, earlier: Forms) -> Forms:
-            return self._mean(algebra.product(circuit.chance(own), earlier))
+            return self._mean(algebra.product(chances_beside(circuit, own, earlier), earlier))
 
         earlier = product_of(is_earlier)
         chances = by_first([(earlier.lengths == 0, alone)], chained, literals[latest], earlier)

@@ -46,3 +46,15 @@ def unguarded(circuit: Circuit, forms: Forms, rows: Ints, literals: Ints) -> tup
     kept = own[find_rows([key[firsts] for key in keys], [rows[cut], literals[cut]]) % len(own)]  # the last is empty
     parts = [(np.flatnonzero(~is_cut), forms[rows[~is_cut]]), (cut, forms.only(~is_guarded)[rows[cut]]), (cut, kept)]
     return Forms.gathered(len(rows), parts), is_cut
+
+
+def chances_beside(circuit: Circuit, literals: Ints, monomials: Forms) -> Forms:
+    """Each literal's chance, without the entries that its monomial, which is to multiply it, would make 0."""
+    guard = guards(circuit, monomials.column, circuit.size[: circuit.count] >= MANY_VALUES)
+    guarded = monomials.row[guard >= 0]
+    if not len(guarded):
+        return circuit.chance(literals)
+    own = distinct(literals[guarded])
+    cut = unguarded(circuit, circuit.chance(own), np.searchsorted(own, literals[guarded]), guard[guard >= 0])[0]
+    others = np.delete(np.arange(len(literals)), guarded)
+    return Forms.gathered(len(literals), [(guarded, cut), (others, circuit.chance(literals[others]))])
