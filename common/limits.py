@@ -60,6 +60,7 @@ SEARCH_SECONDS = 30.0  # for the best plan, unless --time-limit says otherwise
 STALL_SECONDS = 3.0  # with no headway, after which that search ends, unless a flag says when it should
 ALIKE_ACTIONS = 10**15  # groundings of one action that nothing tells apart; floats count no further
 PLAN_CELLS = 40_000_000  # plans of one coupled part that are compared one by one
+MEASURED_PLANS = 256  # under each of which inference works out an `expected` or `cvar` that is no term
 PLAN_WORK = 200_000_000  # cells that inference visits to weigh all coupled plans, at the default time limit
 QUICK_PLAN_WORK = 10_000_000  # as many as it visits at once, before any method is chosen
 PLAN_BRANCHES = 2_000_000  # of the global actions, that cutset conditioning keeps open

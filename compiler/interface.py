@@ -11,12 +11,12 @@ from pdecm.compiler.lowering.exclusive_cases import shared_parts
 from pdecm.compiler.lowering.tabulation import RowBatch
 from pdecm.compiler.lowering.variables import Assignment, Variables
 from pdecm.compiler.rewriting.draws import with_draws, with_values
-from pdecm.compiler.rewriting.fusing import guards_of
+from pdecm.compiler.rewriting.fusing import guards_of, signed_summands
 from pdecm.compiler.rewriting.rephrasing import as_maximum, without_product_of_logvars
 from pdecm.compiler.rewriting.total_utility import total_utility
 from pdecm.compiler.rewriting.unrolling import without_slots_in_totals
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
-from pdecm.compiler.verify.intervals import require_sound
+from pdecm.compiler.verify.intervals import require_sound, upper_bound
 from pdecm.compiler.verify.measures import checked_levels
 from pdecm.compiler.verify.ranges import check_ranges
 from pdecm.compiler.verify.whole_model import compile_with
@@ -37,8 +37,10 @@ __all__ = [
     "model_groups",
     "require_sound",
     "shared_parts",
+    "signed_summands",
     "split_groups",
     "total_utility",
+    "upper_bound",
     "with_draws",
     "with_values",
     "without_product_of_logvars",

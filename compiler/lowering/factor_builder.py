@@ -25,6 +25,7 @@ from pdecm.compiler.ir.evaluate import cell, first_cell
 from pdecm.compiler.ir.graph import Factor, Graph, Origin, Probe
 from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.host import Host
+from pdecm.compiler.ir.means import averaged
 from pdecm.compiler.ir.model import Model, Parfactor, Prob, Statement, Utility
 from pdecm.compiler.ir.pieces import TermPiece, log_pieces, pieces
 from pdecm.compiler.ir.rows import Rows
@@ -73,7 +74,8 @@ class FactorBuilder:
     def factors(self, statement: Prob | Parfactor | Utility) -> tuple[Factor, ...]:
         if statement not in self._factors:
             if isinstance(statement, Utility):
-                found = self.summands(statement.value, self.rows(statement, statement.value), statement.span)
+                rows = self.rows(statement, statement.value)
+                found = self.summands(averaged(statement.value), rows, statement.span)
             else:
                 found = self._prob(statement) if isinstance(statement, Prob) else self._parfactor(statement)
             self._factors[statement] = tuple(factor.frozen() for factor in found)

@@ -11,7 +11,7 @@ from pdecm.common.arrays import Ints
 from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, number
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
-from pdecm.output.views import plans
+from pdecm.output.views import plans, standings
 from pdecm.output.views.resources import Usage, resource_diagram
 from pdecm.runtime.decisions.reasons import LISTED, Reasons, explain, is_settled
 from pdecm.runtime.decisions.solvers import Decision
@@ -66,6 +66,11 @@ class BestPlan(Result):
         """What is used and available of each, and what one more unit is worth."""
         return [record | why for record, why in zip(self._usage.records(), self._why(self._usage.rows), strict=True)]
 
+    @property
+    def measured_limits(self) -> list[dict[str, Any]]:
+        """For each limit on `expected` or `cvar`: its `slack`, and what one more unit is worth at the margin."""
+        return standings.records(self._reasons.standings)
+
     def essentials(self) -> dict[str, Any]:
         plan = plans.records(self._plan)
         resources = self._usage.records()
@@ -78,6 +83,10 @@ class BestPlan(Result):
         limits = [{"name": name} | why for name, why in zip(names, self._why(binding), strict=True)]
         unpriced = {"binds": True, "one_more_adds": None, "marginal_worth": None}
         limits += [{"name": name} | unpriced for name in self._binding_requires()]
+        measured = self.measured_limits
+        limits += [
+            {"name": each["name"]} | {key: each.get(key) for key in unpriced} for each in measured if each["binds"]
+        ]
         return {
             "expected_utility": self.expected_utility,
             "bound": self.bound,
@@ -86,6 +95,7 @@ class BestPlan(Result):
             "plan": self.plan,
             "resources": self.resources,
             "binding_limits": limits,
+            **({"measured_limits": measured} if measured else {}),
             "utilities": reasons.by_utility,
             "doing_nothing": reasons.doing_nothing,
             "gain": None if reasons.doing_nothing is None else self.expected_utility - reasons.doing_nothing,
@@ -113,6 +123,7 @@ class BestPlan(Result):
         yield from self._plan_blocks()
         yield from self._usage.blocks(self._worth(self._usage.rows[:ROWS], "one more adds"))
         yield from self._limit_blocks()
+        yield from standings.blocks(self.measured_limits)
         if len(parts := reasons.by_utility) > 1:
             yield Table("", {"utility": list(parts), "expected": list(parts.values())})
             yield Bars("Expected utility by source", list(parts), list(parts.values()))

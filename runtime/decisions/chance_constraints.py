@@ -17,7 +17,7 @@ from pdecm.compiler.ir.graph import ACTION, Factor, Graph
 from pdecm.compiler.ir.model import Require
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.slots import scope_of, widen
-from pdecm.compiler.ir.walk import has_total
+from pdecm.compiler.ir.walk import has_measure, has_total
 from pdecm.runtime.decisions.expectations import action_tables
 from pdecm.runtime.decisions.payoffs import UtilityTable
 from pdecm.runtime.planner.shattering import NeedsGrounding
@@ -27,6 +27,11 @@ _FEW = 8  # groundings whose switches may all end up in one table
 
 
 def forbidden_by(lowering: Lowering, require: Require, work: float, at_once: float = np.inf) -> Iterator[UtilityTable]:
+    if has_measure(require.condition):
+        from pdecm.runtime.decisions.measured_plans import measured_table
+
+        yield measured_table(lowering, require, at_once)
+        return
     rows = lowering.rows(require, require.condition)
     allowed = allowed_failure(lowering, require, rows)
     # A far tail of a total is too small for a float, but not for its logarithm.

@@ -12,6 +12,7 @@ from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask, joined, row_ids
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Gather, Graph, Link
+from pdecm.compiler.ir.means import plain_utilities
 from pdecm.compiler.ir.model import Prob
 from pdecm.compiler.ir.slots import is_plated
 from pdecm.compiler.ir.terms import Apply
@@ -47,7 +48,7 @@ def cost_of_long_chains(lowering: Lowering) -> Cost | None:
     """
     if not any(prob.child.variable in mentioned(prob.value) or _looks_back(prob) for prob in lowering.model.probs):
         return None
-    graph = lowering.graph(lowering.utility_factors())
+    graph = lowering.graph(lowering.utility_factors(plain_utilities(lowering.model.utilities)))
     structure = Structure(graph)
     parents, children = structure.arcs
     reached = structure.actions

@@ -15,9 +15,10 @@ from pdecm.common import limits
 from pdecm.common.arrays import Ints, expand, joined, row_ids
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Factor
+from pdecm.compiler.ir.means import plain_utilities
 from pdecm.compiler.ir.model import Utility
 from pdecm.compiler.ir.restrictions import Restrictions
-from pdecm.compiler.ir.walk import atoms, has_total
+from pdecm.compiler.ir.walk import atoms, has_measure, has_total
 from pdecm.grammar.diagnostics import Span
 from pdecm.runtime.decisions.coupling import cost_of_long_chains
 from pdecm.runtime.decisions.expectations import Deferred, action_tables
@@ -148,8 +149,17 @@ def utility_tables(
     estimator: Estimator | None = None,
     at_once: float = math.inf,
 ) -> list[UtilityTable]:
-    graph = lowering.graph(lowering.utility_factors(utilities))
-    return estimator.tables(lowering, graph, _TOP) if estimator else action_tables(graph, _TOP, work, at_once)
+    utilities = list(utilities)
+    plain = plain_utilities(utilities)
+    tables = []
+    for utility in (each for each in utilities if each not in plain):
+        from pdecm.runtime.decisions.measured_plans import measured_table
+
+        tables.append(measured_table(lowering, utility, at_once))
+    graph = lowering.graph(lowering.utility_factors(plain))
+    return tables + (
+        estimator.tables(lowering, graph, _TOP) if estimator else action_tables(graph, _TOP, work, at_once)
+    )
 
 
 def _problem(lowering: Lowering, work: float, estimator: Estimator | None, at_once: float) -> Problem:
@@ -183,7 +193,11 @@ def with_rows_of_their_own(lowering: Lowering) -> Lowering:
     restricts = {}
     for require in lowering.restrictions.uncertain:
         condition = require.condition
-        if has_total(condition) and all(atom.variable.kind == "action" for atom in atoms(condition)):
+        if (
+            has_total(condition)
+            and not has_measure(condition)
+            and all(atom.variable.kind == "action" for atom in atoms(condition))
+        ):
             rows = lowering.rows(require, condition)
             own = lowering.variables.row_slots(rows)[0]
             if rows.counts.sum() > _FEW_SINGLED_OUT and (restrict := as_restrict(require)):

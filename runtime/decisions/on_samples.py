@@ -18,6 +18,7 @@ from pdecm.runtime.planner.solver import Bound, Guarantee, Prepared, Refusal
 from pdecm.runtime.simulation.problem import Simulated
 from pdecm.runtime.simulation.solver import best_by_simulation, cost_of
 from pdecm.runtime.simulation.valuation import STANDARD_ERRORS, Valuation
+from pdecm.runtime.terms.measure_limits import Standing
 
 
 def prepare_on_samples(task: PlanTask, budget: Budget) -> Prepared[Found] | Refusal:
@@ -42,6 +43,7 @@ def prepare_on_samples(task: PlanTask, budget: Budget) -> Prepared[Found] | Refu
         if exact is None:
             raise budget.empty_handed()
         task.has_simulated_plan = True
+        found = replace(found, standings=problem.lowered.standings(problem.lowered.terms.solution(best.counts, 0)))
         if not isinstance(exact, Refusal):
             yield replace(found, value=exact, on_terms=None)
             return
@@ -53,13 +55,22 @@ def prepare_on_samples(task: PlanTask, budget: Budget) -> Prepared[Found] | Refu
             by_utility=dict(zip(names, best.utilities.tolist(), strict=True)),
             estimate=_estimate(problem, best, exact.cause),
             doing_nothing=outcome.idle.value if outcome.idle else -np.inf,
+            standings=(*found.standings, *_standings(problem, best)),
         )
 
     return Prepared(cost_of(problem, budget), Guarantee.HEURISTIC, run, 1.0)
 
 
+def _standings(problem: Simulated, found: Valuation) -> Iterator[Standing]:
+    first = int(np.count_nonzero(problem.risks))
+    for limit in problem.limits:
+        own = slice(first, first := first + len(limit.groundings))
+        yield Standing(limit, -found.rates[own], np.full(len(limit.groundings), np.nan), found.errors[own])
+
+
 def _estimate(problem: Simulated, found: Valuation, cause: Diagnostic) -> Estimate:
     report = f"{found.worlds:,} worlds that the search had not seen"
-    if len(problem.risks):
-        report += f", in which each chance constraint holds by {STANDARD_ERRORS} standard errors"
+    kinds = ["chance constraint"] * bool(problem.risks.any()) + ["estimated limit"] * bool(problem.limits)
+    if kinds:
+        report += f", in which each {' and each '.join(kinds)} holds by {STANDARD_ERRORS} standard errors"
     return Estimate("Monte Carlo", True, report, found.stderr, cause)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -22,6 +23,9 @@ from pdecm.runtime.milp.programme import Solution
 from pdecm.runtime.planner.budget import Budget, Interrupted
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
+
+if TYPE_CHECKING:
+    from pdecm.runtime.terms.measure_limits import Standing
 
 LISTED = 10_000  # stretches of a plan that get a runner-up each
 _RESOLVED_ROWS = 12
@@ -43,7 +47,8 @@ class Reasons(Struct, frozen=True, eq=False):
     worth: Floats  # [row]: the EU that one more unit adds; NaN if not known
     prices: Floats  # [row]: the EU for each unit if members could be split; NaN if not known
     runners_up: RunnersUp | None
-    binding_requires: tuple[Require, ...]  # of those that have no rows among the restrictions
+    binding_requires: tuple[Require, ...]  # of those that have no rows among the restrictions, and no standing
+    standings: tuple[Standing, ...]
 
 
 def explain(decision: Decision) -> Reasons:
@@ -78,7 +83,17 @@ def explain(decision: Decision) -> Reasons:
         is_too_slow = decision.budget.interrupted and evaluator.estimator is not None  # each is estimated anew
         values = [] if is_too_slow else list(evaluator.expected(plan, *zip(utilities)))
     parts = dict(zip((utility.name for utility in utilities), values, strict=False))
-    return Reasons(parts, _doing_nothing(decision), binds, worth, prices, runners_up, _binding_requires(decision))
+    standings = _standings(decision)
+    requires = tuple(
+        each for each in _binding_requires(decision) if all(each is not own.limit.require for own in standings)
+    )
+    return Reasons(parts, _doing_nothing(decision), binds, worth, prices, runners_up, requires, standings)
+
+
+def _standings(decision: Decision) -> tuple[Standing, ...]:
+    on_terms = decision.on_terms
+    found = on_terms.lowered.standings(on_terms.solution) if on_terms else decision.standings
+    return tuple(each for each in found if each.limit.is_as_stated and not np.isnan(each.slack).all())
 
 
 def _binding_requires(decision: Decision) -> tuple[Require, ...]:

@@ -1,7 +1,10 @@
 """`solve meu` without `given`: its solvers, in order."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -25,6 +28,9 @@ from pdecm.runtime.planner.choice import QUICK_SECONDS, best_answer, forecast
 from pdecm.runtime.planner.solver import Bound, Cost, Guarantee, Prepared, Refusal, Solver
 from pdecm.runtime.planner.trace import Trace
 from pdecm.runtime.search import solvers as over_terms
+
+if TYPE_CHECKING:
+    from pdecm.runtime.terms.measure_limits import Standing
 
 _BUCKETS = "bucket elimination"
 _ON_SAMPLES = "sample average approximation"
@@ -55,6 +61,7 @@ class Decision(Struct, frozen=True, eq=False, kw_only=True):
     prices: Floats | None = None  # as in `Found`
     by_utility: dict[str, float] | None = None
     on_terms: OnTerms | None = None
+    standings: tuple[Standing, ...] = ()
     simulation: Estimate | None = None
     over_draws: Estimate | None = None  # of uncertain params; all else here speaks of those draws
 
@@ -126,6 +133,7 @@ def search(
         prices=found.prices,
         by_utility=found.by_utility,
         on_terms=found.on_terms,
+        standings=found.standings,
         simulation=found.estimate,
     )
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from pdecm.runtime.decisions.estimator import Estimator
     from pdecm.runtime.simulation.problem import Simulated
     from pdecm.runtime.terms.lowering import Lowered
+    from pdecm.runtime.terms.measure_limits import Standing
 
 _LOWERING_WORK = 1e6  # of the model under one plan
 _WORK_PER_NODE = 200
@@ -63,6 +64,7 @@ class Found(Struct, frozen=True, eq=False):
     on_terms: OnTerms | None = None
     estimate: Estimate | None = None  # if `by_utility` is simulated; `value` is then a little below its sum
     doing_nothing: float | None = None  # its EU on the same worlds; -inf if it is not feasible
+    standings: tuple[Standing, ...] = ()  # unless `on_terms` tells them
 
     @property
     def is_best_on_estimates(self) -> bool:

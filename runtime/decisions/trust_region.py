@@ -14,8 +14,10 @@ from msgspec.structs import replace
 from pdecm.common.arrays import Floats, Ints, expand
 from pdecm.common.sparse import Sparse
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.means import plain_utilities
 from pdecm.compiler.ir.model import Require, Utility
 from pdecm.compiler.ir.terms import Apply
+from pdecm.compiler.ir.walk import has_measure
 from pdecm.runtime.decisions.block_search import beats
 from pdecm.runtime.decisions.choices import Choices
 from pdecm.runtime.decisions.formulate import PlanEvaluator
@@ -25,6 +27,7 @@ from pdecm.runtime.decisions.plan import Plan, counts_of, plan_of
 from pdecm.runtime.decisions.problem import Problem
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Cost
+from pdecm.runtime.terms.measure_limits import measure_limits
 from pdecm.runtime.terms.risks import allowed_failure
 
 _TRIES = 3  # with the same slopes
@@ -52,7 +55,7 @@ class TrustRegion:
         self.best: Ints | None = None
         self.value = -np.inf
         self._values: dict[bytes, float] = {}
-        self._risks = [_risk(evaluator.lowering, require) for require in evaluator.restrictions.uncertain]
+        self._risks = [risk for each in evaluator.restrictions.uncertain for risk in _risks(evaluator.lowering, each)]
         families = evaluator.lowering.variables.families
         self._variable_of = expand(np.array([len(family.rows) for family in families.values()]))[0]
         self._column_nodes = expand(np.diff(evaluator.restrictions.columns))[0]
@@ -202,12 +205,16 @@ class TrustRegion:
         return _with_rows(problem, choices.over_options(uses, self.evaluator.restrictions.columns), limits)
 
 
-def _risk(lowering: Lowering, require: Require) -> tuple[Utility, float]:
-    """The number of its groundings that fail, and how many may be expected to."""
+def _risks(lowering: Lowering, require: Require) -> list[tuple[Utility, float]]:
+    """The number of its groundings that fail, and how many may be expected to; or the excess over a limit on a mean."""
     rows = lowering.rows(require, require.condition)
+    if has_measure(require.condition):
+        excesses = (each.excess for each in measure_limits(lowering, require) or () if rows.counts.sum() == 1)
+        aims = (Utility(require.span, require.logvars, require.where, "", excess) for excess in excesses)
+        return [(aim, 0.0) for aim in plain_utilities(aims)]
     fails = Apply("not", (require.condition,), require.span)
     failing = Utility(require.span, require.logvars, require.where, "", fails)
-    return failing, float(allowed_failure(lowering, require, rows) @ rows.counts)
+    return [(failing, float(allowed_failure(lowering, require, rows) @ rows.counts))]
 
 
 def _is_linear_in(problem: Problem, choices: Choices) -> bool:

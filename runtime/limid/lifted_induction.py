@@ -16,7 +16,8 @@ from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import ACTION, CHANCE, Factor, Graph
-from pdecm.compiler.ir.walk import atoms, measures
+from pdecm.compiler.ir.means import is_plain_mean
+from pdecm.compiler.ir.walk import atoms
 from pdecm.runtime.decisions.choices import check_cells
 from pdecm.runtime.decisions.formulate import problem_of
 from pdecm.runtime.decisions.optimum import optimum
@@ -60,7 +61,7 @@ def _unsuited(written: Lowering) -> Refusal | None:
         return Refusal.unsuited("it is for a few single decisions")
     limited = [each.action.variable for each in model.restricts]
     limited += [atom.variable for each in model.requires for atom in atoms(each.condition)]
-    has_measures = any(any(measures(each.value)) for each in model.utilities)
+    has_measures = not all(is_plain_mean(each.value) for each in model.utilities)
     if has_measures or written.restrictions.uncertain or any(each.kind == "prv" or each.given for each in limited):
         return Refusal.unsuited("it takes restrictions only on actions that see nothing, and no `expected` or `cvar`")
     return None

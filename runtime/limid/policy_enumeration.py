@@ -14,6 +14,8 @@ from msgspec.structs import replace
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.graph import Graph
+from pdecm.compiler.ir.means import plain_utilities
 from pdecm.compiler.ir.restrictions import Restrictions
 from pdecm.runtime.decisions.choices import check_cells
 from pdecm.runtime.decisions.expectations import action_tables, first_steps
@@ -36,7 +38,7 @@ _WORK_PER_CELL = 4  # of the graph, for lowering, and for the passes of an elimi
 def prepare(written: Lowering, budget: Budget) -> Prepared[Strategy]:
     menus = {action: full_menu(written, action) for action in observing(written.model)}
     work = plan_work(budget)
-    ruled, (steps, _) = lifted(with_rules(written, menus), lambda each: first_steps(each.graph(each.utility_factors())))
+    ruled, (steps, _) = lifted(with_rules(written, menus), lambda each: first_steps(_graph_of(each)))
 
     def run(budget: Budget, incumbent: Strategy | None) -> Iterator[Strategy | Bound]:
         budget.report("Policy enumeration")
@@ -48,9 +50,13 @@ def prepare(written: Lowering, budget: Budget) -> Prepared[Strategy]:
 
 def cost_of_one_plan(written: Lowering) -> Cost:
     """To weigh it, if the model is no more tangled than a chain."""
-    factors = written.graph(written.utility_factors()).factors
+    factors = _graph_of(written).factors
     cells = sum(len(factor.nodes) * factor.table[0].size for factor in factors)
     return Cost(_STATEMENT_WORK * len(factors) + _WORK_PER_CELL * cells, 8 * cells)
+
+
+def _graph_of(lowering: Lowering) -> Graph:
+    return lowering.graph(lowering.utility_factors(plain_utilities(lowering.model.utilities)))
 
 
 def with_bound(best: Strategy | None) -> Iterator[Strategy | Bound]:

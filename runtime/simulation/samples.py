@@ -70,9 +70,11 @@ def sample_words(problem: Simulated, budget: Budget) -> list[int]:
 
 
 class Sample:
-    """*Measured* rows are those that are not linear: the rows of the terms that read gates, and then the failures."""
+    """*Measured* rows are those that are not linear: the rows of the terms that read gates, and then the estimates."""
 
-    def __init__(self, problem: Simulated, words: int, lots: np.random.Generator) -> None:
+    def __init__(self, problem: Simulated, words: int, lots: np.random.Generator, caution: float) -> None:
+        """The level of an excess is raised by so many of its standard errors, as `caution` says."""
+        self._caution = caution
         self._problem = problem
         self._words = words
         self._lots = lots
@@ -106,8 +108,13 @@ class Sample:
                     levels[plan, : len(self.gated)] = self.gated.at(columns)
             inputs[:, len(plans) :] = inputs[:, :1]
             outputs = problem.simulator.run(self._state, inputs)[:, : len(plans)]
+            problem.tails.add_to(outputs, problem.simulator.losses(self._state, self.lanes)[:, : len(plans)])
             values[first : plans.stop] = outputs[: problem.utilities].sum(axis=0)
-            levels[first : plans.stop, len(self.gated) :] = outputs[problem.utilities :].mean(axis=2).T
+            estimated = outputs[problem.utilities :]
+            levels[first : plans.stop, len(self.gated) :] = estimated.mean(axis=2).T
+            if problem.limits:
+                margins = self._caution * standard_errors(estimated).T * problem.is_excess
+                levels[first : plans.stop, len(self.gated) :] += margins
             self.work += self.lanes * self._words * problem.simulator.work
             if budget.expired:
                 break

@@ -19,9 +19,12 @@ _WORK_PER_COIN = 16  # for each word
 
 
 class Simulator:
-    """What no plan bears on is the *fixed* stage, which is run once for a sample."""
+    """What no plan bears on is the *fixed* stage, which is run once for a sample.
 
-    def __init__(self, netlist: Netlist) -> None:
+    The netlist's last outputs, so many `losses`, are wanted world by world.
+    """
+
+    def __init__(self, netlist: Netlist, losses: int = 0) -> None:
         self._netlist = netlist
         op = netlist.op
         read, reader = netlist.edges
@@ -41,11 +44,16 @@ class Simulator:
         tallied = np.append(*self._tallied)
         place[tallied] = np.arange(len(tallied))
         outputs = netlist.outputs
-        self._outputs = Sums(Forms(outputs.row, place[outputs.column], outputs.amount / WORD, outputs.constant))
+        outputs = Forms(outputs.row, place[outputs.column], outputs.amount, outputs.constant)
+        is_loss = np.arange(len(outputs)) >= len(outputs) - losses
+        means = outputs[~is_loss]
+        self._outputs = Sums(Forms(means.row, means.column, means.amount / WORD, means.constant))
+        self._losses = Sums(outputs[is_loss]) if losses else None
+        in_worlds = WORD * (len(tallied) + losses) if losses else 0
         # All for each word:
-        self.work = self._moved.work + len(outputs.row) + 1  # of one plan
+        self.work = self._moved.work + len(outputs.row) + in_worlds + 1  # of one plan
         self.drawing_work = self._fixed.work + _WORK_PER_COIN * np.count_nonzero(op == Op.COIN)
-        self.bytes = self._moved.bytes + 8 * len(outputs)
+        self.bytes = self._moved.bytes + 8 * (len(outputs) + in_worlds)
 
     def drawn(self, words: int, lanes: int, lots: np.random.Generator) -> State:
         """The same worlds once for each lane, in which one plan is run."""
@@ -76,6 +84,15 @@ class Simulator:
         sums = state.numbers[row[numbers]].reshape(len(numbers), lanes * words, WORD).sum(axis=2)
         tallies = np.concatenate([np.bitwise_count(state.truths[row[truths]]), sums])
         return self._outputs.at(tallies).reshape(-1, lanes, words)
+
+    def losses(self, state: State, lanes: int) -> Floats:
+        """After a run: [loss, lane, world]."""
+        if self._losses is None:
+            return np.zeros((0, lanes, 0))
+        truths, numbers = (self._moved.row[each] for each in self._tallied)
+        bits = np.unpackbits(state.truths[truths].view(np.uint8), axis=1)
+        losses = self._losses.at(np.concatenate([bits, state.numbers[numbers]]))
+        return losses.reshape(len(losses), lanes, -1)
 
     def _by_array(self, nodes: Ints) -> tuple[Ints, Ints]:
         is_truth = np.isin(self._netlist.op[nodes], TRUTHS)

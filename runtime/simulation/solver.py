@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints
+from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.milp.programme import ROUNDING, Programme
 from pdecm.runtime.milp.solvers import solve
 from pdecm.runtime.planner.budget import Budget
@@ -24,6 +25,7 @@ _SHARE_OF_SEARCH = 0.85  # of the time; the rest is for fresh worlds
 _TIGHTENINGS = 3
 _COPIES = 4  # of the first sample's arrays, that are held at the least
 _START_GAP = 0.05
+_FEWEST_IN_A_TAIL = 50  # worlds, below which their spread says little
 
 
 class Outcome(Struct, frozen=True, eq=False):
@@ -34,6 +36,8 @@ class Outcome(Struct, frozen=True, eq=False):
 
 
 def cost_of(problem: Simulated, budget: Budget) -> Cost:
+    if (1 - problem.tails.levels.max(initial=0)) * WORD * fresh_words(problem) < _FEWEST_IN_A_TAIL:
+        raise LimitError.at(None, "too few simulated worlds would fall in the tail of a `cvar`", "use a lower level")
     simulator = problem.simulator
     words = sample_words(problem, budget)[0]
     return Cost(words * (simulator.drawing_work + simulator.work), _COPIES * words * simulator.bytes)
@@ -52,13 +56,16 @@ def best_by_simulation(problem: Simulated, idle: Ints | None, budget: Budget) ->
     fresh, *streams = np.random.default_rng(budget.options.seed % 2**128).spawn(
         1 + len(sizes := sample_words(problem, budget))
     )
-    samples = [Sample(problem, words, lots) for words, lots in zip(sizes, streams, strict=True)]
+    samples = [
+        Sample(problem, words, lots, _caution(problem, words)) for words, lots in zip(sizes, streams, strict=True)
+    ]
     risks = problem.risks
     exact = ROUNDING * np.abs(samples[0].gated.constant)
     aims = risks - STANDARD_ERRORS * error_of_rates(risks, WORD * fresh_words(problem))
+    floors = np.where(problem.is_excess, -np.inf, 0)
 
     def ceilings(sample: Sample) -> Floats:
-        return np.append(exact, np.maximum(aims - error_of_rates(risks, sample.worlds), 0))
+        return np.append(exact, np.maximum(aims - error_of_rates(risks, sample.worlds), floors))
 
     def if_feasible(found: Valuation) -> Valuation | None:
         return None if np.any(found.failures > risks) or terms.excess(terms.columns(found.counts)).any() else found
@@ -79,6 +86,11 @@ def best_by_simulation(problem: Simulated, idle: Ints | None, budget: Budget) ->
                 break
             aims -= 2 * np.maximum(found.failures - risks, 0)
     return outcome
+
+
+def _caution(problem: Simulated, words: int) -> float:
+    """In standard errors of a sample: one for its own luck, and those by which a limit must hold on fresh worlds."""
+    return float(1 + STANDARD_ERRORS * np.sqrt(words / fresh_words(problem)))
 
 
 def _starts(rules: Programme, first: Ints, budget: Budget) -> Iterator[Ints]:

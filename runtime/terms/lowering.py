@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -12,11 +13,14 @@ from msgspec.structs import replace
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, joined
 from pdecm.compiler.interface import Lowering, require_sound
+from pdecm.compiler.ir.means import averaged, is_plain_mean
 from pdecm.compiler.ir.model import Require, Utility
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Term
 from pdecm.compiler.ir.walk import atoms
 from pdecm.grammar.diagnostics import LimitError
+from pdecm.runtime.milp.programme import Solution
+from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.shattering import NeedsGrounding, lifted
 from pdecm.runtime.terms.actions import Actions, amounts_of, define_actions
 from pdecm.runtime.terms.algebra import Algebra
@@ -27,6 +31,7 @@ from pdecm.runtime.terms.factoring import factored
 from pdecm.runtime.terms.flattening import Flattener
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.lines import as_compiled
+from pdecm.runtime.terms.measure_limits import MeasureLimit, Standing, measure_limits
 from pdecm.runtime.terms.network import define_prvs
 from pdecm.runtime.terms.quantities import Quantities
 from pdecm.runtime.terms.requirements import forbidding_rows, simplified, stated_rows
@@ -54,6 +59,9 @@ class Flattened(Struct, frozen=True, eq=False):
     failures: Forms  # of the chance constraints
     risks: Floats  # the chance of each failure that is allowed
     sources: Ints  # for each of `sure` and then of `failures`: its place among the model's `require`s, or -1
+    limits: dict[MeasureLimit, int]  # with the first of its rows in `sure`
+    quantities: Quantities
+    unsettled: list[Utility | MeasureLimit]  # whose measures are no terms; such a utility counts as 0 here
 
 
 class Lowered(Struct, frozen=True, eq=False):
@@ -61,6 +69,14 @@ class Lowered(Struct, frozen=True, eq=False):
     terms: Terms
     units: Units
     sources: Ints  # [row]: the place among the model's of a `require` that was flattened, or -1
+    limits: dict[MeasureLimit, Ints]  # the row of each grounding, or -1 if it has none of its own
+
+    def standings(self, solution: Solution) -> tuple[Standing, ...]:
+        if not self.limits:
+            return ()
+        slack = np.append(-self.terms.rows.at(self.terms.reported_columns(solution.counts)), np.nan)
+        prices = np.append(solution.prices, np.nan)
+        return tuple(Standing(limit, slack[rows], prices[rows]) for limit, rows in self.limits.items())
 
 
 def lower_to_terms(lowering: Lowering) -> Lowered:
@@ -86,7 +102,8 @@ def on_fitting_groups(lowering: Lowering, build: Callable[[Lowering], T]) -> T:
     return lifted(lowering, within_limit)[1]
 
 
-def flatten(lowering: Lowering) -> Flattened:
+def flatten(lowering: Lowering, may_leave: bool = False) -> Flattened:
+    """It `may_leave` the measures that are no terms to the caller."""
     model = lowering.model
     quantities = Quantities(Algebra(circuit := Circuit(lowering)))
     amounts = amounts_of(model)
@@ -101,17 +118,35 @@ def flatten(lowering: Lowering) -> Flattened:
     read = [*(each.value for each in model.utilities), *(each.condition for each in requires)]
     define_prvs(quantities, {atom.variable for term in read for atom in atoms(term)}, actions.tables)
 
+    unsettled: list[Utility | MeasureLimit] = []
+
+    def settled(part: Utility | MeasureLimit, build: Callable[[], Forms]) -> Forms | None:
+        if isinstance(found := attempt(build) if may_leave else build(), Forms):
+            return found
+        unsettled.append(part)
+        return None
+
     utilities = []
     for utility in model.utilities:
         rows = lowering.rows(utility, utility.value)
-        worth = quantities.algebra.pooled(_forms(quantities, utility, utility.value, rows), rows.counts)
+        build = partial(_forms, quantities, utility, averaged(utility.value), rows)
+        worth = build() if is_plain_mean(utility.value) else settled(utility, build)
+        worth = Forms.constants(np.zeros(len(rows))) if worth is None else quantities.algebra.pooled(worth, rows.counts)
         utilities.append(worth.summed(np.zeros(len(rows), np.int64), 1))
     sure = [forbidding_rows(quantities, factor) for factor in restrictions.forbidden]
     sure_sources = [np.full(sum(map(len, sure)), -1)]
     failures = []
     failure_sources = []
     risks = [np.zeros(0)]
+    firsts = {}
     for require in requires:
+        if (own := measure_limits(lowering, require)) is not None:
+            for limit in own:
+                if (excess := settled(limit, partial(_excess, quantities, limit))) is not None:
+                    firsts[limit] = sum(map(len, sure))
+                    sure.append(excess)
+                    sure_sources.append(np.full(len(excess), model.requires.index(require)))
+            continue
         rows = lowering.rows(require, require.condition)
         fails = _forms(quantities, require, require.condition, rows).complement
         allowed = allowed_failure(lowering, require, rows)
@@ -129,7 +164,13 @@ def flatten(lowering: Lowering) -> Flattened:
         origins = joined(np.arange(block.first, block.rows.stop) for block in blocks)[origins]
     forms = Forms.stack(utilities), stated, origins, Forms.stack(sure), Forms.stack(failures)
     sources = joined(sure_sources + failure_sources)
-    return Flattened(quantities.algebra, quantities.expectation, actions, *forms, np.concatenate(risks), sources)
+    rest = np.concatenate(risks), sources, firsts, quantities, unsettled
+    return Flattened(quantities.algebra, quantities.expectation, actions, *forms, *rest)
+
+
+def _excess(quantities: Quantities, limit: MeasureLimit) -> Forms:
+    excess = _forms(quantities, limit.require, limit.excess, limit.groundings)
+    return excess + limit.margins(excess.constant, np.nan_to_num(excess.least(np.abs(excess.amount)), posinf=0))
 
 
 def _forms(quantities: Quantities, statement: Utility | Require, term: Term, rows: Rows) -> Forms:
@@ -152,15 +193,21 @@ def assembled(flat: Flattened, utilities: Forms, failing: Forms) -> Lowered:
     risky = failing - (flat.risks[: len(failing)] + RISK_ROUNDING)
     sure, cases = worst.rows(flat.sure)
     sources = np.append(flat.sources[cases], flat.sources[len(flat.sure) :][: len(risky)])
-    others, sources = _simplified_apart(algebra, Forms.stack([sure, risky]), sources)
+    others, sources, places = _simplified_apart(algebra, Forms.stack([sure, risky]), sources)
+    kept = np.append(cases, np.full(len(risky) + 1, -1))[places]
     stated, cases = worst.rows(flat.stated)
     rows = Forms.stack([stated, others])
     origins = np.append(flat.origins[cases], np.full(len(others), -1))
     terms, units = assemble(algebra.circuit, flat.actions, utilities, rows, origins, flat.expectation.tails.records)
-    return Lowered(algebra.circuit.lowering, terms, units, np.append(np.full(len(stated), -1), sources))
+    numbers = np.full(len(flat.sure) + 1, -1)
+    numbers[kept] = len(stated) + np.arange(len(kept))
+    own = {limit: numbers[first : first + len(limit.groundings)] for limit, first in flat.limits.items()}
+    return Lowered(algebra.circuit.lowering, terms, units, np.append(np.full(len(stated), -1), sources), own)
 
 
-def _simplified_apart(algebra: Algebra, rows: Forms, sources: Ints) -> tuple[Forms, Ints]:
-    """The new rows, and the source of each."""
+def _simplified_apart(algebra: Algebra, rows: Forms, sources: Ints) -> tuple[Forms, Ints, Ints]:
+    """The new rows, the source of each, and its place among the old ones or -1."""
     parts = {source: simplified(algebra, rows[sources == source]) for source in dict.fromkeys(sources.tolist())}
-    return Forms.stack(list(parts.values())), joined(np.full(len(own), source) for source, own in parts.items())
+    places = joined(np.append(np.flatnonzero(sources == source), -1)[kept] for source, (_, kept) in parts.items())
+    sources = joined(np.full(len(own), source) for source, (own, _) in parts.items())
+    return Forms.stack([own for own, _ in parts.values()]), sources, places

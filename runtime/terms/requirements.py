@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Ints, split_rows
+from pdecm.common.arrays import Floats, Ints, joined, split_rows
 from pdecm.compiler.ir.graph import Factor
 from pdecm.compiler.ir.restrictions import Restrictions
 from pdecm.runtime.terms.algebra import Algebra
@@ -71,14 +71,20 @@ def _over_members(quantities: Quantities, forms: Forms, nodes: Ints) -> Forms:
     return quantities.algebra.pooled(forms, np.append(table.group_sizes, 1.0)[plates])
 
 
-def simplified(algebra: Algebra, rows: Forms) -> Forms:
-    """Rows that allow the same plans, with as few gates as can be. None is about a single member of a group."""
+def simplified(algebra: Algebra, rows: Forms) -> tuple[Forms, Ints]:
+    """Rows that allow the same plans, with as few gates as can be. None is about a single member of a group.
+
+    With them comes the place of each among the given rows, or -1 for one that is made anew.
+    """
     circuit = algebra.circuit
     done = []
+    kept = []
+    places = np.arange(len(rows))
     while len(rows):
         lower, upper = circuit.bounds(rows)
         rows = rows[upper > 0]
         lower = lower[upper > 0]
+        places = places[upper > 0]
         is_members = rows.any(circuit.plate[rows.column] >= 0)
         done.append(_for_all_members(algebra, rows[is_members]))
         has_gates = rows.any(circuit.size[rows.column] == 0) & ~is_members
@@ -86,11 +92,13 @@ def simplified(algebra: Algebra, rows: Forms) -> Forms:
         is_tight = has_gates & (rows.lengths > 1) & (rows.constant + np.bincount(rows.row, least, len(rows)) == 0)
         is_open = has_gates & (rows.lengths == 1) & (lower <= 0) & rows.any(np.isin(circuit.kind[rows.column], _OPENED))
         is_open &= ~rows.any((circuit.kind[rows.column] == Kind.MAXIMUM) & (rows.amount < 0))
-        done.append(rows[~(is_members | is_tight | is_open)])
+        done.append(rows[is_done := ~(is_members | is_tight | is_open)])
+        kept += [np.full(len(done[-2]), -1), places[is_done]]
         own = is_tight[rows.row]
         each = Forms(np.arange(own.sum()), rows.column[own], rows.amount[own], -least[own])
         rows = Forms.stack([each, *_opened(algebra, rows[is_open])])
-    return Forms.stack(done)
+        places = np.full(len(rows), -1)
+    return Forms.stack(done), joined(kept)
 
 
 def _for_all_members(algebra: Algebra, rows: Forms) -> Forms:

@@ -1,9 +1,20 @@
 """`expected` and `cvar`, on generated models, against the naive interpreter."""
 
-from generate.families import measured_queries
+from functools import partial
+
+from generate.families import measured_plans, measured_queries
 from properties.agreement import assert_agrees
 from properties.search import try_out
 
 
 def test_queries():
     try_out(measured_queries, "measured queries", 25, lambda text, random: assert_agrees(text))
+
+
+def test_plans():
+    try_out(measured_plans, "measured plans", 30, lambda text, random: assert_agrees(text))
+
+
+def test_plans_with_tails():
+    family = partial(measured_plans, functions=("expected", "cvar"))
+    try_out(family, "measured tails", 15, lambda text, random: assert_agrees(text))
