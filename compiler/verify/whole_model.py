@@ -124,6 +124,8 @@ def _structure(lowering: Lowering) -> Iterator[Diagnostic]:
     for parfactor in model.parfactors:
         nodes = mentioned_nodes(variables, parfactor.value, lowering.rows(parfactor, parfactor.value))[1]
         weighed[nodes] = True
+        if model.draw:  # the weights are scaled for each value of the params
+            nodes = nodes[nodes != variables.families[model.draw].first]
         if len(shifted := nodes[(prob_of[nodes] >= 0) & (lowering.known[nodes] < 0)]):
             stated = model.probs[prob_of[shifted[0]]].span
             name = variables.name(int(shifted[0]))

@@ -37,7 +37,7 @@ def answer(task: Query, context: Context) -> Inferred:
     else:
         found = Answer(task, asked.lowering.grounder, asked.rows, summary.chances, estimate, draws=summary.worth())
         result = QueryResult(asked.lowering, found)
-    result.method = asked.posterior.method(asked.names)
+    result.method = estimate.method if estimate else asked.posterior.method(asked.names)
     return result
 
 

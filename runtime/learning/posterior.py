@@ -29,6 +29,9 @@ class Convergence(Struct, frozen=True, omit_defaults=True):
     r_hat: float | None = None
     pareto_k: float | None = None
     divergences: int | None = None
+    modes: int = 1
+    worlds: int | None = None  # from which the likelihood is estimated
+    disagreement: float | None = None  # of two such estimates, in the logarithm
 
 
 class Marginals(Protocol):

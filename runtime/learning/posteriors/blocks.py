@@ -12,13 +12,14 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats
 from pdecm.compiler.ir import priors
 from pdecm.compiler.ir.model import Prior
-from pdecm.runtime.learning.autodiff.affine import Affine
 from pdecm.runtime.learning.derivatives import Differentiable
 from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.posteriors import coordinates
 from pdecm.runtime.learning.posteriors.ancestral_sampling import at_typical, name_of, names_in, waves
 
 _LONGEST_WALK = 1000  # steps, whose matrix is held
+_NUDGE = 2.0**-10
+_EXPLOSIVE = 1e6  # effect of one step on a later value
 _SCALED = "normal", "lognormal"
 
 
@@ -104,48 +105,61 @@ class Block:
 
 
 class Walk(Block):
-    """A normal prior whose mean is linear in the param's own earlier values, and whose spread is uncertain.
+    """A normal prior whose mean reads the param's own earlier values, as in a random walk or an autoregression.
 
     Its coordinates are the steps, turned into waves of each frequency. The evidence pins the slow ones and leaves
-    the fast ones to the prior, so that each can be centred as suits it.
+    the fast ones to the prior, so that each can be centred as suits it. The waves are those of the typical values.
     """
 
     def __init__(self, prior: Prior, layout: Layout, centring: float) -> None:
         super().__init__(prior, layout, centring)
         self.is_adjustable = True
         self.centring = np.full(self.size, centring)
-        units = np.eye(layout.size + 1, layout.size)
-        means, spreads = (np.broadcast_to(each.at(units), (len(units), self.size)) for each in self._functions.values())
-        self._summing = np.linalg.inv(np.eye(self.size) - (means[self.places] - means[-1]))  # [step, value]
-        self._waves = np.empty_like(self._summing)
-        kinds = np.unique(spreads, axis=1, return_inverse=True)[1].ravel()
-        for kind in range(kinds.max() + 1):  # steps of one spread stay independent when they are turned
-            sums = self._summing[kinds == kind]
+        self._mean, self._sd = (Differentiable(each, priors.every_value(prior), layout) for each in prior.arguments)
+        nudged = np.tile(layout.typical, (self.size + 1, 1))
+        nudged[:, self.places] += _NUDGE * np.eye(self.size + 1, self.size)
+        means = np.broadcast_to(self._mean.at(nudged), (self.size + 1, self.size))
+        self._summing = np.linalg.inv(np.eye(self.size) - (means[:-1] - means[-1]) / _NUDGE)  # [step, value]
+        self.is_stable = bool(np.abs(self._summing).max() < _EXPLOSIVE)
+        anywhere = layout.typical * (1 + _NUDGE * np.random.default_rng(0).random((2, layout.size)))
+        kinds = np.unique(np.broadcast_to(self._sd.at(anywhere), (2, self.size)), axis=1, return_inverse=True)[
+            1
+        ].ravel()
+        self._waves = self._summing.copy()
+        for kind in np.flatnonzero(self.is_stable & (np.bincount(kinds) > 1)).tolist():
+            sums = self._summing[kinds == kind]  # steps of one spread stay independent when they are turned
             self._waves[kinds == kind] = np.linalg.eigh(sums @ sums.T)[1].T @ sums
 
     def middle(self) -> tuple[Floats, Floats]:
         return np.zeros(self.size), self._form.arguments[1] ** self.centring
 
     def forward(self, at: Floats, points: Floats) -> Step:
-        points[:, self.places] = 0
-        (drift, pull_drift), (sd, pull_sd) = (each.with_pullback(points) for each in self._functions.values())
-        found = coordinates.normal(at, np.zeros(()), sd, self.centring)
-        points[:, self.places] = np.broadcast_to(drift, at.shape) @ self._summing + found.values @ self._waves
+        drift, pull_drift = self._mean.with_pullback(points)  # they still have its typical values
+        sd, pull_sd = self._sd.with_pullback(points)
+        scale = np.exp((1 - self.centring) * np.log(sd))
+        values = self._typical + (drift - self._typical) @ self._summing + (at * scale) @ self._waves
+        points[:, self.places] = values
+        mean, pull_mean = self._mean.with_pullback(points)
+        score = (values - mean) / sd
 
         def backward(by_points: Floats) -> Floats:
-            direct = by_points[:, self.places]
-            slope = direct @ self._waves.T
-            by_points += pull_drift(direct @ self._summing.T) + pull_sd(found.by_arguments(slope)[1])
-            return found.by_coordinates(slope)
+            by_points += pull_mean(score / sd)
+            by_values = by_points[:, self.places] - score / sd
+            slope = by_values @ self._waves.T * scale
+            by_sd = (score**2 - self.centring + (1 - self.centring) * slope * at) / sd
+            by_points += pull_drift(by_values @ self._summing.T) + pull_sd(by_sd)
+            return slope
 
-        return Step(found.log_density.sum(1), backward, [np.zeros(()), sd])
+        log_density = -(score**2) / 2 - self.centring * np.log(sd) - coordinates.LOG_ROOT_TWO_PI
+        return Step(log_density.sum(1), backward, [np.zeros(()), sd])
 
 
 def block_of(prior: Prior, layout: Layout, centring: float) -> Block:
-    name = name_of(prior)
-    read = [names_in([argument]) for argument in prior.arguments]
-    if prior.family == "normal" and name in read[0] - read[1] and read[1] and layout.size <= _LONGEST_WALK:
-        functions = (Differentiable(argument, priors.every_value(prior), layout) for argument in prior.arguments)
-        if all(isinstance(function.expression, Affine) for function in functions):
-            return Walk(prior, layout, centring)
+    is_walk = prior.family == "normal" and [name_of(prior) in names_in([each]) for each in prior.arguments] == [1, 0]
+    if (
+        is_walk
+        and prior.param.parameter.values.size <= _LONGEST_WALK
+        and (walk := Walk(prior, layout, centring)).is_stable
+    ):
+        return walk
     return Block(prior, layout, centring)

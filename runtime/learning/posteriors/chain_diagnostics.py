@@ -9,7 +9,7 @@ import numpy as np
 from pdecm.common.arrays import Floats
 
 _AT_ONCE = 2_000_000  # numbers
-_LEAST_TIME = 0.5  # of autocorrelation: chains that alternate are worth at most two draws for each
+_LEAST_TIME = 1.0  # of autocorrelation: chains that alternate give better means, but no better spreads
 
 
 def diagnosed(values: Floats) -> tuple[float, float]:

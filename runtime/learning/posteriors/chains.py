@@ -31,7 +31,8 @@ _DEPTH_LEVEL = 0.8  # all chains wait for the longest path, so paths are cut whe
 _ACCEPTANCES = 0.8, 0.95, 0.99  # that the step aims at; each next one after divergences
 _JITTER = 0.85, 1.1  # of the step, against paths that come full circle
 _LAGGING = 15.0  # in the log density, beside its usual spread, at which a chain is moved to another's place
-_AGREEING = 1.02  # R-hat
+_AGREEING = 1.015  # R-hat, at which they may stop
+_APART = 1.02  # R-hat, past which they have not converged
 _FEW_DIVERGENCES = 1e-3  # of the moves
 _CALL_WORK = 50_000  # counted cells, that a gradient call costs whatever its size
 
@@ -43,7 +44,7 @@ class _Chains:
         self.deepest = _DEEPEST
         self.steps = np.full(CHAINS, 0.1)
         centre, spread = density.middle()
-        self._place(density, Whitening(centre, spread), starting_positions(density, CHAINS, rng))
+        self._place(density, Whitening.diagonal(centre, spread), starting_positions(density, CHAINS, rng))
 
     @property
     def positions(self) -> Floats:
@@ -123,8 +124,9 @@ class _Run:
         self.has_diverged = self._divergences > _FEW_DIVERGENCES * self.logs.size
         points = chains.density.values(self.positions.reshape(self.logs.size, -1))
         effective, r_hat = diagnosed(points.reshape(*self.logs.shape, -1))
-        converged = effective >= FEWEST_EFFECTIVE and r_hat <= _AGREEING and not self.has_diverged
+        converged = effective >= FEWEST_EFFECTIVE and r_hat <= _APART and not self.has_diverged
         self.convergence = Convergence(effective, converged, r_hat, divergences=self._divergences)
+        self.shortfall = max(EFFECTIVE_DRAWS / effective, (r_hat - 1) / (_AGREEING - 1))  # as a factor in the length
 
     def is_spent(self, budget: Budget) -> bool:
         is_limited = budget.options.time_limit is not None
@@ -143,9 +145,9 @@ def sampled_by_chains(density: Density, rng: np.random.Generator, budget: Budget
         if not run.has_diverged or run.is_spent(budget):
             break
     longest = min(_LONGEST, int(budget.memory / (64 * CHAINS * density.part.layout.size)))
-    while run.convergence.effective_draws < EFFECTIVE_DRAWS and not run.is_spent(budget):
+    while run.shortfall > 1 and not run.is_spent(budget):
         length = run.logs.shape[1]
-        wanted = 1.1 * length * EFFECTIVE_DRAWS / run.convergence.effective_draws
+        wanted = 1.1 * length * run.shortfall
         if length >= longest or (length > FIRST_LENGTH and wanted > 4 * longest):  # they will not come to agree
             break
         run.extend(min(math.ceil(wanted), 4 * length, longest), budget)

@@ -62,7 +62,8 @@ def middle(form: ClosedForm, centring: Floats) -> tuple[Floats, Floats]:
 
 def normal(at: Floats, mean: Floats, sd: Floats, centring: Floats) -> Mapped:
     """At a centring of 1 the coordinate is the value, and at 0 it is the standard score."""
-    width = sd**centring
+    log_width = centring * np.log(sd)
+    width = np.exp(log_width)
     scale = sd / width
     score = (at - centring * mean) / width
 
@@ -70,7 +71,7 @@ def normal(at: Floats, mean: Floats, sd: Floats, centring: Floats) -> Mapped:
         by_mean = slope * (1 - centring * scale) + centring * score / width
         return by_mean, slope * (1 - centring) * score + centring * (score**2 - 1) / sd
 
-    log_density = -(score**2) / 2 - (centring * np.log(sd) + LOG_ROOT_TWO_PI)
+    log_density = -(score**2) / 2 - (log_width + LOG_ROOT_TWO_PI)
     return Mapped(mean + sd * score, log_density, lambda slope: slope * scale - score / width, by_arguments)
 
 

@@ -12,7 +12,8 @@ from pdecm.runtime.learning.posterior import Draws
 from pdecm.runtime.learning.posteriors.blocks import Step, block_of
 from pdecm.runtime.learning.posteriors.parts import Part
 
-_PRIOR_WORK = 30  # counted cells for each coordinate
+_PRIOR_WORK = 5  # counted cells for each coordinate
+_AT_ONCE = 100_000  # positions times places
 
 
 class Density:
@@ -34,7 +35,10 @@ class Density:
 
     def points(self, positions: Floats) -> Floats:
         """The params' values, as `Layout` has them."""
-        return self._forward(positions)[0]
+        points = np.empty((len(positions), len(self._typical)))
+        for some in self._pieces(positions):
+            points[some] = self._forward(positions[some])[0]
+        return points
 
     def values(self, positions: Floats) -> Floats:
         """Those at the part's own places."""
@@ -45,9 +49,11 @@ class Density:
         return Draws({name: values[name] for name in self.part.names}, weights)
 
     def log_at(self, positions: Floats) -> Floats:
-        points, steps = self._forward(positions)
-        with np.errstate(all="ignore"):
-            logs = self.part.likelihood.at(points) + sum(step.log_density for step in steps)
+        logs = np.empty(len(positions))
+        for some in self._pieces(positions):
+            points, steps = self._forward(positions[some])
+            with np.errstate(all="ignore"):
+                logs[some] = self.part.likelihood.at(points) + sum(step.log_density for step in steps)
         return np.where(np.isfinite(logs), logs, -np.inf)
 
     def with_gradient(self, positions: Floats) -> tuple[Floats, Floats]:
@@ -79,6 +85,10 @@ class Density:
                     positions[:, share], step, gradient[:, share], weights
                 )
         return other, moved
+
+    def _pieces(self, positions: Floats) -> list[slice]:
+        length = _AT_ONCE // len(self._typical) + 1
+        return [slice(start, start + length) for start in range(0, len(positions), length)]
 
     def _forward(self, positions: Floats) -> tuple[Floats, list[Step]]:
         points = np.tile(self._typical, (len(positions), 1))

@@ -16,12 +16,11 @@ from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.exact.answers import Estimate, LogZ
 from pdecm.runtime.learning.posterior import BATCHES, EFFECTIVE_DRAWS, FEWEST_EFFECTIVE, Convergence
 from pdecm.runtime.learning.posteriors.density import Density
-from pdecm.runtime.learning.posteriors.modes import Mode, modes_from, starting_positions
+from pdecm.runtime.learning.posteriors.modes import Mode, modes_of
 from pdecm.runtime.learning.posteriors.pareto_smoothing import RELIABLE_K, effective_count, smoothed
 from pdecm.runtime.learning.posteriors.samples import Sampled, in_pieces
 from pdecm.runtime.planner.budget import Budget
 
-_STARTS = 6
 _TRIAL = 1_000  # draws, by which Laplace's own proposal is judged
 _ADAPTING = 3_000  # draws in each round that moves it
 _ROUNDS = 8
@@ -31,6 +30,7 @@ _GOOD = 0.75  # effective draws for each draw
 _POOR = 0.08  # at which Markov chains do better
 _PROGRESS = 1.2  # in efficiency, for which another round is made
 _FEWEST_FOR_MOMENTS = 10  # effective draws for each coordinate
+_NOTABLE = 0.02  # share of a mode that is counted
 _LEAST_SHARE = 1e-4  # of a component that is kept
 
 
@@ -91,6 +91,12 @@ class _Sample:
         self.efficiency = self.effective / len(self.weights)
         return self
 
+    @property
+    def modes(self) -> int:
+        """That hold a share of the weight."""
+        nearest = self.proposal.logs(self.positions).argmax(0)
+        return int((np.bincount(nearest, self.weights) > _NOTABLE).sum())
+
     def matched(self) -> _Sample:
         """An empty one, whose proposal has this one's moments. Weights are flattened until enough draws count."""
         kept = self.weights > 0
@@ -110,7 +116,7 @@ class _Sample:
 
 def importance_sampled(density: Density, rng: np.random.Generator, budget: Budget, must_answer: bool) -> Sampled:
     """Unless it `must_answer`, it raises LimitError where its diagnostics fail while there is time left."""
-    modes = modes_from(density, starting_positions(density, _STARTS, rng), budget.child(0.5))
+    modes = modes_of(density, rng, budget.child(0.5))
     sample = _Sample(density, _Proposal.of(modes, _LIGHT_TAILS)).extend(_TRIAL, rng, budget)
     if sample.efficiency < _GOOD:
         sample = _adapted(sample, rng, budget.child(0.5))
@@ -122,7 +128,7 @@ def importance_sampled(density: Density, rng: np.random.Generator, budget: Budge
     if not (must_answer or budget.expired or (is_reliable and sample.efficiency > _POOR)):
         figures = f"Pareto k {sample.pareto_k:.2f}, and {sample.efficiency:.1%} of the draws count"
         raise LimitError.at(None, f"the posterior is too far from a normal distribution ({figures})")
-    convergence = Convergence(sample.effective, is_reliable, pareto_k=sample.pareto_k)
+    convergence = Convergence(sample.effective, is_reliable, pareto_k=sample.pareto_k, modes=sample.modes)
     log_mean = float(np.logaddexp.reduce(sample.log_weights)) - math.log(len(sample.weights))
     error = math.sqrt(max(1 / sample.effective - 1 / len(sample.weights), 0))
     evidence = LogZ(log_mean, Estimate("", True, "", error))

@@ -20,7 +20,8 @@ from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import Solved
 
 MOST_RULED = 2  # numbers in a Gauss rule
-_DRAWN = Diagnostic("it is averaged over draws of the uncertain params")
+DRAWS = "posterior draws"
+_DRAWN = Diagnostic("it has no closed form")
 
 
 class JointPosterior:
@@ -67,9 +68,10 @@ class JointPosterior:
         return verdicts.worst([self._solved(part).answer.convergence for part in self.informing(names)])
 
     def estimate(self, names: Collection[str] | None = None) -> Estimate:
-        convergence = self.convergence(names) or Convergence(EFFECTIVE_DRAWS, True)
+        if (convergence := self.convergence(names)) is None:
+            return Estimate(DRAWS, True, f"{EFFECTIVE_DRAWS:,} draws of the uncertain params", cause=_DRAWN)
         solved = [self._solved(part) for part in self.informing(names)]
-        cause = next((verdicts.cause(each) for each in solved if each.answer.convergence), _DRAWN)
+        cause = next(verdicts.cause(each) for each in solved if each.answer.convergence)
         return Estimate(self.method(names), convergence.converged, verdicts.report(convergence), cause=cause)
 
     def log_evidence(self) -> LogZ:
@@ -115,7 +117,7 @@ class JointPosterior:
     def _log_evidence(self, part: Part) -> LogZ:
         if not part.priors:
             return part.log_probability_at(self._layout.typical)
-        return verdicts.log_evidence(part, self._solved(part))
+        return verdicts.log_evidence(self._solved(part))
 
     def _part_with(self, name: str) -> Part | None:
         return next((part for part in self.parts if name in part.mentioned and name in part.names), None)

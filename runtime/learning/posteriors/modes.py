@@ -12,6 +12,8 @@ from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.planner.budget import Budget
 
+_STARTS = 6
+_MOST_STARTS = 48
 _SCANNED = 64  # positions among which the starts are chosen
 _FURTHER_SCANS = 64  # times as many, if the evidence is impossible at all of those
 _ITERATIONS = 100
@@ -44,8 +46,22 @@ def starting_positions(density: Density, count: int, rng: np.random.Generator) -
     raise impossible_evidence(density.part.lowering)
 
 
-def modes_from(density: Density, starts: Floats, budget: Budget) -> list[Mode]:
-    """The heaviest first. One that a start was still climbing towards when time ran out counts as found."""
+def modes_of(density: Density, rng: np.random.Generator, budget: Budget) -> list[Mode]:
+    """The heaviest first. There are more rounds of starts for as long as they are likely to find others."""
+    peaks: list[tuple[float, Mode]] = []
+    while True:
+        peaks += _climbed(density, starting_positions(density, max(_STARTS, len(peaks)), rng), budget)
+        found: list[Mode] = []
+        for _, peak in sorted(peaks, key=lambda each: -each[0]):
+            if all(_distance(mode, peak.centre) > _SAME_PEAK for mode in found):
+                found.append(peak)
+        found.sort(key=lambda mode: -mode.log_mass)
+        if len(peaks) >= min(_STARTS * len(found) ** 2, _MOST_STARTS) or budget.expired:
+            return [mode for mode in found if mode.log_mass >= found[0].log_mass - _NEGLIGIBLE]
+
+
+def _climbed(density: Density, starts: Floats, budget: Budget) -> list[tuple[float, Mode]]:
+    """Where each start ends, with the height there."""
     positions = starts.copy()
     logs = density.log_at(positions)
     spreads = np.tile(density.middle()[1] / 10, (len(starts), 1))
@@ -53,7 +69,7 @@ def modes_from(density: Density, starts: Floats, budget: Budget) -> list[Mode]:
     climbing = np.arange(len(starts))
     for iteration in range(_ITERATIONS):
         here = positions[climbing]
-        gradient, covariances[climbing], spreads[climbing] = _curvature(density, here, spreads[climbing])
+        gradient, covariances[climbing], spreads[climbing] = curvature(density, here, spreads[climbing])
         step = (covariances[climbing] @ gradient[..., None])[..., 0]
         step /= np.maximum(np.abs(step) / (_LONGEST + np.abs(here)), 1).max(1, keepdims=True)
         tried = here[:, None] + _LENGTHS[:, None] * step[:, None]
@@ -65,15 +81,10 @@ def modes_from(density: Density, starts: Floats, budget: Budget) -> list[Mode]:
         if not len(climbing) or budget.expired:
             break
     masses = logs + np.linalg.slogdet(covariances)[1] / 2
-    found: list[Mode] = []
-    for index in np.argsort(-logs).tolist():
-        if all(_distance(mode, positions[index]) > _SAME_PEAK for mode in found):
-            found.append(Mode(positions[index], covariances[index], float(masses[index])))
-    found.sort(key=lambda mode: -mode.log_mass)
-    return [mode for mode in found if mode.log_mass >= found[0].log_mass - _NEGLIGIBLE]
+    return list(zip(logs.tolist(), map(Mode, positions, covariances, masses.tolist()), strict=True))
 
 
-def _curvature(density: Density, positions: Floats, spreads: Floats) -> tuple[Floats, Floats, Floats]:
+def curvature(density: Density, positions: Floats, spreads: Floats) -> tuple[Floats, Floats, Floats]:
     """The gradients, the inverses of the curvatures, and each coordinate's spread while the others are held."""
     size = density.size
     steps = _DIFFERENCE * spreads
@@ -81,11 +92,11 @@ def _curvature(density: Density, positions: Floats, spreads: Floats) -> tuple[Fl
     logs, gradients = density.with_gradient(near.reshape(-1, size))
     gradients = gradients.reshape(near.shape)
     is_inside = logs.reshape(near.shape[:2])[:, :-1, None] > -np.inf
-    curvature = is_inside * (gradients[:, -1:] - gradients[:, :-1]) / steps[..., None]
+    bends = is_inside * (gradients[:, -1:] - gradients[:, :-1]) / steps[..., None]
     widest = 10 * density.middle()[1]
-    spreads = 1 / np.sqrt(np.maximum(np.abs(np.diagonal(curvature, axis1=1, axis2=2)), widest**-2))
+    spreads = 1 / np.sqrt(np.maximum(np.abs(np.diagonal(bends, axis1=1, axis2=2)), widest**-2))
     scales = spreads[:, None] * spreads[..., None]
-    sizes, axes = np.linalg.eigh((curvature + curvature.mT) / 2 * scales)
+    sizes, axes = np.linalg.eigh((bends + bends.mT) / 2 * scales)
     floor = np.maximum(((spreads / widest)[..., None] ** 2 * axes**2).sum(1), _FLATTEST)
     return gradients[:, -1], (axes / np.maximum(np.abs(sizes), floor)[:, None]) @ axes.mT * scales, spreads
 

@@ -1,6 +1,7 @@
 """Split the evidence into parts that share no PRV and no param. Each has a posterior of its own."""
 
 from collections.abc import Collection, Hashable, Iterable
+from copy import copy
 from functools import cached_property
 from typing import Protocol
 
@@ -20,6 +21,8 @@ from pdecm.runtime.learning.likelihood import LogLikelihood
 from pdecm.runtime.learning.posterior import Convergence, Draws, Marginals
 from pdecm.runtime.learning.posteriors.ancestral_sampling import name_of, names_in
 from pdecm.runtime.learning.posteriors.gauss_rules import Rule
+from pdecm.runtime.learning.solvers import FEWEST_WORLDS, surfaces_of
+from pdecm.runtime.learning.surfaces import Surfaces
 from pdecm.runtime.planner.budget import Budget
 
 
@@ -44,10 +47,19 @@ class Part:
         return self._whole.with_model(replace(model, pins=pins, parfactors=parfactors))
 
     @cached_property
-    def likelihood(self) -> LogLikelihood:
-        from pdecm.runtime.learning.solvers import log_likelihood
+    def surfaces(self) -> Surfaces:
+        return surfaces_of(self.lowering, self._budget)
 
-        return log_likelihood(self.lowering, self._budget)
+    @cached_property
+    def likelihood(self) -> LogLikelihood:
+        return self.surfaces.around(self.layout.typical, FEWEST_WORLDS)
+
+    def around(self, point: Floats, worlds: int) -> "Part":
+        """With a likelihood that is estimated there."""
+        likelihood = self.surfaces.around(point, worlds)
+        other = copy(self)
+        other.likelihood = likelihood
+        return other
 
     @cached_property
     def read(self) -> set[str]:

@@ -19,12 +19,11 @@ from pdecm.runtime.learning.posteriors.ancestral_sampling import names_in
 from pdecm.runtime.learning.posteriors.closed_forms import latin_hypercubes
 from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.learning.posteriors.gauss_rules import Rule
-from pdecm.runtime.learning.posteriors.modes import Mode, modes_from, starting_positions
+from pdecm.runtime.learning.posteriors.modes import Mode, modes_of
 from pdecm.runtime.learning.posteriors.panels import ORDER, Axis, Grid, bisected
 from pdecm.runtime.learning.posteriors.parts import Part
 from pdecm.runtime.planner.budget import Budget
 
-_STARTS = 12
 _EDGES = np.array([-11, -4.5, -1.5, 1.5, 4.5, 11])  # in deviations
 USUAL_NODES = 8 * ORDER  # of one axis
 _NODES_PER_NODE = 4  # of the grid, for each of a Gauss rule
@@ -100,7 +99,7 @@ class Integrated:
 
     def __init__(self, part: Part, most_nodes: float, rng: np.random.Generator, budget: Budget) -> None:
         self._density = density = Density(part, centring=1.0)
-        modes = modes_from(density, starting_positions(density, _STARTS, rng), budget)
+        modes = modes_of(density, rng, budget)
         self._views = [_View(density, modes, first, most_nodes) for first in range(density.size)]
         self._rule = cache(self._rule_for)
 

@@ -65,6 +65,9 @@ class Sampled:
     def log_evidence(self) -> LogZ:
         return self._log_evidence()
 
+    def with_verdict(self, convergence: Convergence, log_evidence: Callable[[], LogZ]) -> "Sampled":
+        return Sampled(self._sample, convergence, log_evidence)
+
     def draws_worth(self, count: int) -> int:
         length = len(self._sample.weights)
         return min(length, math.ceil(count * length / self.convergence.effective_draws))

@@ -1,5 +1,7 @@
 """The methods for the posterior of one part, in order."""
 
+from msgspec.structs import replace
+
 from pdecm.common import limits
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import Diagnostic
@@ -9,10 +11,10 @@ from pdecm.runtime.learning.posteriors.ancestral_sampling import names_in
 from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.learning.posteriors.joint import MOST_RULED, JointPosterior
 from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior
-from pdecm.runtime.learning.posteriors.samples import random_stream
+from pdecm.runtime.learning.posteriors.samples import Sampled, random_stream
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import is_forced
-from pdecm.runtime.planner.choice import first_answer
+from pdecm.runtime.planner.choice import Solved, first_answer
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
 from pdecm.runtime.queries.posed import allowance
 
@@ -28,7 +30,18 @@ _GRADIENTS_PER_DRAW = 15
 
 def posterior_of(lowering: Lowering, budget: Budget) -> Posterior:
     """Of the model's uncertain params, given its evidence."""
-    return JointPosterior(lowering, budget, lambda part: first_answer(SOLVERS, part, allowance(budget)), METHODS)
+    return JointPosterior(lowering, budget, lambda part: _solved(part, allowance(budget)), METHODS)
+
+
+def _solved(part: Part, budget: Budget) -> Solved[PartPosterior]:
+    if part.likelihood.is_exact or budget.options.exact:
+        return first_answer(SOLVERS, part, budget)
+    from pdecm.runtime.learning.posteriors.anchoring import Anchored
+
+    anchored = Anchored(part, budget.child(0.5))
+    solved = first_answer(SOLVERS, anchored.part, budget)
+    assert isinstance(solved.answer, Sampled)  # the exact methods decline
+    return replace(solved, answer=anchored.owned_up(solved.answer))
 
 
 def _conjugate(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:

@@ -16,6 +16,7 @@ from pdecm.runtime.exact.answers import Distributions, Estimate
 from pdecm.runtime.learning.posterior import Marginals, Posterior
 from pdecm.runtime.learning.posteriors import samples
 from pdecm.runtime.learning.posteriors.ancestral_sampling import names_in, unsupported
+from pdecm.runtime.learning.posteriors.joint import DRAWS
 from pdecm.runtime.learning.posteriors.panels import Axis, Grid
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import first_answer
@@ -96,7 +97,7 @@ def summarised(asked: Asked, budget: Budget) -> tuple[Summary, Estimate | None]:
 
 
 def _exactly(asked: Asked, budget: Budget) -> Prepared[Summary] | Refusal:
-    unsuited = Refusal(Diagnostic("it has no closed form, so it is averaged over draws of the uncertain params"))
+    unsuited = Refusal(Diagnostic("it has no closed form"))
     read = list(slots(asked.term))
     name = read[0].parameter.name
     if len(asked.names) > 1 or any(isinstance(part, Aggregate) for part in subterms(asked.term)):
@@ -153,6 +154,8 @@ def _by_draws(asked: Asked, budget: Budget) -> Prepared[Summary]:
         means = weights @ values
         moments = means, np.sqrt(weights @ (values - means) ** 2)
         errors = samples.standard_errors(values, weights)
+        if (convergence := asked.posterior.convergence(asked.names)) and convergence.worlds:
+            errors = np.hypot(errors, moments[1] / convergence.worlds**0.5)
         if not asked.query.targets[0].range:
             return Summary(*moments, samples.quantiles(values, weights, asked.levels), errors)
         chances = _chances(values, weights)
@@ -200,5 +203,5 @@ def _scope(grounder: Grounder, rows: Rows, count: int) -> Scope:
 
 SOLVERS: tuple[Solver[Asked, Summary], ...] = (
     Solver("posterior quadrature", _exactly),
-    Solver("posterior draws", _by_draws),
+    Solver(DRAWS, _by_draws),
 )

@@ -10,7 +10,7 @@ from pdecm.common.arrays import Floats, Mask
 from pdecm.compiler.ir import priors
 from pdecm.compiler.ir.model import Prior
 from pdecm.grammar.diagnostics import Diagnostic
-from pdecm.runtime.exact.answers import ASKED_FOR, Estimate, LogZ
+from pdecm.runtime.exact.answers import ASKED_FOR, LogZ
 from pdecm.runtime.learning.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence
 from pdecm.runtime.learning.posteriors import samples
 from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form, name_of
@@ -34,6 +34,9 @@ def worst(each_part: Sequence[Convergence | None]) -> Convergence | None:
         max((each.r_hat for each in found if each.r_hat is not None), default=None),
         max((each.pareto_k for each in found if each.pareto_k is not None), default=None),
         sum(divergences) if divergences else None,
+        max(each.modes for each in found),
+        min((each.worlds for each in found if each.worlds is not None), default=None),
+        max((each.disagreement for each in found if each.disagreement is not None), default=None),
     )
 
 
@@ -45,6 +48,11 @@ def report(convergence: Convergence) -> str:
         figures.append(f"Pareto k {convergence.pareto_k:.2f}")
     if convergence.divergences is not None:
         figures.append(f"{convergence.divergences:,} divergence{'s' * (convergence.divergences != 1)}")
+    if convergence.modes > 1:
+        figures.append(f"{convergence.modes} modes")
+    if convergence.worlds:
+        figures.append(f"on a likelihood from {convergence.worlds:,} worlds")
+        figures.append(f"whose logarithm is off by about {convergence.disagreement:.2g}")
     return ", ".join(figures)
 
 
@@ -53,7 +61,7 @@ def cause(solved: Solved[PartPosterior]) -> Diagnostic:
     return solved.trace.cause or ASKED_FOR
 
 
-def log_evidence(part: Part, solved: Solved[PartPosterior]) -> LogZ:
+def log_evidence(solved: Solved[PartPosterior]) -> LogZ:
     """A part's own, with the method and its diagnostics."""
     found = solved.answer.log_evidence()
     convergence = solved.answer.convergence
@@ -62,10 +70,7 @@ def log_evidence(part: Part, solved: Solved[PartPosterior]) -> LogZ:
         words = f"{report(convergence)}{found.estimate.report}"
         estimate = replace(found.estimate, method=solved.method, converged=converged, report=words, cause=cause(solved))
         return LogZ(found.value, estimate)
-    if part.likelihood.is_exact:
-        return found
-    unsure = Diagnostic("the probability of the evidence is past the limit on exact work")
-    return LogZ(found.value, Estimate(solved.method, True, "on an estimated likelihood", cause=unsure))
+    return found
 
 
 def warnings(part: Part, solved: Solved[PartPosterior]) -> Iterator[Diagnostic]:
