@@ -97,10 +97,11 @@ def is_quick_to_follow(terms: Terms) -> bool:
 
 
 def _cells_of_moves(terms: Terms, cvars: Cvars) -> float:
-    """A `cvar` is valued afresh for each column that it reads."""
+    """A `cvar` is valued afresh for each column that it reads, and for each stride of a large count."""
     readers = cvars.readers[cvars.operands.row]
     once = row_ids([readers, cvars.operands.column], len(readers))[1]
-    return float(cvars.cells(terms.upper)[readers[once]].sum())
+    strides = np.log2(np.maximum(terms.upper[cvars.operands.column[once]], 2))
+    return float(cvars.cells(terms.upper)[readers[once]] @ strides)
 
 
 def _layer_of_tails(tails: Tails | Cvars, first_line: int) -> Layer:

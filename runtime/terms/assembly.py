@@ -154,7 +154,7 @@ class _Columns:
         outcomes = expand(lengths[~is_sure])[0], values[is_drawn], by_option[order][is_drawn]
         shifts = self.mapped(record.shifts[chosen]) + sure
         function = record.function, self._width, record.parameter[chosen]
-        sums = Tails(*function, shifts, tails[~is_sure], copies[~is_sure], *outcomes).merged()
+        sums = Tails(*function, shifts, tails[~is_sure], copies[~is_sure], units[own[~is_sure]], *outcomes).merged()
         gates = record.gates[chosen]
         if record.weights is None:
             self.gates.append(sums)

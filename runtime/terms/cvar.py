@@ -72,13 +72,10 @@ class Cvars(Struct, frozen=True, eq=False, dict=True):
 
     def cells(self, upper: Floats) -> Floats:
         """[gate]: about how many it takes to value it under one plan."""
-        summands = self.branches.summands
-        copies = self.branches.copies.at(upper)
-        lows, highs = summands.windows(copies)
-        log_points = np.fmin(
-            np.log1p((highs - lows) / summands.steps), summands.total(np.log(summands.lengths), copies)
-        )
-        factors = 1 + np.bincount(summands.sums, minlength=summands.count)
+        sums = self.branches
+        log_worlds = sums.at_most(np.log(sums.summands.lengths), upper)
+        log_points = np.fmin(np.log1p(sums.widths(upper) / sums.summands.steps), log_worlds)
+        factors = 1 + sums.at_most(1 / np.maximum(sums.copies.at(upper), 1), upper)
         return totals(self.owners, np.exp(np.minimum(log_points, np.log(BATCH_CELLS))) * factors, len(self.parameter))
 
     def mixtures(self, columns: Floats) -> Mixtures:

@@ -76,12 +76,16 @@ class Summands:
         return totals(self.sums, each * copies, self.count)
 
     def windows(self, copies: Floats) -> tuple[Floats, Floats]:
-        """Between which each sum lies, but for a negligible chance. This is Bernstein's inequality."""
-        linear = _NEGLIGIBLE * self.spans / 3
-        radius = linear + np.sqrt(linear**2 + 2 * _NEGLIGIBLE * self.total(self.variances, copies))
+        """Between which each sum lies, but for a negligible chance."""
+        radius = self.radii(self.total(self.variances, copies))
         means = self.total(self.means, copies)
         lows = np.maximum(means - radius, self.total(self.least, copies))
         return lows, np.minimum(means + radius, self.total(self.most, copies))
+
+    def radii(self, variances: Floats) -> Floats:
+        """Of the windows of sums with these variances. This is Bernstein's inequality."""
+        linear = _NEGLIGIBLE * self.spans / 3
+        return np.asarray(linear + np.sqrt(linear**2 + 2 * _NEGLIGIBLE * variances))
 
     def _highest(self, each: Floats) -> Floats:
         highest = each[self.starts]

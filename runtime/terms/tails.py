@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, Mask, row_ids
+from pdecm.common.arrays import Floats, Ints, Mask, row_ids, totals
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import Kind, function_value
 from pdecm.runtime.terms.hash_index import mixed
@@ -29,6 +29,7 @@ class Tails(Struct, frozen=True, eq=False, dict=True):
     shifts: Forms  # [tail]
     tails: Ints  # [summand], ascending
     copies: Forms  # [summand]
+    units: Ints  # [summand]: that of its option, or -1
     owners: Ints  # [outcome]: its summand; they ascend
     values: Floats  # [outcome]
     chances: Floats  # [outcome]
@@ -65,11 +66,34 @@ class Tails(Struct, frozen=True, eq=False, dict=True):
 
     def are_too_fine(self, upper: Floats) -> Mask:
         """Whether each sum may have too many values to be exact, given the most that each column can be."""
+        has_many_worlds = self.at_most(np.log(self.summands.lengths), upper) > np.log(limits.TAIL_VALUES)
+        return np.asarray(has_many_worlds & ~(self.widths(upper) / self.summands.steps <= limits.TAIL_POINTS / 2))
+
+    def widths(self, upper: Floats) -> Floats:
+        """The most that each sum's window can span."""
         summands = self.summands
-        copies = self.copies.at(upper)
-        lows, highs = summands.windows(copies)
-        has_many_worlds = summands.total(np.log(summands.lengths), copies) > np.log(limits.TAIL_VALUES)
-        return np.asarray(has_many_worlds & ~((highs - lows) / summands.steps <= limits.TAIL_POINTS / 2))
+        radii = summands.radii(self.at_most(summands.variances, upper))
+        return np.minimum(2 * radii, self.at_most(summands.most - summands.least, upper))
+
+    def at_most(self, each: Floats, upper: Floats) -> Floats:
+        """[tail]: the total over its copies of a size for each summand, if each unit takes its heaviest option."""
+        options, units, tails = self._by_option
+        heaviest = np.zeros(len(tails))
+        np.maximum.at(heaviest, units, totals(options, each * self.copies.at(upper), len(units)))
+        return totals(tails, heaviest, len(self.shifts))
+
+    @cached_property
+    def _by_option(self) -> tuple[Ints, Ints, Ints]:
+        """Each summand's option, each such option's unit and each such unit's tail, numbered apart in each tail."""
+        options, firsts = row_ids([self.tails, self._options], len(self.tails))
+        units, leaders = row_ids([self.tails[firsts], self.units[firsts]], len(firsts))
+        return options, units, self.tails[firsts[leaders]]
+
+    @property
+    def _options(self) -> Ints:
+        options = np.full(len(self.tails), -1)
+        options[self.copies.row] = self.copies.column
+        return options
 
     @cached_property
     def kinds(self) -> Ints:
@@ -80,10 +104,10 @@ class Tails(Struct, frozen=True, eq=False, dict=True):
 
     def merged(self) -> Tails:
         """With one summand for those of a kind that the same option brings."""
-        same, firsts = row_ids([self.kinds, self.copies.least(self.copies.column.astype(np.float64))], len(self.tails))
+        same, firsts = row_ids([self.kinds, self._options], len(self.tails))
         is_kept = firsts[same[self.owners]] == self.owners
         outcomes = same[self.owners[is_kept]], self.values[is_kept], self.chances[is_kept]
-        summands = self.tails[firsts], self.copies.summed(same, len(firsts))
+        summands = self.tails[firsts], self.copies.summed(same, len(firsts)), self.units[firsts]
         return Tails(self.function, self.first, self.parameter, self.shifts, *summands, *outcomes)
 
     def heights(self, tails: Ints, points: Floats) -> Floats:

@@ -33,9 +33,8 @@ def rounded(terms: Terms, is_against: bool) -> Terms | None:
         if tails.function not in RISING or np.any(is_fine & sides.up & sides.down):
             return None
         summands = tails.summands
-        lows, highs = summands.windows(tails.copies.at(terms.upper))
         own = tails.tails[tails.owners]
-        steps = 10 ** np.ceil(np.log10(np.where(is_fine, highs - lows, 1) / _POINTS))
+        steps = 10 ** np.ceil(np.log10(np.where(is_fine, tails.widths(terms.upper), 1) / _POINTS))
         steps = (np.where(sides.down == is_against, 1, -1) * steps)[own]
         modes = summands.modes[tails.owners]
         values = np.where(is_fine[own], modes + np.ceil((tails.values - modes) / steps) * steps, tails.values)
