@@ -4,6 +4,7 @@ A `Lowering` gives a model's groundings, factors and restrictions, and the same 
 that are listed beside it take values and return values.
 """
 
+from pdecm.compiler.lifting.existence import mentions
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lifting.shattering import model_groups, split_groups
 from pdecm.compiler.lowered_model import Lowering
@@ -34,6 +35,7 @@ __all__ = [
     "compile_with",
     "guards_of",
     "mentioned_nodes",
+    "mentions",
     "model_groups",
     "require_sound",
     "shared_parts",

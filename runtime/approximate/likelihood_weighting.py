@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.model import Parfactor, Prob
+from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Apply, Variable
 from pdecm.compiler.ir.walk import shape
 from pdecm.grammar.diagnostics import ModelError
@@ -64,7 +65,7 @@ class LikelihoodWeighting:
     def applier(self, reader: Reader) -> Callable[[Sample, np.random.Generator], Floats]:
         """Fills in a sample's deferred nodes, and returns the log weight of each world."""
         lowering = reader.lowering
-        families = [_Family(prob, reader) for prob in self.probs]
+        families = [ProbRows(prob, reader, _drawn_rows(prob, lowering)) for prob in self.probs]
         potentials = [_Potential(parfactor, reader) for parfactor in self.parfactors]
         bare = (self.mask(lowering) == 0) & (lowering.known < 0)
         for prob in self.probs:
@@ -86,12 +87,12 @@ class LikelihoodWeighting:
         return apply
 
     @staticmethod
-    def _draw(family: "_Family", sample: Sample, lots: Floats, stale: list[Hashable]) -> bool:
+    def _draw(family: "ProbRows", sample: Sample, lots: Floats, stale: list[Hashable]) -> bool:
         """Whether anything changed. If so, the `stale` totals must be read again."""
         if not (hidden := family.seen < 0).any():
             return False
         columns = sample.columns[family.nodes[hidden]]
-        drawn = (lots >= np.cumsum(family.chances(sample), axis=0)[:-1]).sum(0)[:, hidden]
+        drawn = family.drawn(sample, lots)[:, hidden]
         if changed := bool((drawn != sample.values[:, columns]).any()):
             sample.values[:, columns] = drawn
             for name in stale:
@@ -99,16 +100,20 @@ class LikelihoodWeighting:
         return changed
 
 
-class _Family:
-    """A `prob`'s rows, but for those whose child stands for a whole group and is not observed."""
+def _drawn_rows(prob: Prob, lowering: Lowering) -> Rows:
+    """All but those whose child stands for a whole group and is not observed."""
+    rows = lowering.rows(prob, prob.child, prob.value)
+    return rows.take((lowering.known[lowering.variables.locate(prob.child, rows)] >= 0) | (rows.counts == 1))
 
-    def __init__(self, prob: Prob, reader: Reader) -> None:
+
+class ProbRows:
+    """Some groundings of a `prob`, read in drawn worlds."""
+
+    def __init__(self, prob: Prob, reader: Reader, rows: Rows) -> None:
         lowering = reader.lowering
-        self._prob = prob
-        rows = lowering.rows(prob, prob.child, prob.value)
-        rows = rows.take((lowering.known[lowering.variables.locate(prob.child, rows)] >= 0) | (rows.counts == 1))
+        self.prob = prob
+        self.rows = rows
         self.nodes = lowering.variables.locate(prob.child, rows)
-        self._counts = rows.counts
         self.seen = lowering.known[self.nodes]
         self._range = prob.child.variable.range
         own = [each for each in inputs(prob.value) if shape(each, {}) == shape(prob.child, {})]
@@ -123,16 +128,24 @@ class _Family:
         if self._range.kind == "truth":
             table = np.stack([1 - table[0], table[-1]])
         if (table < -1e-12).any() or (np.abs(table.sum(0) - 1) > 1.001e-3).any():
-            name = self._prob.child.variable.name
+            name = self.prob.child.variable.name
             raise ModelError.at(
-                self._prob.span, f"the probabilities of {name} are not all from 0 to 1, with a sum of 1"
+                self.prob.span, f"the probabilities of {name} are not all from 0 to 1, with a sum of 1"
             )
         return np.asarray(table.clip(min=0) / table.sum(0))
+
+    def drawn(self, sample: Sample, lots: Floats) -> Ints:
+        """[world, row]: the child's value, by inverting its distribution at uniform numbers."""
+        if self._range.kind == "truth":
+            chances = np.broadcast_to(self._read(sample), (2, *lots.shape))[-1]
+            if chances.size and 0 <= chances.min() <= chances.max() <= 1:
+                return (lots >= 1 - chances).astype(np.int64)
+        return np.asarray((lots >= np.cumsum(self.chances(sample), axis=0)[:-1]).sum(0))
 
     def log_weight(self, sample: Sample) -> Floats:
         if not len(rows := np.flatnonzero(self.seen >= 0)):
             return np.zeros(1)
-        return np.asarray(self._counts[rows] @ np.log(self.chances(sample)[self.seen[rows], :, rows]))
+        return np.asarray(self.rows.counts[rows] @ np.log(self.chances(sample)[self.seen[rows], :, rows]))
 
 
 class _Potential:

@@ -26,3 +26,4 @@ class Queued(Struct, frozen=True, eq=False):
     prices: Floats | None = None  # [row], where a solver has them
     doing_nothing: float | None = None  # its expected utility, where a solver has that at little cost
     tables: dict[Variable, Ints] = {}  # of the actions that do not queue: [node of the action, row], a position
+    converged: bool = True  # the chains that drew what the evidence bears on, if any did

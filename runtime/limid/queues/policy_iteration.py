@@ -1,0 +1,242 @@
+"""Approximate policy iteration, for any model with a queue that can be simulated.
+
+Each round estimates the advantages of acting under the present scores, ranks by them, and prices each limit by those whom
+it turns away. Estimated requirements are priced too. All rounds are judged on the same episodes, and the best on fresh ones.
+See Bertsekas (2011), "Approximate policy iteration: a survey and some new methods".
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from pdecm.common.arrays import Floats, Ints
+from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.terms import Variable
+from pdecm.grammar.diagnostics import LimitError
+from pdecm.runtime.limid.queues.advantages import Prober, Tally
+from pdecm.runtime.limid.queues.episodes import Episodes
+from pdecm.runtime.limid.queues.goals import Goals
+from pdecm.runtime.limid.queues.lines import Orders
+from pdecm.runtime.limid.queues.process import Process, Watcher, require_few_groundings
+from pdecm.runtime.limid.queues.ranking import Margins, Ranking
+from pdecm.runtime.limid.queues.scores import Queued, ScoreTable
+from pdecm.runtime.limid.queues.side_actions import best_tables, certain_requires
+from pdecm.runtime.limid.queues.valuation import (
+    FEWEST_EPISODES,
+    Worth,
+    exact_worth,
+    fresh_episodes,
+    fresh_worth,
+    in_time,
+    same_rows,
+    simulated_worth,
+    with_worth,
+)
+from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.candidates import attempt
+from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal
+from pdecm.runtime.terms.sights import sight
+
+_ROUNDS = 10
+_PRICED_ROUNDS = 24  # where a `require` has a price to be found
+_CELLS_A_SECOND = 50_000  # of one round's episodes, for each second allowed
+_MOST_EPISODES = 4_000  # of one round
+_SHARE_OF_SEARCH = 0.75  # of the time; the rest is for fresh episodes
+_MEMORY = 0.7  # what is left of a sample's weight after a round
+_FRESH_TRIES = 4
+_WORK_A_CELL = 20
+_BYTES_A_GROUNDING = 400
+_BYTES_A_SCORE = 200
+_QUICK_LISTING = 40  # ground actions, up to which every round may be valued exactly
+
+
+def prepare(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Refusal:
+    size = require_few_groundings(lowering)
+    certain_requires(lowering)
+    scores = sum(
+        family.rows.counts.sum() * np.prod(sight(action), dtype=np.float64) * action.range.size
+        for action, family in lowering.variables.families.items()
+        if action.kind == "action"
+    )
+    cost = Cost(_WORK_A_CELL * 4 * FEWEST_EPISODES * size, _BYTES_A_GROUNDING * size + _BYTES_A_SCORE * float(scores))
+
+    def run(budget: Budget, incumbent: Queued | None) -> Iterator[Queued]:
+        yield _Search(lowering, budget).best()
+
+    return Prepared(cost, Guarantee.HEURISTIC, run, share=1.0)
+
+
+class _Search:
+    def __init__(self, written: Lowering, budget: Budget) -> None:
+        budget.report("Preparing to simulate the queue")
+        self._budget = budget
+        self._written = written
+        self._rng = np.random.default_rng(budget.options.seed % 2**128)
+        self._process = process = Process(written)
+        self._queues = queues = process.queues
+        self._goals = Goals(process.lowering)
+        self._episodes = Episodes(process, self._rng)
+        self._count = int(np.clip(_CELLS_A_SECOND * budget.seconds // process.width, FEWEST_EPISODES, _MOST_EPISODES))
+        self._trials = list(self._episodes.lots(self._count))
+        self._sides = [action for action in queues.families if not action.queue]
+        self._prices = np.zeros(len(queues.restrictions.limits))
+        self._is_listed = len(process.open) <= _QUICK_LISTING
+        self._tried: list[tuple[Orders, Worth]] = []
+
+    def best(self) -> Queued:
+        budget = self._budget
+        idle = self._queues.orders()
+        leaning = {action: self._leaning(action, table, 1.0) for action, table in idle.tables.items()}
+        start = Orders(idle.scores, best_tables(self._queues, leaning, budget))
+        self._worth(start)
+        if len(self._process.open):
+            self._iterate(start, budget.child(_SHARE_OF_SEARCH))
+        budget.report("Estimating the plan's worth")
+        ranked = [each for each, worth in sorted(self._tried, key=lambda each: self._merit(each[1]), reverse=True)]
+        for orders in [*ranked[:_FRESH_TRIES], start]:
+            worth = fresh_worth(self._episodes, self._goals, orders, budget)
+            if np.all((shortfalls := worth.shortfalls(self._goals)) <= 0):
+                is_idle = all(np.array_equal(start.tables[each], idle.tables[each]) for each in self._sides)
+                return self._answer(orders, worth, start if is_idle else None)
+        message = "the search found no scores that meet this `require`, though there may be some"
+        raise LimitError.at(self._goals.requires[int(shortfalls.argmax())].span, message, "loosen it, or add capacity")
+
+    def _iterate(self, orders: Orders, budget: Budget) -> None:
+        queues = self._queues
+        goals = self._goals
+        prober = Prober(self._episodes, goals, self._rng)
+        ranking = Ranking(queues)
+        tallies = {action: Tally(self._written, queues, action) for action in queues.families}
+        fines = _Fines(len(goals.requires))
+        worth = self._tried[0][1]
+        rounds = _PRICED_ROUNDS if goals.requires else _ROUNDS
+        for number in range(rounds):
+            budget.report("Improving the scores", number / rounds, max(self._merit(each) for _, each in self._tried)[1])
+            briefing = self._process.briefing(orders)
+            weights = np.append(np.ones(goals.utilities), -fines.values)
+            for tally in tallies.values():
+                tally.fade(_MEMORY * min(number / 3, 1) * (0.5 if fines.are_moving else 1))
+            for lots in in_time(self._episodes.lots(self._count), budget):
+                for action, *samples in prober.probe(briefing, lots, weights, worth.tangents, self._prices):
+                    tallies[action].add(*samples)
+            advantages = {action: tally.means() for action, tally in tallies.items()}
+            orders = Orders(self._alike(ranking.scores(advantages, self._prices), tallies), orders.tables)
+            margins = Margins(queues, advantages, self._prices, briefing.room)
+            worth = self._worth(orders, margins)
+            self._prices += (margins.prices - self._prices) / (1 + min(number, 4) / 2)
+            if self._sides and not budget.expired:
+                orders, worth = self._with_other_tables(orders, worth, advantages, tallies, weights)
+            fines.update(worth.shortfalls(goals, self._count), self._first_fines())
+            if budget.expired:
+                return
+
+    def _with_other_tables(
+        self,
+        orders: Orders,
+        worth: Worth,
+        advantages: dict[Variable, Floats],
+        tallies: dict[Variable, Tally],
+        weights: Floats,
+    ) -> tuple[Orders, Worth]:
+        """Changes that each gain may not gain together, so those that gain little are held back until the rest do."""
+        queues = self._queues
+        costs = queues.restrictions.uses.weighted(self._prices)
+        gains = {}
+        for action in self._sides:
+            chances = tallies[action].chances()[:, :, None] + 1e-9
+            own = np.nan_to_num(advantages[action])
+            cost = costs[queues.restrictions.columns[queues.families[action].nodes, None] + np.arange(own.shape[2])]
+            cost = cost[:, None] - cost[:, None, max(queues.idle[action], 0), None]
+            gains[action] = chances * own - cost * np.maximum(chances, 1 / own.shape[1])
+        most = max(
+            float((own - np.take_along_axis(own, orders.tables[action][..., None], 2)).max(initial=0))
+            for action, own in gains.items()
+        )
+        for share in (1e-6, 0.3, 0.95) if most > 0 else ():
+            held = {
+                action: own * (1 + 1e-3 * self._rng.random(own.shape))  # so that alike members can part
+                + self._leaning(action, orders.tables[action], share * most)
+                for action, own in gains.items()
+            }
+            other = Orders(orders.scores, best_tables(queues, held, self._budget))
+            if all(np.array_equal(other.tables[each], orders.tables[each]) for each in self._sides):
+                break
+            found = self._worth(other)
+            if weights @ np.append(found.utilities - worth.utilities, found.excesses - worth.excesses) > 0:
+                return other, found
+        return orders, worth
+
+    def _leaning(self, action: Variable, table: Ints, amount: float) -> Floats:
+        """Gains that favour this table."""
+        return np.asarray(amount * (table[..., None] == np.arange(action.range.size)))
+
+    def _worth(self, orders: Orders, watch: Watcher | None = None) -> Worth:
+        briefing = self._process.briefing(orders)
+        exact = attempt(lambda: exact_worth(self._process, self._goals, briefing)) if self._is_listed else None
+        self._is_listed = isinstance(exact, Worth)
+        trials = self._trials[: 1 if self._is_listed else None]
+        worth = simulated_worth(self._episodes, self._goals, briefing, trials, watch)
+        self._tried.append((orders, replace(exact, deviation=worth.deviation) if isinstance(exact, Worth) else worth))
+        return self._tried[-1][1]
+
+    def _merit(self, worth: Worth) -> tuple[float, float]:
+        overdrawn = worth.shortfalls(self._goals, min(2 * self._count, fresh_episodes(self._process))).clip(min=0).sum()
+        return -float(overdrawn), float(np.nan_to_num(worth.value, nan=-np.inf))
+
+    def _first_fines(self) -> Floats:
+        """A first guess at each requirement's price: the range of the utility, over that of its excess."""
+        worths = [worth for _, worth in self._tried]
+        utility = np.ptp([each.value for each in worths]) or worths[-1].deviation or 1.0
+        excess = np.maximum(np.ptp([each.excesses for each in worths], axis=0), np.abs(worths[-1].excesses))
+        return np.nan_to_num(utility / np.where(excess > 0, excess, 1) / excess.size**0.5 if excess.size else excess)
+
+    def _alike(self, scores: dict[Variable, Floats], tallies: dict[Variable, Tally]) -> dict[Variable, Floats]:
+        """Members of a group get the same scores."""
+        for action, own in scores.items():
+            common = np.empty(tallies[action].shape)
+            common[tallies[action].kinds] = own
+            scores[action] = common[tallies[action].kinds]
+        return scores
+
+    def _answer(self, orders: Orders, worth: Worth, idle: Orders | None) -> Queued:
+        process = self._process
+        has_own_tables = any(action.logvars for action in self._sides)
+        lowering = process.lowering if has_own_tables else self._written
+        scores = {}
+        tables = {}
+        for action in self._queues.families:
+            family = lowering.variables.families[action]
+            positions = [family.rows.positions[x] for x in action.logvars]
+            own = process.lowering.variables.find(action, positions, len(family.rows))
+            own -= self._queues.families[action].first
+            if action.queue:
+                scores[action] = ScoreTable(family.nodes, orders.scores[action][own])
+            else:
+                tables[action] = orders.tables[action][own]
+        nothing = None
+        if idle is not None:
+            found = worth if idle is orders else fresh_worth(self._episodes, self._goals, idle, self._budget)
+            nothing = found.value if np.all(found.shortfalls(self._goals) <= 0) else None
+        prices = self._prices[same_rows(lowering, process.lowering)]
+        queued = Queued(lowering, scores, 0.0, None, {}, np.zeros(0), prices, nothing, tables, self._episodes.converged)
+        return with_worth(queued, process, worth)
+
+
+class _Fines:
+    """The price of each requirement. It moves by a factor, which shrinks whenever it has overshot."""
+
+    def __init__(self, count: int) -> None:
+        self.values = np.zeros(count)
+        self._steps = np.full(count, np.log(2))
+        self._signs = np.zeros(count)
+
+    @property
+    def are_moving(self) -> bool:
+        return bool(self.values.any())
+
+    def update(self, shortfalls: Floats, first: Floats) -> None:
+        signs = np.where(shortfalls > 0, 1.0, np.where(self.values > 0, -1.0, 0.0))
+        self._steps = (self._steps * np.where(signs * self._signs < 0, 0.4, 1.15)).clip(0.01, np.log(4))
+        self.values = np.where(self.values > 0, self.values * np.exp(signs * self._steps), first * (signs > 0))
+        self._signs = signs
