@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pdecm.output.surveying.guide import Guide
     from pdecm.output.views.contrast import Contrast
     from pdecm.output.views.fit import FitResult
+    from pdecm.output.views.why_queue import QueueContrast
     from pdecm.running.scenarios import Keep, Sweep
     from pdecm.survey import Survey
 
@@ -167,13 +168,13 @@ class Model(CompiledModel):
         gap: float | None = None,
         method: Names = None,
         memory_limit: float | None = None,
-    ) -> "Contrast":
+    ) -> "Contrast | QueueContrast":
         """What it costs to force a choice, such as `"Icu(p2) = true"`, and what else changes. As `pdecm why`."""
         model = self.within(memory_limit)
         with located(self.source), model.configured(jobs=1, time_limit=time_limit, method=method, gap=gap) as options:
             return model.why_with(choice, options)
 
-    def why_with(self, choice: str, options: Options) -> "Contrast":
+    def why_with(self, choice: str, options: Options) -> "Contrast | QueueContrast":
         from pdecm.output.views.why import why
 
         methods.check_methods(options, methods.of_plan(self.checked))

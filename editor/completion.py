@@ -19,7 +19,7 @@ MOST_VALUES = 200  # of a domain, which may have a million
 _KINDS_AFTER = {
     **dict.fromkeys(("prob", "observe", "sites", "reconstruct"), ("prv",)),
     **dict.fromkeys(("fix", "restrict"), ("action",)),
-    **dict.fromkeys(("for", "per"), ("logvar",)),
+    **dict.fromkeys(("for", "per", "over"), ("logvar",)),
     "of": ("resource",),
     "from": ("param",),
 }

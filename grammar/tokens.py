@@ -151,6 +151,7 @@ def with_keywords(code: list[Token]) -> list[Token]:
             last.kind in OPERAND_ENDS
             or last.kind == "solve"
             or (last.kind == "KEYWORD" and last.text in ("at", "with", "criterion"))
+            or (last.kind == "KEYWORD" and (last.text, token.text) in (("by", "priority"), ("priority", "over")))
             or (statement == "sampling" and last.kind in ("{", "BREAK") and marked[-2:][0].kind != "in")
             or (statement == "data" and last.kind == ":" and token.text == "number")
         ):

@@ -14,7 +14,7 @@ from pdecm.compiler.lowering.variables import Assignment
 from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError, LimitError
 from pdecm.runtime.decisions.expectations import first_steps
 from pdecm.runtime.exact.lifted_elimination import Elimination
-from pdecm.runtime.meu import forecast_plan
+from pdecm.runtime.meu import forecast_plan, has_queue
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.shattering import lifted
@@ -51,6 +51,8 @@ def cost_estimate(lowering: Lowering, task: Task, budget: Budget) -> CostEstimat
 def _certain(lowering: Lowering, task: Task, budget: Budget) -> CostEstimate:
     if isinstance(task, Sampling):
         return _survey(lowering, task, budget)
+    if has_queue(lowering.model) and not (isinstance(task, Solve) and task.task == "relia"):
+        return _queue(lowering, task, budget)
     if isinstance(task, Solve) and task.task in ("meu", "relia"):
         return _plan(lowering, task, budget)
     return _inference(lowering, task, budget)
@@ -112,6 +114,13 @@ def _plan(lowering: Lowering, task: Solve, budget: Budget) -> CostEstimate:
     observing = [variable.name for variable in lowering.model.variables if variable.given]
     tables = f"They leave out the search for the tables of {', '.join(observing)}, which may cost much more."
     return CostEstimate(trace, list(explained(lowering, plan)), (note, tables) if observing else (note,))
+
+
+def _queue(lowering: Lowering, task: Query | Solve, budget: Budget) -> CostEstimate:
+    how = "by listing the joint states of all in the queue if they are few, and otherwise by simulating it"
+    if isinstance(task, Query):
+        return CostEstimate(notes=(f"It is answered under the best scores, {how}.",))
+    return CostEstimate(forecast_plan(lowering, budget), notes=(f"The scores are valued {how}.",))
 
 
 def _up_to_the_actions(lowering: Lowering) -> tuple[Elimination, str]:

@@ -13,6 +13,7 @@ from pdecm.output.readings import without_folder
 
 if TYPE_CHECKING:
     from pdecm.output.views.best_plan import BestPlan
+    from pdecm.output.views.queue import BestQueue
 
 LEGEND = (
     "Square boxes are decisions, round ones are uncertain (grey if some are observed), and pointed ones are what is "
@@ -40,11 +41,12 @@ def model_blocks(source: Source, model: Model, with_diagram: bool) -> Iterator[B
         yield Table("Beliefs before the evidence", {"prior": [text.removeprefix("param ") for text in written]})
 
 
-def risk_blocks(model: Model, best: "BestPlan") -> Iterator[Block]:
+def risk_blocks(model: Model, best: "BestPlan | BestQueue") -> Iterator[Block]:
     """How far the best plan's outcome may stray, unless the model asks that itself or it would hold up the report."""
     if not model.utilities or any(isinstance(task, Query) and not task.targets for task in model.tasks):
         return
-    from pdecm.output.views.risk import risk
+    from pdecm.output.views import query_queue, risk
+    from pdecm.output.views.queue import BestQueue
 
-    if found := risk(best, model):
+    if found := query_queue.risk(best.found) if isinstance(best, BestQueue) else risk.risk(best, model):
         yield from found.section()

@@ -2,6 +2,7 @@
 
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Model
+from pdecm.grammar.diagnostics import ModelError
 from pdecm.runtime.decisions import solvers as decisions
 from pdecm.runtime.decisions.formulate import PlanEvaluator
 from pdecm.runtime.decisions.solvers import Decision, best_plain_plan, forecast_plain_plan
@@ -30,6 +31,8 @@ METHODS = tuple(solver.name for solver in SOLVERS)
 
 def best_plan(lowering: Lowering, budget: Budget, evaluator: PlanEvaluator | None = None) -> Decision:
     """`evaluator` is the lowering's, if that is at hand."""
+    if queue := next((variable.queue for variable in lowering.model.variables if variable.queue), None):
+        raise ModelError.at(queue.span, "this task cannot take a queue", "use `solve meu`, or drop `by priority`")
     if _observes(lowering.model):
         from pdecm.runtime.limid.solvers import best_policy
 

@@ -29,7 +29,11 @@ def stocks(
 ) -> tuple[PlanEvaluator, list[Stock]] | None:
     """What all points share, and each one's own part. None if the sweep changes more than amounts."""
     kinds = set(map(kind_of, model.checked.tasks))
-    if "meu" not in kinds or kinds & {"relia", "sampling"} or any(each.given for each in model.checked.variables):
+    if (
+        "meu" not in kinds
+        or kinds & {"relia", "sampling"}
+        or any(each.given or each.queue for each in model.checked.variables)
+    ):
         return None
     if model.checked.priors:  # its tables would be those of typical values, and not of the posterior
         return None

@@ -78,6 +78,10 @@ def _view(task: Task, context: Context) -> Result:
         from pdecm.output.views import param_query
 
         return param_query.answer(task, context)
+    if isinstance(task, Query) and any(variable.queue for variable in context.model.variables):
+        from pdecm.output.views import query_queue
+
+        return query_queue.answer(task, context)
     if isinstance(task, Query):
         from pdecm.output.views import query
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints, Mask, depths, reachable, split_rows
-from pdecm.compiler.ir.model import Model, Require
+from pdecm.compiler.ir.model import Model, Require, Sampling, Solve
 from pdecm.compiler.ir.queues import idle_position, stage_keys
 from pdecm.compiler.ir.terms import Atom, Const, Measure, Term, Variable
 from pdecm.compiler.ir.walk import children
@@ -18,6 +18,7 @@ def queue_errors(dependencies: Dependencies, has_cycle: bool) -> Iterator[Diagno
     model = dependencies.lowering.model
     for action in (variable for variable in model.variables if variable.queue):
         yield from _unservable(model, action)
+    yield from _unanswerable(model)
     if not has_cycle:
         yield from _seen_before_it_is_decided(dependencies)
 
@@ -40,6 +41,15 @@ def _unservable(model: Model, action: Variable) -> Iterator[Diagnostic]:
             message = f"{name} is `by priority`, and a queue cannot keep a `require` in every world"
             hint = "state a limit with `restrict`, as `uses` or `at most`; or add `with probability 0.95`"
             yield Diagnostic(message, mention.span, hint)
+
+
+def _unanswerable(model: Model) -> Iterator[Diagnostic]:
+    action = next(variable for variable in model.variables if variable.queue)
+    for task in model.tasks:
+        if isinstance(task, Sampling) or (isinstance(task, Solve) and task.task in ("map", "logz")):
+            what = "`sampling`" if isinstance(task, Sampling) else f"`solve {task.task}`"
+            message = f"{what} cannot take a queue, and {action.name} is `by priority`"
+            yield Diagnostic(message, task.span, "a queue works with `solve meu` and `query`", related=(action.span,))
 
 
 def _is_for_every_world(require: Require) -> bool:

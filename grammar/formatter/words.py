@@ -20,7 +20,7 @@ CLAUSE = 0
 BRANCH = 1
 NEVER = 1_000_000
 _BEFORE = {"where": CLAUSE, "for": CLAUSE, "else": BRANCH, "then": 3}
-_CLAUSE_WORDS = ("from", "given", "uses", "at", "per", "with")  # outside rows only
+_CLAUSE_WORDS = ("from", "given", "by", "uses", "at", "per", "with")  # outside rows only
 _AFTER = {
     ",": 2,
     **{"=>": 4, "or": 5, "and": 6},

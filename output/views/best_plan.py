@@ -102,15 +102,7 @@ class BestPlan(Result):
         }
 
     def summary(self) -> dict[str, float | str]:
-        totals: dict[str, float | str] = {}
-        for part in plans.parts(self._plan):
-            counts = part.totals()
-            labels = part.action.range.labels(np.arange(1, min(part.action.range.size, 5)))
-            name = part.action.name
-            totals |= (
-                {f"{name} = {v}": counts.get(v, 0) for v in labels} if part.action.logvars else {name: "".join(counts)}
-            )
-        return {"EU": self.expected_utility, **totals, **self._usage.summary()}
+        return {"EU": self.expected_utility, **plans.summary(self._plan), **self._usage.summary()}
 
     def tables(self) -> dict[str, Columns]:
         return plans.tables(self._plan)

@@ -66,7 +66,7 @@ class ActionStretches(Struct, frozen=True, eq=False):
 def parts(plan: Plan) -> Iterator[ActionStretches]:
     for variable, family in plan.lowering.variables.families.items():
         own = slice(*np.searchsorted(plan.nodes, [family.first, family.first + len(family.rows)]))
-        if variable.kind == "action" and (own.stop > own.start or not variable.given):
+        if variable.kind == "action" and (own.stop > own.start or not (variable.given or variable.queue)):
             yield ActionStretches(
                 variable, own, family.rows.take(plan.nodes[own] - family.first), plan.values[own], plan.counts[own]
             )
@@ -136,6 +136,19 @@ def _table(columns: dict[str, Sequence[str]], alternatives: Sequence[Alternative
         "if one switched": [a.effect() if a else "" for a in alternatives],
     }
     return Table("", {title: cells for title, cells in columns.items() if any(cells)})
+
+
+def summary(plan: Plan) -> dict[str, float | str]:
+    """Its cells in a comparison of scenarios."""
+    totals: dict[str, float | str] = {}
+    for part in parts(plan):
+        counts = part.totals()
+        labels = part.action.range.labels(np.arange(1, min(part.action.range.size, 5)))
+        name = part.action.name
+        totals |= (
+            {f"{name} = {v}": counts.get(v, 0) for v in labels} if part.action.logvars else {name: "".join(counts)}
+        )
+    return totals
 
 
 def in_words(plan: Plan) -> str:

@@ -1,21 +1,40 @@
 """`solve meu` for a model with a queue."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from pdecm.output.blocks import Block, Line, number
+import numpy as np
+
+from pdecm.common.arrays import joined
+from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, number
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
-from pdecm.output.views import priorities
+from pdecm.output.views import plans, priorities, rules
+from pdecm.output.views.resources import Usage, resource_diagram
+from pdecm.runtime.decisions.plan import Plan
+from pdecm.runtime.limid.policy_tables import Tables
+from pdecm.runtime.limid.queues.lines import Queues
 from pdecm.runtime.limid.queues.solvers import QueuePlan
+
+if TYPE_CHECKING:
+    from pdecm.output.views.work_list import WorkList
 
 
 class BestQueue(Result):
+    """`priorities` has the scores of the actions that queue, and `plan` and `policies` the other actions.
+
+    `status` is `approximate` if `expected_utility` is simulated. No policy of any form exceeds `bound`. What is `used`
+    of the `resources` is a mean.
+    """
+
     task = "meu"
     title = "Best plan"
 
     def __init__(self, plan: QueuePlan) -> None:
+        self.found = plan
         self._queued = queued = plan.queued
+        self._queues = Queues(queued.lowering)
         self.method = plan.method
         self.interrupted = plan.budget.interrupted
         self.expected_utility: float = queued.value
@@ -23,13 +42,157 @@ class BestQueue(Result):
         self.bound: float | None = plan.bound
         self.status = "approximate" if queued.stderr is not None else "optimal" if plan.is_optimal else "feasible"
 
+    @property
+    def plan(self) -> list[dict[str, Any]]:
+        """How many of each group take each value, of the actions that neither queue nor see anything."""
+        return plans.records(self._plain)
+
+    @property
+    def policies(self) -> list[dict[str, Any]]:
+        """For each group, the table of an action that has `given` and does not queue."""
+        return [record for each in self._tables for record in rules.records(self._queued.lowering, each)]
+
+    @property
+    def priorities(self) -> list[dict[str, Any]] | None:
+        """For each action that queues and each group, its scored candidates. None if they are too many to list."""
+        return priorities.records(self._queues, self._queued)
+
+    @property
+    def work_list(self) -> list[dict[str, Any]] | None:
+        """Whom the first open stage serves, in turn. None until all that it sees is known."""
+        return self.first_stage.records()
+
+    @property
+    def resources(self) -> list[dict[str, Any]]:
+        """The mean that is used of each, what is available, and about what one more unit is worth."""
+        usage = self._usage
+        prices = [None] * len(usage.rows) if self._queued.prices is None else self._queued.prices[usage.rows].tolist()
+        return [record | {"marginal_worth": price} for record, price in zip(usage.records(), prices, strict=True)]
+
+    @cached_property
+    def first_stage(self) -> "WorkList":
+        from pdecm.output.views.work_list import WorkList
+
+        return WorkList(self._queued, self._queues)
+
+    def essentials(self) -> dict[str, Any]:
+        error = {} if self.stderr is None else {"stderr": self.stderr, "converged": self._queued.converged}
+        figures = {"expected_utility": self.expected_utility, "bound": self.bound, **error}
+        return figures | {"plan": self.plan, "resources": self.resources}
+
     def fields(self) -> dict[str, Any]:
-        error = {} if self.stderr is None else {"stderr": self.stderr}
-        return {"expected_utility": self.expected_utility, "bound": self.bound, **error}
+        nothing = self._queued.doing_nothing
+        return self.essentials() | {
+            **({"stalled": True} if self.found.has_stalled else {}),
+            "policies": self.policies,
+            "priorities": self.priorities,
+            "work_list": self.work_list,
+            "utilities": self._queued.by_utility,
+            "doing_nothing": nothing,
+            "gain": None if nothing is None else self.expected_utility - nothing,
+        }
+
+    def summary(self) -> dict[str, float | str]:
+        error = {} if self.stderr is None else {"standard error": self.stderr}
+        bound = {} if self.bound is None else {"bound": self.bound}
+        return {"EU": self.expected_utility, **error, **bound, **plans.summary(self._plain), **self._usage.summary()}
 
     def tables(self) -> dict[str, Columns]:
         queued = self._queued
-        return {each.name: priorities.columns_of(queued.lowering, each, own) for each, own in queued.scores.items()}
+        lowering = queued.lowering
+        scores = {
+            action.name: priorities.columns_of(lowering, action, priorities.table_of(queued, action))
+            for action in self._queues.families
+            if action.queue
+        }
+        others = {each.action.name: rules.columns_of(lowering, each) for each in self._tables}
+        return scores | plans.tables(self._plain) | others | self.first_stage.tables()
 
     def blocks(self) -> Iterator[Block]:
-        yield Line(f"Expected utility {number(self.expected_utility)}, bound {self.bound}.", "answer")
+        queued = self._queued
+        yield from self._verdict()
+        yield from plans.blocks(self._plain)
+        for each in self._tables:
+            yield from rules.blocks(queued.lowering, each)
+        yield from self.first_stage.blocks()
+        yield from self._use_blocks()
+        if len(parts := queued.by_utility) > 1:
+            yield Table("", {"utility": list(parts), "expected": list(parts.values())})
+            yield Bars("Expected utility by source", list(parts), list(parts.values()))
+        if len(self._usage.restrictions.limits):
+            yield resource_diagram(queued.lowering)
+
+    def _verdict(self) -> Iterator[Line]:
+        queued = self._queued
+        value = self.expected_utility
+        if self.status == "optimal":
+            yield Line(f"Expected utility {number(value)}, proved optimal.", "answer")
+        else:
+            yield Line(f"Expected utility {in_words(value, self.stderr)}; {self._gap()}.", "answer")
+        if not queued.converged:
+            yield Line("NOT CONVERGED: the chains that draw what was not observed did not mix.", "warning")
+        if self.interrupted or not self.found.seconds_left:
+            yield Line("Interrupted." if self.interrupted else "Stopped at the time limit.", "warning")
+        if (nothing := queued.doing_nothing) is not None and value > nothing:
+            about = "" if self.stderr is None else "about "
+            yield Line(f"That is {about}{number(value - nothing)} more than doing nothing ({number(nothing)}).")
+        elif nothing is not None and self.status != "optimal" and self._queues.first_stage():
+            yield Line("The search found nothing better than doing nothing, but a better plan may exist.", "warning")
+        if self.stderr is not None:
+            from pdecm.runtime.limid.queues.goals import is_estimated
+
+            margin = any(map(is_estimated, queued.lowering.model.requires))
+            met = " Each `require` on a chance or a mean holds by three standard errors." if margin else ""
+            yield Line(f"The value is simulated, and ± is its standard error.{met}", "note")
+
+    def _gap(self) -> str:
+        if self.bound is None:
+            return "there is no bound on how much better a policy could be"
+        gap = self.bound - self.expected_utility
+        if self.stderr is not None and gap <= self.stderr:
+            return "no policy is better by more than that error"
+        share = f" ({gap / abs(self.expected_utility):,.2%} of it)" if self.expected_utility else ""
+        return f"no policy is better by more than {number(float(f'{gap:.3g}'))}{share}"
+
+    def _use_blocks(self) -> Iterator[Block]:
+        queued = self._queued
+        usage = self._usage
+        if len(usage.rows):
+            yield Line("What is used below is a mean. No episode uses more than is available.", "note")
+            prices = queued.prices
+            yield from usage.blocks(None if prices is None else {"marginal worth": prices[usage.rows[:ROWS]]})
+        for block in usage.restrictions.blocks:
+            if block.kind == "at most" and len(block.groundings):
+                used, limit = (float(each[block.rows].mean()) for each in (queued.used, usage.restrictions.limits))
+                yield Line(f"{block.name()}: {number(float(f'{used:.4g}'))} of {number(limit)} are used on average.")
+
+    @cached_property
+    def _usage(self) -> Usage:
+        return Usage(self._plain, self._queues.restrictions.limits - self._queued.used)
+
+    @cached_property
+    def _others(self) -> list[Tables]:
+        queues = self._queues
+        found = []
+        for action, table in queues.tables_of(self._queued).items():
+            family = queues.families[action]
+            known = queues.lowering.known[family.nodes, None]
+            values = np.where(queues.open_rows(action, family.nodes), np.where(known < 0, table, known), -1)
+            exists = queues.seen_by(action, family.nodes) >= 0
+            found.append(Tables(action, family.rows, exists, values, None))
+        return found
+
+    @property
+    def _tables(self) -> list[Tables]:
+        return [each for each in self._others if each.action.given]
+
+    @cached_property
+    def _plain(self) -> Plan:
+        own = [each for each in self._others if not each.action.given]
+        nodes = joined(self._queues.families[each.action].nodes for each in own)
+        counts = joined(each.rows.counts.astype(np.int64) for each in own)
+        return Plan(self._queued.lowering, nodes, joined(each.values for each in own), counts)
+
+
+def in_words(value: float, stderr: float | None) -> str:
+    return number(value) if stderr is None else f"about {number(value)} ± {number(float(f'{stderr:.2g}'))}"

@@ -166,6 +166,7 @@ def records(lowering: Lowering, tables: Tables) -> list[dict[str, Any]]:
     groups = describe(lowering, tables.rows) if is_listed else ["all groups"] * len(chosen)
     names = [spelt(atom) for atom in action.given]
     labels = action.range.labels()
+    chances = tables.chances if is_listed else None
     found = []
     for node, count, group in zip(chosen.tolist(), counts.tolist(), groups, strict=True):
         rows = np.flatnonzero(tables.values[node] >= 0)
@@ -175,7 +176,7 @@ def records(lowering: Lowering, tables: Tables) -> list[dict[str, Any]]:
             {
                 "when": {name: values[place] for name, values in seen.items()},
                 "value": labels[tables.values[node, row]],
-                "probability": float(tables.chances[node, row]) if is_listed else None,
+                "probability": None if chances is None else float(chances[node, row]),
             }
             for place, row in enumerate(rows)
         ]

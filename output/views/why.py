@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
@@ -13,11 +14,16 @@ from pdecm.output.views.contrast import Contrast
 from pdecm.runtime.compiling import compile_model
 from pdecm.runtime.decisions.conflict import name_of
 from pdecm.runtime.decisions.solvers import Decision
-from pdecm.runtime.meu import best_plan
+from pdecm.runtime.meu import best_plan, has_queue
 from pdecm.runtime.planner.budget import Budget
 
+if TYPE_CHECKING:
+    from pdecm.output.views.why_queue import QueueContrast
 
-def why(with_statement: Callable[[str], Model], choice: str, budget: Budget) -> Contrast:
+T = TypeVar("T")
+
+
+def why(with_statement: Callable[[str], Model], choice: str, budget: Budget) -> "Contrast | QueueContrast":
     """`with_statement` gives the model with one more statement at its end."""
     choice = choice.strip()
     try:
@@ -36,19 +42,30 @@ def why(with_statement: Callable[[str], Model], choice: str, budget: Budget) -> 
         raise UsageError.at(None, f"cannot force `{choice}`: {fault.message}", hint) from None
     free = replace(model, pins=tuple(pins))
     unforced = compile_model(free, budget.options.memory_limit)[0]
-    solve = _planner(unforced, budget)
+    if has_queue(model):
+        from pdecm.output.views.why_queue import QueueContrast
+        from pdecm.runtime.limid.queues.solvers import best_queue
+
+        return QueueContrast(choice, *_both(best_queue, unforced, lowering, choice, budget))
+    plans = _both(_planner(unforced, budget), unforced, lowering, choice, budget)
+    if any(variable.given for variable in model.variables):
+        from pdecm.output.views.why_policy import PolicyContrast
+
+        return PolicyContrast(choice, *plans)
+    return Contrast(choice, *plans)
+
+
+def _both(
+    solve: Callable[[Lowering, Budget], T], unforced: Lowering, forced: Lowering, choice: str, budget: Budget
+) -> tuple[T, T]:
+    """The two searches share the time limit."""
     budget = budget.for_search()
     best = solve(unforced, budget.with_time_limit(budget.seconds / 2))
-    budget = budget.with_time_limit(budget.seconds_left)  # the two searches share the limit
     try:
-        if any(variable.given for variable in model.variables):
-            from pdecm.output.views.why_policy import PolicyContrast
-
-            return PolicyContrast(choice, best, solve(lowering, budget))
-        return Contrast(choice, best, solve(lowering, budget))
+        return best, solve(forced, budget.with_time_limit(budget.seconds_left))
     except InfeasibleError as error:
         fault = error.diagnostics[0]
-        message = fault.message.replace(name_of(pin), f"`{choice}`")
+        message = fault.message.replace(name_of(forced.model.pins[-1]), f"`{choice}`")
         raise InfeasibleError.at(next(iter(fault.related), None), message, related=fault.related[1:]) from None
 
 

@@ -129,9 +129,7 @@ class ProbRows:
             table = np.stack([1 - table[0], table[-1]])
         if (table < -1e-12).any() or (np.abs(table.sum(0) - 1) > 1.001e-3).any():
             name = self.prob.child.variable.name
-            raise ModelError.at(
-                self.prob.span, f"the probabilities of {name} are not all from 0 to 1, with a sum of 1"
-            )
+            raise ModelError.at(self.prob.span, f"the probabilities of {name} are not all from 0 to 1, with a sum of 1")
         return np.asarray(table.clip(min=0) / table.sum(0))
 
     def drawn(self, sample: Sample, lots: Floats) -> Ints:

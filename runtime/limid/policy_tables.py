@@ -28,7 +28,7 @@ class Tables(Struct, frozen=True, eq=False):
     rows: Rows
     exists: Mask  # [node, `given` term]
     values: Ints  # [node, row]: a position in the action's range; -1 in a row that cannot occur
-    chances: Floats  # [node, row]
+    chances: Floats | None  # [node, row]
 
 
 def plain_part(policy: Policy) -> Plan:

@@ -7,9 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, run_starts
-from pdecm.compiler.interface import Lowering
+from pdecm.compiler.interface import Grounder, Lowering
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.pieces import TermPiece, pieces
+from pdecm.compiler.ir.rows import Rows
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.pacing import stage
 from pdecm.runtime.approximate.simulation import Simulated, Simulation
@@ -44,9 +45,26 @@ def _simulation(question: Question) -> Simulation:
 
 
 def _summary(query: Query, problem: Simulation, runs: Sequence[Simulated], budget: Budget) -> Answer:
-    lowering = problem.lowering
-    terms = problem.terms
-    rows = problem.rows
+    answer = drawn_answer(query, problem.lowering.grounder, problem.rows, runs)
+    if not is_a_number(query):
+        return answer
+    if all(run.mean is not None for run in runs):
+        return replace(answer, exact_means=np.array([run.mean for run in runs]))
+    if pieces(problem.terms[0]) == [TermPiece(problem.terms[0])]:
+        return answer
+    budget.report("Computing the exact mean")
+    with (own := stage(budget).enforced()).in_force():
+        exact = attempt(partial(_exact_means, problem.lowering, query, own))
+    return answer if isinstance(exact, Refusal) else replace(answer, exact_means=exact)
+
+
+def is_a_number(query: Query) -> bool:
+    return len(query.targets) < 2 and all(not each.range or each.range.kind == "integer" for each in query.targets)
+
+
+def drawn_answer(query: Query, grounder: Grounder, rows: Rows, runs: Sequence[Simulated]) -> Answer:
+    """The runs have the rows in order."""
+    terms = runs[0].values
     parts = []
     estimates = []
     done = 0
@@ -57,19 +75,11 @@ def _summary(query: Query, problem: Simulation, runs: Sequence[Simulated], budge
         estimates.append(_with_error(run, weights, Distributions.of(parts[-1:], len(terms))))
         done += count
     distributions = Distributions.of(parts, len(terms))
-    means = None
-    if len(terms) == 1 and all(not each.range or each.range.kind == "integer" for each in query.targets):
+    if is_a_number(query):
         distributions = _coarsened(distributions)
-        if all(run.mean is not None for run in runs):
-            means = np.array([run.mean for run in runs])
-        elif pieces(terms[0]) != [TermPiece(terms[0])]:
-            budget.report("Computing the exact mean")
-            with (own := stage(budget).enforced()).in_force():
-                exact = attempt(partial(_exact_means, lowering, query, own))
-            means = None if isinstance(exact, Refusal) else exact
     worst = max(estimates, key=lambda each: (not each.converged, each.modes, each.stderr or 0))
     draws = [weighed(run, weights_of(run))[1] for run in runs if run.is_drawn]
-    return Answer(query, lowering.grounder, rows, distributions, worst, means, min(draws, default=None))
+    return Answer(query, grounder, rows, distributions, worst, None, min(draws, default=None))
 
 
 def weights_of(run: Simulated) -> Floats:

@@ -1,8 +1,8 @@
 """What it adds to take each value of an action in each row, estimated on twin episodes.
 
-Twins share their lots, and differ in a few *probes*: one twin takes a value, and the other stays idle. A probe is credited
-with the differences that can be traced back to it. A coin says which twin acts, so that other probes cancel on average:
-simultaneous perturbation (Spall 1992). Later use of a resource is charged at its price, in the place of those displaced.
+Twins share their lots, and differ in a few *probes*: one twin takes a value, and the other stays idle. A probe is
+credited with the differences that can be traced back to it. A coin says which twin acts, so that other probes cancel on
+average: simultaneous perturbation (Spall 1992). Later use of a limit is charged at its price, for those it displaces.
 """
 
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ class Tally:
         Each is its stage's mean, plus its individual's usual difference from that, plus a difference of its own. The
         last two are shrunk as far as noise explains them: empirical Bayes (Efron and Morris 1973).
         """
-        counts, sums, squares = self._moments
+        counts, sums, _ = self._moments
         number, total, total_squares = (_pooled(each, self._stages) for each in self._moments)
         usual = np.where(number > 0, _ratio(total, number), _ratio(sums.sum(axis=0), counts.sum(axis=0)))
         spread = np.sqrt(np.maximum(_ratio(total_squares, number) - usual**2, 0))
@@ -159,7 +159,9 @@ class Prober:
         gains = np.where(first_acts, credits, -credits)
         for action, family in process.queues.families.items():
             own = family.holds(nodes)
-            rows, others = (process.sights(action, family.nodes, each)[world[own], nodes[own] - family.first] for each in twins)
+            rows, others = (
+                process.sights(action, family.nodes, each)[world[own], nodes[own] - family.first] for each in twins
+            )
             same = rows == others
             yield action, nodes[own][same] - family.first, rows[same], values[own][same], gains[own][same]
 

@@ -11,17 +11,17 @@ from msgspec import Struct
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask, joined, row_ids, totals
-from pdecm.compiler.interface import Lowering, mentioned_nodes
+from pdecm.compiler.interface import mentioned_nodes
 from pdecm.compiler.ir.entries import has_named
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Term
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.world_evaluation import Reader, Sample
 from pdecm.runtime.exact.evidence import impossible_evidence
-from pdecm.runtime.limid.queues.process import Briefing, Process, Step, ground_size
+from pdecm.runtime.limid.queues.process import Briefing, Process, Step
+from pdecm.runtime.limid.queues.scores import ground_size
 from pdecm.runtime.limid.queues.wiring import by_level
 
-_MOST_GROUNDINGS = 5_000
 _MOST_HELD = 8_000_000  # cells at a time
 
 
@@ -40,10 +40,6 @@ class Listed(Struct, frozen=True, eq=False):
     room: Floats  # [row]: the mean that is left
 
 
-def may_be_listed(lowering: Lowering) -> bool:
-    return ground_size(lowering) <= _MOST_GROUNDINGS
-
-
 def enumerated(
     process: Process,
     briefing: Briefing,
@@ -52,7 +48,7 @@ def enumerated(
 ) -> Listed:
     """Raises LimitError as soon as the worlds are seen to be too many."""
     lowering = process.lowering
-    if not may_be_listed(lowering):
+    if ground_size(lowering) > limits.QUEUE_LISTED_GROUNDINGS:
         raise _too_many()
     if lowering.model.parfactors or any(has_named(p) and any(lowering.known[n] >= 0) for p, _, n in process.probs):
         raise LimitError.at(None, "worlds are not listed under a parfactor, or evidence on a named distribution")
@@ -94,7 +90,7 @@ def _read_by(process: Process, step: Step) -> Ints:
         return mentioned_nodes(process.lowering.variables, prob.value, step.prob.rows, prob.child)[1]
     queues = process.queues
     seen = joined(
-        queues.seen[action][step.nodes[family.holds(step.nodes)] - family.first]
+        process.seen[action][step.nodes[family.holds(step.nodes)] - family.first]
         for action, family in queues.families.items()
     )
     return seen[seen >= 0]

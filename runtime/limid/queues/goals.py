@@ -1,7 +1,7 @@
 """What a plan is judged by, as *figures*: each utility, and then how far each grounding of a `require` is overdrawn.
 
 Only a `require` with a probability, `expected` or `cvar` has figures. A figure is the mean of an amount that each world
-has. Where it is no plain mean, that amount is its influence function (Hampel 1974), which also gives the standard error.
+has. Where it is no plain mean, that is its influence function (Hampel 1974), which also gives the standard error.
 """
 
 from collections.abc import Iterator

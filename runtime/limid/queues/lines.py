@@ -1,6 +1,7 @@
 """The stages of a model's queue, what is set aside before it, and who stands in line under some scores."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -41,21 +42,16 @@ class Queues:
         self.restrictions = lowering.restrictions
         self.families = {each: own for each, own in lowering.variables.families.items() if each.kind == "action"}
         self.idle = {action: idle_position(lowering.model, action) for action in self.families}
-        self.seen = {action: seen_nodes(lowering, action) for action in self.families}
-        self._by_column = self.restrictions.uses.transposed()
-        keys = {
-            action: np.where(self.is_open(action), stage_keys(action, family.rows), np.nan)
-            for action, family in self.families.items()
-            if action.queue
-        }
-        every = np.concatenate([np.zeros(0), *keys.values()])
-        self.stages: list[Stage] = [{} for _ in distinct(every[~np.isnan(every)])]
-        for action, own in keys.items():
-            family = self.families[action]
-            order = np.lexsort([*(family.rows.positions[x] for x in reversed(action.logvars)), own])
-            ends = np.searchsorted(own[order], distinct(every[~np.isnan(every)]), side="right")
-            for stage, nodes in zip(self.stages, np.split(family.first + order, ends), strict=False):
-                stage.update({action: nodes} if len(nodes) else {})
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        """Those that have an open node, in order."""
+        return self._stages(self._keys())
+
+    def first_stage(self) -> Stage:
+        keys = self._keys()
+        first = min(own.min(initial=np.inf) for own in keys.values())
+        return next(iter(self._stages({each: np.where(own == first, own, np.inf) for each, own in keys.items()})), {})
 
     def is_open(self, action: Variable) -> Mask:
         """For each of its nodes, whether no `fix` has decided it."""
@@ -65,35 +61,42 @@ class Queues:
         """Of its scores."""
         return len(self.families[action].rows), math.prod(sight(action)), action.range.size
 
-    def open_rows(self, action: Variable) -> Mask:
+    def seen_by(self, action: Variable, nodes: Ints) -> Ints:
+        """[node, `given` term]: the node that it sees, or -1 where there is none."""
+        return seen_nodes(self.lowering, action, nodes - self.families[action].first)
+
+    def open_rows(self, action: Variable, nodes: Ints, known: Ints | None = None) -> Mask:
         """[node, row]: those that agree with what is known. A term that does not exist counts as its first value."""
-        nodes, rows, _ = self.shape(action)
-        agrees = np.ones((nodes, rows), bool)
+        rows = self.shape(action)[1]
+        agrees = np.ones((len(nodes), rows), bool)
         digits = np.unravel_index(np.arange(rows), sight(action)) if action.given else ()
-        for known, digit in zip(np.append(self.lowering.known, 0)[self.seen[action]].T, digits, strict=True):
-            agrees &= (known[:, None] < 0) | (known[:, None] == digit)
+        values = np.append(self.lowering.known if known is None else known, 0)[self.seen_by(action, nodes)]
+        for own, digit in zip(values.T, digits, strict=True):
+            agrees &= (own[:, None] < 0) | (own[:, None] == digit)
         return agrees
 
     def orders(self, queued: Queued | None = None) -> Orders:
         """A plan on these groups, which are its own or split further. Where it says nothing, nothing is done."""
-        found = Orders({}, {})
+        scores = {each: self.scores_of(queued, each, own.nodes) for each, own in self.families.items() if each.queue}
+        return Orders(scores, self.tables_of(queued))
+
+    def scores_of(self, queued: Queued | None, action: Variable, nodes: Ints) -> Floats:
+        found = np.full((len(nodes), *self.shape(action)[1:]), np.nan)
+        if queued and (table := queued.scores.get(action)):
+            place = np.full(queued.lowering.variables.declared, -1)
+            place[table.nodes] = np.arange(len(table.nodes))
+            own = place[self._among(queued.lowering, action, nodes)]
+            found[own >= 0] = table.scores[own[own >= 0]]
+        return found
+
+    def tables_of(self, queued: Queued | None) -> dict[Variable, Ints]:
+        found = {}
         for action, family in self.families.items():
-            shape = self.shape(action)
-            if action.queue:
-                found.scores[action] = np.full(shape, np.nan)
-            else:
-                found.tables[action] = np.full(shape[:2], max(self.idle[action], 0))
-            if queued is None:
-                continue
-            variables = queued.lowering.variables
-            theirs = variables.find(action, [family.rows.positions[x] for x in action.logvars], shape[0])
-            if action in queued.tables:
-                found.tables[action] = queued.tables[action][theirs - variables.families[action].first]
-            elif action in queued.scores:
-                place = np.full(variables.declared, -1)
-                place[queued.scores[action].nodes] = np.arange(len(queued.scores[action].nodes))
-                is_listed = place[theirs] >= 0
-                found.scores[action][is_listed] = queued.scores[action].scores[place[theirs[is_listed]]]
+            if queued and action in queued.tables:
+                first = queued.lowering.variables.families[action].first
+                found[action] = queued.tables[action][self._among(queued.lowering, action, family.nodes) - first]
+            elif not action.queue:
+                found[action] = np.full(self.shape(action)[:2], max(self.idle[action], 0))
         return found
 
     def set_aside(self, tables: dict[Variable, Ints]) -> Floats:
@@ -104,7 +107,7 @@ class Queues:
             if action.queue:
                 own, values = np.arange(len(known)), np.where(known < 0, self.idle[action], known)
             else:
-                own, rows = np.nonzero(self.open_rows(action))
+                own, rows = np.nonzero(self.open_rows(action, family.nodes))
                 values = np.where(known[own] < 0, tables[action][own, rows], known[own])
                 different = row_ids([own, values], len(own))[1]
                 own, values = own[different], values[different]
@@ -133,11 +136,11 @@ class Queues:
         return Sparse.of(np.append(owners, others), rows, amounts, len(nodes), self._by_column.width)
 
     def turns(self, stage: Stage, scores: dict[Variable, Floats]) -> Turns:
+        """`scores` are those of the stage's nodes."""
         listed = []
         parts = []
         for action, nodes in stage.items():
-            own = scores[action][nodes - self.families[action].first]
-            own[:, :, self.idle[action]] = np.nan
+            own = np.where(np.arange(action.range.size) == self.idle[action], np.nan, scores[action])
             node, row, value = np.nonzero(~np.isnan(own))
             listed.append(own[node, row, value])
             parts.append((nodes[node], row, value, np.full(len(node), self.idle[action])))
@@ -146,3 +149,32 @@ class Queues:
         uses = self.extra_uses(nodes, values, idle)
         pools, firsts = row_ids([nodes, rows], len(nodes))
         return Turns(Line(pools, uses.row, uses.column, uses.amount), nodes, rows, values, flat[order], firsts)
+
+    @cached_property
+    def _by_column(self) -> Sparse:
+        return self.restrictions.uses.transposed()
+
+    def _among(self, coarser: Lowering, action: Variable, nodes: Ints) -> Ints:
+        if coarser is self.lowering:
+            return nodes
+        rows = self.families[action].rows.take(nodes - self.families[action].first)
+        return coarser.variables.find(action, [rows.positions[x] for x in action.logvars], len(nodes))
+
+    def _keys(self) -> dict[Variable, Floats]:
+        return {
+            action: np.where(self.is_open(action), stage_keys(action, family.rows), np.inf)
+            for action, family in self.families.items()
+            if action.queue
+        }
+
+    def _stages(self, keys: dict[Variable, Floats]) -> list[Stage]:
+        every = distinct(np.concatenate([own[own < np.inf] for own in keys.values()]))
+        stages: list[Stage] = [{} for _ in every]
+        for action, own in keys.items():
+            family = self.families[action]
+            kept = np.flatnonzero(own < np.inf)
+            order = kept[np.lexsort([*(family.rows.positions[x][kept] for x in reversed(action.logvars)), own[kept]])]
+            ends = np.searchsorted(own[order], every, side="right")
+            for stage, nodes in zip(stages, np.split(family.first + order, ends), strict=False):
+                stage.update({action: nodes} if len(nodes) else {})
+        return stages

@@ -1,11 +1,9 @@
 """Approximate policy iteration, for any model with a queue that can be simulated.
 
-Each round estimates the advantages of acting under the present scores, ranks by them, and prices each limit by those whom
-it turns away. Estimated requirements are priced too. All rounds are judged on the same episodes, and the best on fresh ones.
-See Bertsekas (2011), "Approximate policy iteration: a survey and some new methods".
+Each round estimates the advantages of acting under the present scores, ranks by them, and prices each limit by those
+whom it turns away. Estimated requirements are priced too. All rounds are judged on the same episodes, and the best on
+fresh ones. See Bertsekas (2011), "Approximate policy iteration: a survey and some new methods".
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,10 +16,10 @@ from pdecm.runtime.limid.queues.advantages import Prober, Tally
 from pdecm.runtime.limid.queues.episodes import Episodes
 from pdecm.runtime.limid.queues.goals import Goals
 from pdecm.runtime.limid.queues.lines import Orders
-from pdecm.runtime.limid.queues.process import Process, Watcher, require_few_groundings
+from pdecm.runtime.limid.queues.process import Process, Watcher
 from pdecm.runtime.limid.queues.ranking import Margins, Ranking
 from pdecm.runtime.limid.queues.scores import Queued, ScoreTable
-from pdecm.runtime.limid.queues.side_actions import best_tables, certain_requires
+from pdecm.runtime.limid.queues.side_actions import best_tables
 from pdecm.runtime.limid.queues.valuation import (
     FEWEST_EPISODES,
     Worth,
@@ -35,8 +33,6 @@ from pdecm.runtime.limid.queues.valuation import (
 )
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
-from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal
-from pdecm.runtime.terms.sights import sight
 
 _ROUNDS = 10
 _PRICED_ROUNDS = 24  # where a `require` has a price to be found
@@ -45,29 +41,10 @@ _MOST_EPISODES = 4_000  # of one round
 _SHARE_OF_SEARCH = 0.75  # of the time; the rest is for fresh episodes
 _MEMORY = 0.7  # what is left of a sample's weight after a round
 _FRESH_TRIES = 4
-_WORK_A_CELL = 20
-_BYTES_A_GROUNDING = 400
-_BYTES_A_SCORE = 200
 _QUICK_LISTING = 40  # ground actions, up to which every round may be valued exactly
 
 
-def prepare(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Refusal:
-    size = require_few_groundings(lowering)
-    certain_requires(lowering)
-    scores = sum(
-        family.rows.counts.sum() * np.prod(sight(action), dtype=np.float64) * action.range.size
-        for action, family in lowering.variables.families.items()
-        if action.kind == "action"
-    )
-    cost = Cost(_WORK_A_CELL * 4 * FEWEST_EPISODES * size, _BYTES_A_GROUNDING * size + _BYTES_A_SCORE * float(scores))
-
-    def run(budget: Budget, incumbent: Queued | None) -> Iterator[Queued]:
-        yield _Search(lowering, budget).best()
-
-    return Prepared(cost, Guarantee.HEURISTIC, run, share=1.0)
-
-
-class _Search:
+class PolicyIteration:
     def __init__(self, written: Lowering, budget: Budget) -> None:
         budget.report("Preparing to simulate the queue")
         self._budget = budget

@@ -9,7 +9,6 @@ from collections.abc import Callable
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask, depths, joined, reachable
 from pdecm.compiler.interface import Dependencies, Lowering
 from pdecm.compiler.ir.terms import Variable
@@ -17,6 +16,7 @@ from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.likelihood_weighting import ProbRows
 from pdecm.runtime.approximate.world_evaluation import Reader, Sample
 from pdecm.runtime.limid.queues.lines import Orders, Queues, Stage, Turns
+from pdecm.runtime.limid.queues.scores import require_few_groundings
 from pdecm.runtime.limid.queues.serving import serve
 from pdecm.runtime.limid.queues.wiring import Wiring, by_level
 
@@ -41,18 +41,6 @@ class Briefing(Struct, frozen=True, eq=False):
     room: Floats
 
 
-def ground_size(lowering: Lowering) -> float:
-    """How many ground PRVs and actions it has."""
-    return float(sum(family.rows.counts.sum() for family in lowering.variables.families.values()))
-
-
-def require_few_groundings(lowering: Lowering) -> float:
-    if (size := ground_size(lowering)) > limits.QUEUE_GROUNDINGS:
-        message = f"this needs the queue simulated one by one, on {size:,.0f} PRVs and actions"
-        raise LimitError.at(None, f"{message}; the limit is {limits.QUEUE_GROUNDINGS:,}", "try a smaller population")
-    return size
-
-
 class Process:
     """The *past* is what evidence or a parfactor weighs, and what that depends on. No open action bears on it."""
 
@@ -61,6 +49,7 @@ class Process:
         is_ground = np.all(written.groups.sizes == 1)
         self.lowering = lowering = written if is_ground else written.regrouped(written.groups.shatter())
         self.queues = queues = Queues(lowering)
+        self.seen = {action: queues.seen_by(action, family.nodes) for action, family in queues.families.items()}
         self.wiring = wiring = Wiring(lowering)
         declared = lowering.variables.declared
         self.probs = []
@@ -70,7 +59,7 @@ class Process:
             wiring.read(prob.value, rows, nodes, but=prob.child)
         self.open = joined(family.nodes[queues.is_open(action)] for action, family in queues.families.items())
         for action, family in queues.families.items():
-            wiring.join(queues.seen[action][queues.is_open(action)], family.nodes[queues.is_open(action), None])
+            wiring.join(self.seen[action][queues.is_open(action)], family.nodes[queues.is_open(action), None])
         self.is_past = self._past()
         self.levels = self._levels()
         self.steps = self._steps()
@@ -81,13 +70,18 @@ class Process:
 
     def briefing(self, orders: Orders) -> Briefing:
         queues = self.queues
-        turns = [queues.turns(stage, orders.scores) for stage in queues.stages]
+        turns = [
+            queues.turns(
+                stage, {each: orders.scores[each][own - queues.families[each].first] for each, own in stage.items()}
+            )
+            for stage in queues.stages
+        ]
         return Briefing(turns, orders.tables, queues.room(orders.tables))
 
     def sights(self, action: Variable, nodes: Ints, sample: Sample) -> Ints:
         """[world, node]: the row that each sees."""
         rows = np.zeros((len(sample.values), len(nodes)), np.int64)
-        seen = self.queues.seen[action][nodes - self.queues.families[action].first]
+        seen = self.seen[action][nodes - self.queues.families[action].first]
         for atom, own in zip(action.given, seen.T, strict=True):
             known = np.append(self.lowering.known, 0)[own]
             rows *= atom.variable.range.size
@@ -135,7 +129,7 @@ class Process:
         timing.join(gates[:-1], gates[1:])
         for gate, stage in zip(gates.tolist(), self.queues.stages, strict=True):
             for action, nodes in stage.items():
-                timing.join(self.queues.seen[action][nodes - self.queues.families[action].first], gate)
+                timing.join(self.seen[action][nodes - self.queues.families[action].first], gate)
                 timing.join(gate, nodes)
         causes, effects = timing.edges()
         levels = depths(timing.count, causes, effects)

@@ -27,7 +27,9 @@ class Ranking:
             stages += np.bincount(joined(uses.column for *_, uses in part), minlength=self._rows) > 0
             self._parts.append(part)
         self._lasts: Mask = stages > 1  # what is left of such a limit is of use in a later stage
-        self._open_rows = {action: queues.open_rows(action) for action in queues.families if action.queue}
+        self._open_rows = {
+            each: queues.open_rows(each, own.nodes) for each, own in queues.families.items() if each.queue
+        }
 
     def scores(self, advantages: dict[Variable, Floats], prices: Floats) -> dict[Variable, Floats]:
         """A candidate has none unless it pays for what it takes from later stages.

@@ -2,9 +2,11 @@
 
 from msgspec import Struct
 
+from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Variable
+from pdecm.grammar.diagnostics import LimitError
 
 
 class ScoreTable(Struct, frozen=True, eq=False):
@@ -27,3 +29,15 @@ class Queued(Struct, frozen=True, eq=False):
     doing_nothing: float | None = None  # its expected utility, where a solver has that at little cost
     tables: dict[Variable, Ints] = {}  # of the actions that do not queue: [node of the action, row], a position
     converged: bool = True  # the chains that drew what the evidence bears on, if any did
+
+
+def ground_size(lowering: Lowering) -> float:
+    """How many ground PRVs and actions it has."""
+    return float(sum(family.rows.counts.sum() for family in lowering.variables.families.values()))
+
+
+def require_few_groundings(lowering: Lowering) -> float:
+    if (size := ground_size(lowering)) > limits.QUEUE_GROUNDINGS:
+        message = f"this needs the queue simulated one by one, on {size:,.0f} PRVs and actions"
+        raise LimitError.at(None, f"{message}; the limit is {limits.QUEUE_GROUNDINGS:,}", "try a smaller population")
+    return size

@@ -6,13 +6,20 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
+from pdecm.common import limits
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import InfeasibleError
-from pdecm.runtime.limid.queues.scores import Queued
+from pdecm.runtime.limid.queues.scores import Queued, ground_size, require_few_groundings
 from pdecm.runtime.planner.budget import PROVED_GAP, Budget
+from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.choice import best_answer, forecast
-from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver
+from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, mapped
 from pdecm.runtime.planner.trace import Trace
+from pdecm.runtime.terms.sights import sight
+
+_WORK_A_GROUNDING = 1_500  # of one round of simulation
+_BYTES_A_GROUNDING = 400
+_BYTES_A_SCORE = 200
 
 
 class QueuePlan(Struct, frozen=True, eq=False):
@@ -48,7 +55,34 @@ def forecast_queue(lowering: Lowering, budget: Budget) -> Trace:
 def _index_policy(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Refusal:
     from pdecm.runtime.limid.queues.bandit.solver import prepare_index_policy
 
-    return prepare_index_policy(lowering, budget)
+    return mapped(prepare_index_policy(lowering, budget), _exactly_if_cheap)
+
+
+def _exactly_if_cheap(queued: Queued, budget: Budget) -> Queued:
+    if queued.stderr is None or ground_size(queued.lowering) > limits.QUEUE_LISTED_GROUNDINGS:
+        return queued
+    from pdecm.runtime.limid.queues.valuation import exactly
+
+    found = attempt(lambda: exactly(queued))
+    return queued if isinstance(found, Refusal) else found
+
+
+def _policy_iteration(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Refusal:
+    size = require_few_groundings(lowering)
+    scores = sum(
+        float(family.rows.counts.sum()) * math.prod(sight(action)) * action.range.size
+        for action, family in lowering.variables.families.items()
+        if action.kind == "action"
+    )
+
+    def run(budget: Budget, incumbent: Queued | None) -> Iterator[Queued]:
+        if incumbent is None or not incumbent.scores:  # indices from exact tables are better than simulated ones
+            from pdecm.runtime.limid.queues.policy_iteration import PolicyIteration
+
+            yield PolicyIteration(lowering, budget).best()
+
+    cost = Cost(_WORK_A_GROUNDING * size, _BYTES_A_GROUNDING * size + _BYTES_A_SCORE * scores)
+    return Prepared(cost, Guarantee.HEURISTIC, run, share=1.0)
 
 
 def _doing_nothing(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Refusal:
@@ -69,6 +103,7 @@ def _doing_nothing(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Ref
 
 SOLVERS: tuple[Solver[Lowering, Queued], ...] = (
     Solver("Lagrangian index policy", _index_policy),
+    Solver("simulated policy iteration", _policy_iteration),
     Solver("doing nothing", _doing_nothing, is_baseline=True),  # last, since the others often weigh it on their way
 )
 METHODS = tuple(solver.name for solver in SOLVERS)

@@ -124,6 +124,13 @@ def fresh_worth(episodes: Episodes, goals: Goals, orders: Orders, budget: Budget
     return simulated_worth(episodes, goals, briefing, in_time(episodes.lots(fresh_episodes(process)), budget))
 
 
+def exactly(queued: Queued) -> Queued:
+    """The same plan with its exact value. Raises LimitError unless that is cheap."""
+    process = Process(queued.lowering)
+    briefing = process.briefing(process.queues.orders(queued))
+    return with_worth(queued, process, exact_worth(process, Goals(process.lowering), briefing))
+
+
 def with_worth(queued: Queued, process: Process, worth: Worth) -> Queued:
     """`process` is of the plan's model, on groups that may be split further."""
     limits = process.queues.restrictions.limits

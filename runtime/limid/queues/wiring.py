@@ -1,4 +1,4 @@
-"""What depends on what in a ground model. An aggregate is a vertex of its own, so a total that all read costs little."""
+"""What depends on what in a ground model. An aggregate is a vertex, so a total that all read costs little."""
 
 from __future__ import annotations
 
