@@ -12,7 +12,7 @@ from pdecm.grammar.diagnostics import PdecmError, UsageError
 from pdecm.grammar.source import Source
 from pdecm.output.runs import Run
 from pdecm.running import methods
-from pdecm.running.compiled import CompiledModel, Params
+from pdecm.running.compiled import CompiledModel, Params, plain
 from pdecm.running.tasks import Listener, answer_in, unheard
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.options import Options, Progress
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from pdecm.output.surveying.guide import Guide
     from pdecm.output.views.contrast import Contrast
     from pdecm.output.views.fit import FitResult
+    from pdecm.output.views.sensitivity import Sensitivity
     from pdecm.output.views.why_queue import QueueContrast
     from pdecm.running.scenarios import Keep, Sweep
+    from pdecm.running.sensitivity import Ends
     from pdecm.survey import Survey
 
 Names = str | Sequence[str] | None
@@ -182,6 +184,34 @@ class Model(CompiledModel):
         contrast = why(self.with_statement, choice, budget)
         contrast.interrupted = budget.interrupted
         return contrast.made_from(self.files)
+
+    def sensitivity(
+        self,
+        *params: str,
+        ranges: "Mapping[str, Ends] | None" = None,
+        draws: int | None = None,
+        exact: bool = False,
+        time_limit: float | None = None,
+        gap: float | None = None,
+        method: Names = None,
+        memory_limit: float | None = None,
+        seed: int = 0,
+        jobs: int | None = None,
+        cluster: str | None = None,
+    ) -> "Sensitivity":
+        """How the best plan depends on these params, or else on the uncertain ones. As `pdecm sensitivity`."""
+        settings = {"exact": exact, "time_limit": time_limit, "gap": gap, "seed": seed}
+        model = self.within(memory_limit)
+        with located(self.source), model.configured(method=method, jobs=jobs, cluster=cluster, **settings) as options:
+            return model.sensitivity_with(params, ranges or {}, plain(draws), options)
+
+    def sensitivity_with(
+        self, params: Sequence[str], ranges: "Mapping[str, Ends]", draws: int | None, options: Options
+    ) -> "Sensitivity":
+        from pdecm.running.sensitivity import sensitivity
+
+        methods.check_methods(options, methods.of_sensitivity(self.checked))
+        return sensitivity(self, params, ranges, draws, self.context(options)).made_from(self.files)
 
     def __repr__(self) -> str:
         return f"<pdecm.Model {self.source.name}>"

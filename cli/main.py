@@ -15,6 +15,7 @@ COMMANDS = {
     "check": "check",
     "explain": "explain",
     "why": "why",
+    "sensitivity": "sensitivity",
     "next": "next",
     "replay": "replay",
     "fit": "fit",

@@ -45,6 +45,16 @@ class Bars(Struct, frozen=True):
     limits: Sequence[float] | Floats | None = None
 
 
+class Tornado(Struct, frozen=True):
+    """For each label, bars from the `centre` to a figure at its low end and at its high one. None is infeasible."""
+
+    title: str
+    labels: Sequence[str]
+    lows: Sequence[float | None]
+    highs: Sequence[float | None]
+    centre: float
+
+
 class Curves(Struct, frozen=True):
     title: str
     x_label: str
@@ -82,7 +92,7 @@ class SiteMap(Struct, frozen=True):
     route: Floats | None = None  # [stop, (x, y)]
 
 
-Chart = Bars | Curves | HistogramChart | Diagram | SiteMap
+Chart = Bars | Tornado | Curves | HistogramChart | Diagram | SiteMap
 Block = Heading | Line | Table | Drawing | Chart
 
 

@@ -56,6 +56,14 @@ def of_plan(model: Model) -> Iterator[str]:
     yield from programmes.METHODS
 
 
+def of_sensitivity(model: Model) -> Iterator[str]:
+    from pdecm.runtime.learning.sensitivity import solvers
+
+    yield from solvers.METHODS if model.priors else ()
+    yield from of_tasks(model, ())
+    yield from of_plan(model)
+
+
 def of_fit() -> Iterator[str]:
     from pdecm.runtime.learning import solvers
 

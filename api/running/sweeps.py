@@ -11,8 +11,8 @@ from pdecm.compiler.ir.model import ParamValue
 from pdecm.grammar.diagnostics import LimitError, UsageError
 from pdecm.running.compiled import plain
 
-_NUMBER = r"\s*([-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*"
-_RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}(?::{_NUMBER})?")
+NUMBER = r"\s*([-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*"
+_RANGE = re.compile(rf"{NUMBER}\.\.{NUMBER}(?::{NUMBER})?")
 _FORMS = "write a range such as 0..40 or 0..1:0.25, or a list such as 1,2,5"
 
 
@@ -37,7 +37,7 @@ def _parsed(text: str) -> Iterable[str]:
     for item in filter(None, map(str.strip, text.split(","))):
         if bounds := _RANGE.fullmatch(item):
             yield from _steps(Decimal(bounds[1]), Decimal(bounds[2]), Decimal(bounds[3] or 1))
-        elif re.match(rf"{_NUMBER}\.\.", item):
+        elif re.match(rf"{NUMBER}\.\.", item):
             raise UsageError.at(None, f"`{item}` is not a range", _FORMS)
         else:
             yield item

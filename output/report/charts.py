@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, MaxNLocator, PercentFormatter
 
-from pdecm.output.blocks import Bars, Chart, Curves, Diagram, HistogramChart, SiteMap, number
+from pdecm.output.blocks import Bars, Chart, Curves, Diagram, HistogramChart, SiteMap, Tornado, number
 from pdecm.output.report.diagrams import draw_diagram
 from pdecm.output.report.histograms import binned
 from pdecm.output.report.maps import draw_map
@@ -32,6 +32,8 @@ def svg(chart: Chart) -> str:
         match chart:
             case Bars() if len(chart.values):
                 _bars(figure, chart)
+            case Tornado():
+                _tornado(figure, chart)
             case Curves() if chart.series:
                 _curves(figure.add_subplot(), chart)
             case HistogramChart():
@@ -69,6 +71,32 @@ def _bars(figure: Figure, chart: Bars) -> None:
     for side in axes, figures:
         side.spines[:].set_visible(False)
         side.tick_params(length=0)
+
+
+def _tornado(figure: Figure, chart: Tornado) -> None:
+    rows = np.arange(min(len(chart.labels), MOST_BARS))
+    figure.set_figheight(1 + 0.34 * len(rows))
+    axes = figure.add_subplot()
+    ends = np.array([chart.lows[:MOST_BARS], chart.highs[:MOST_BARS]], float) - chart.centre
+    is_one_sided = ends[0] * ends[1] > 0  # then the two bars share the row, so that neither hides the other
+    for end, name, colour, side in zip(ends, ("low end", "high end"), SERIES[1::-1], (-1, 1), strict=True):
+        places = rows + 0.165 * side * is_one_sided
+        heights = np.where(is_one_sided, 0.33, 0.66)
+        axes.barh(places, np.nan_to_num(end), heights, chart.centre, color=colour, label=name)
+    axes.axvline(chart.centre, color=INK, linewidth=0.8)
+    notes = np.array(["", " (infeasible at low)", " (infeasible at high)", " (infeasible at both)"])[
+        [1, 2] @ np.isnan(ends)
+    ]
+    axes.set_yticks(rows, [label(name) + note for name, note in zip(chart.labels, notes, strict=False)])
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.use_sticky_edges = False
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(axis="y", length=0)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    omitted = len(chart.labels) - len(rows)
+    _x_axis(axes, "expected utility" + (f" (and {omitted:,} more params)" if omitted else ""), False)
+    axes.grid(axis="y", visible=False)
+    axes.grid(axis="x")
 
 
 def _curves(axes: Axes, chart: Curves) -> None:

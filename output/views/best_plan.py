@@ -1,6 +1,6 @@
 """The best plan, and the reasons for it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -112,7 +112,7 @@ class BestPlan(Result):
         yield from verdict(self.decision)
         if reasons.doing_nothing is not None:
             yield self._beside_nothing(reasons.doing_nothing)
-        yield from self._plan_blocks()
+        yield from self.plan_blocks(self._alternatives())
         yield from self._usage.blocks(self._worth(self._usage.rows[:ROWS], "one more adds"))
         yield from self._limit_blocks()
         yield from standings.blocks(self.measured_limits)
@@ -134,8 +134,8 @@ class BestPlan(Result):
             return Line("Doing nothing is as good.")
         return Line(f"No plan is better than doing nothing by more than {number(self.bound - nothing)}.")
 
-    def _plan_blocks(self) -> Iterator[Block]:
-        return plans.blocks(self._plan, self._alternatives())
+    def plan_blocks(self, alternatives: Sequence[plans.Alternative | None] = ()) -> Iterator[Block]:
+        return plans.blocks(self._plan, alternatives)
 
     def _diagram(self) -> Block:
         return resource_diagram(self._plan.lowering, self._plan)

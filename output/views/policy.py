@@ -1,6 +1,6 @@
 """`solve meu` for a model with `given`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -71,8 +71,8 @@ class BestPolicy(BestPlan):
         lowering, tables = self._tables
         return super().tables() | {each.action.name: rules.columns_of(lowering, each) for each in tables}
 
-    def _plan_blocks(self) -> Iterator[Block]:
-        yield from super()._plan_blocks()
+    def plan_blocks(self, alternatives: Sequence[plans.Alternative | None] = ()) -> Iterator[Block]:
+        yield from super().plan_blocks(alternatives)
         lowering, tables = self._tables
         for each in tables:
             yield from rules.blocks(lowering, each)

@@ -48,12 +48,15 @@ class Payoff(Struct, frozen=True, eq=False):
 
 
 def recast(
-    lowering: Lowering, tables: Sequence[UtilityTable], together: tuple[Ints, Ints] | None = None
+    lowering: Lowering,
+    tables: Sequence[UtilityTable],
+    together: tuple[Ints, Ints] | None = None,
+    as_groups: Ints = NO_INTS,
 ) -> tuple[Choices, list[Payoff]]:
-    """`together` has more pairs of nodes that are to be one choice."""
+    """`together` has more pairs of nodes that are to be one choice, and `as_groups` more that are to be counted."""
     variables = lowering.variables
     links = [together or (NO_INTS, NO_INTS)]
-    counted = [NO_INTS]
+    counted = [as_groups]
     for table in tables:
         links += _together(variables, table)
         counted += [histogram.nodes for histogram in table.histograms]

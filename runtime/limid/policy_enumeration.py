@@ -26,7 +26,7 @@ from pdecm.runtime.decisions.plan import Plan, plan_of
 from pdecm.runtime.decisions.problem import Problem
 from pdecm.runtime.limid.rules import Menus, full_menu, holding, observing, with_rules
 from pdecm.runtime.limid.strategy import Posed, Strategy
-from pdecm.runtime.limid.worst_case import worst_case
+from pdecm.runtime.limid.worst_case import Worst, worst_case
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.shattering import NeedsGrounding, lifted
 from pdecm.runtime.planner.solver import Bound, Cost, Guarantee, Prepared
@@ -100,15 +100,38 @@ def slack_under(written: Lowering, plan: Plan) -> Floats:
     return lifted(plan.lowering.under(plan.assignment), slack)[1]
 
 
+def worth_under(written: Lowering, plan: Plan) -> float | None:
+    """The expected utility of a plan on the model with rules, or None if it is not feasible."""
+    finer = written.regrouped(plan.assignment.variables.grounder.groups)
+    finer = holding(finer, plan.assignment.values[: finer.variables.declared])
+    held = plan.lowering.under(plan.assignment)
+    problem = lifted(held, lambda each: _posed(finer.regrouped(each.groups), each, limits.EXACT_WORK))[1].problem
+    value = problem.at(counts := problem.only_plan())[0]
+    return value if value > -np.inf and problem.allows(counts) else None
+
+
 def _posed(written: Lowering, ruled: Lowering, work: float) -> Posed:
+    _fitting(written, ruled)
+    tables = utility_tables(ruled, ruled.model.utilities, work)
+    _check_listable(ruled, tables)
+    worst = forbidding_tables(written, ruled, work)
+    return Posed(problem_of(ruled, tables + worst.tables, restrictions=worst.restrictions), worst.origins)
+
+
+def forbidding_tables(written: Lowering, ruled: Lowering, work: float) -> Worst:
+    """All that says which rules are feasible."""
     restrictions = _fitting(written, ruled)
-    tables = [*utility_tables(ruled, ruled.model.utilities, work), *_forbidden(restrictions, ruled, work)]
+    tables = list(_forbidden(restrictions, ruled, work))
+    _check_listable(ruled, tables)
+    worst = worst_case(restrictions, ruled, work + limits.PLAN_WORK)
+    return replace(worst, tables=tables + worst.tables)
+
+
+def _check_listable(ruled: Lowering, tables: list[UtilityTable]) -> None:
     plated = np.any(ruled.variables.nodes.plates >= 0, axis=1)  # an individual's rules are listed as joint options
     check_cells(
         sum(t.values[0].size * int(plated[t.nodes].sum()) for t in tables if not t.histograms), limits.POLICY_CELLS / 2
     )
-    worst = worst_case(restrictions, ruled, work + limits.PLAN_WORK)
-    return Posed(problem_of(ruled, tables + worst.tables, restrictions=worst.restrictions), worst.origins)
 
 
 def _fitting(written: Lowering, ruled: Lowering) -> Restrictions:

@@ -96,6 +96,11 @@ class Predictive:
         """Random draws, of a shared cause."""
         return max(limits.FEWEST_DRAWS, int(limits.DRAWN_CELLS / max(self.cells, 1)))
 
+    @property
+    def slotted(self) -> Model:
+        """What bears on the task, with the params still in it."""
+        return self._model
+
     def plain(self) -> Lowering:
         """For a task that no param bears on."""
         return self._lowering.with_model(_without_draw(self._model))

@@ -1,0 +1,267 @@
+"""`pdecm sensitivity`: whether to act now or to learn more first, and then each param's part in that."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, Tornado, number
+from pdecm.output.context import Context
+from pdecm.output.result import Result
+from pdecm.output.tables import Columns
+from pdecm.output.views.meu import view_of
+from pdecm.output.views.uncertain import posterior
+from pdecm.runtime.learning.sensitivity.analysis import Range, analyse
+from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Information, Switch
+from pdecm.runtime.learning.sensitivity.numbers import Number
+
+_SHOWN_MOVES = 4
+_LEAST_SHARE = 0.01  # of the worth of learning all: a param that is worth less is not singled out
+
+
+def answer(context: Context, asked: dict[str, Number | Range], draws: int | None) -> "Sensitivity":
+    budget = context.budget
+    known = posterior(context) if context.model.priors else None
+    result = Sensitivity(analyse(context.lowering, known, asked, draws, budget), known is not None)
+    result.interrupted = budget.interrupted
+    result.warnings = tuple(budget.warnings)
+    return result
+
+
+class Sensitivity(Result):
+    """`evpi` is what it would add to learn all the uncertain params before choosing, and `stderr` is its error.
+
+    `chance_best` is the probability that no plan is better under their true values.
+    """
+
+    task = "sensitivity"
+    title = "Sensitivity of the best plan"
+
+    def __init__(self, findings: Findings, is_uncertain: bool) -> None:
+        self._decision = decision = findings.decision
+        self._information = known = findings.information
+        self._influences = findings.influences
+        self._is_uncertain = is_uncertain
+        self.best = view_of(decision)
+        self.expected_utility: float = decision.expected_utility
+        self.evpi = known.evpi if known else None if is_uncertain else 0.0
+        self.stderr = known.stderr if known else None if is_uncertain else 0.0
+        self.chance_best = known.chance_best if known else None if is_uncertain else 1.0
+        self.method = (known and known.method) or decision.method
+        is_proved = all(each.is_proved and each.switches is not None for each in self._influences)
+        is_estimated = is_uncertain or decision.estimate
+        self.status = "approximate" if is_estimated else "optimal" if is_proved and decision.is_optimal else "feasible"
+
+    @property
+    def params(self) -> list[dict[str, Any]]:
+        """One for each param, in the order asked for."""
+        return [
+            {
+                "name": each.name,
+                "low": each.low,
+                "high": each.high,
+                "at_low": each.at_low,
+                "at_high": each.at_high,
+                "switches": [switch.value for switch in each.switches or ()],
+                "evppi": each.evppi,
+                "centre": each.centre,
+                "beyond": [_beyond(switch) for switch in each.switches or ()],
+                "proved": each.is_proved,
+                "finished": _is_finished(each),
+            }
+            for each in self._influences
+        ]
+
+    def fields(self) -> dict[str, Any]:
+        known = self._information
+        drawn = known and {
+            "draws": known.draws,
+            "unproved_draws": known.unproved,
+            "converged": known.estimate.converged,
+        }
+        return {
+            "expected_utility": self.expected_utility,
+            "evpi": self.evpi,
+            "stderr": self.stderr,
+            "chance_best": self.chance_best,
+            **(drawn or {}),
+            "advice": self.advice,
+            "params": self.params,
+            "plan": self.best.essentials()["plan"],
+        }
+
+    def tables(self) -> dict[str, Columns]:
+        influences = self._influences
+        columns: Columns = {"param": [each.name for each in influences]}
+        for name in "low", "centre", "high", "at_low", "at_high":
+            columns[name] = [getattr(each, name) for each in influences]
+        columns["switch_below"] = [_nearest(each, -1) for each in influences]
+        columns["switch_above"] = [_nearest(each, 1) for each in influences]
+        return {"sensitivity": columns | {"evppi": [each.evppi for each in influences]}}
+
+    @property
+    def advice(self) -> str:
+        """The one sentence that the text begins with."""
+        known = self._information
+        if self._is_uncertain and known is None:
+            return "The analysis was stopped before it could say whether to learn more first."
+        plain = [each for each in self._influences if not each.is_uncertain]
+        if known and (known.evpi > 0 or len(plain) < len(self._influences) or not plain):
+            return self._on_learning(known)
+        moved = [(each, switch) for each in plain for switch in each.switches or ()]
+        if moved:
+            nearest = min(moved, key=lambda pair: abs(pair[1].value - pair[0].centre) / (pair[0].high - pair[0].low))[0]
+            return f"Keep the plan only {_while(nearest)}; it is now {number(nearest.centre)}."
+        if not all(map(_is_finished, plain)):
+            return "The analysis was stopped before it found any value at which to change the plan."
+        ranges = " or ".join(f"{each.name} from {number(each.low)} to {number(each.high)}" for each in plain)
+        return f"Keep the plan: no other {'is' if self.status == 'optimal' else 'was found'} better for {ranges}."
+
+    def _on_learning(self, known: Information) -> str:
+        if not known.evpi:
+            found = "none better was found" if known.unproved else "it is the best"
+            return f"Go ahead with the plan: {found} in all {known.draws:,} draws, so learning more would add nothing."
+        chance = f"the plan has {_chance(known.chance_best)} chance of being the best"
+        first = max(self._influences, key=lambda each: each.evppi or 0, default=None)
+        if first and first.evppi and first.evppi > _LEAST_SHARE * known.evpi:
+            return f"Before you commit, pay up to about {_rough(first.evppi)} to learn {first.name}: {chance}."
+        return f"Go ahead, unless all the params can be learned for under about {_rough(known.evpi)}: {chance}."
+
+    def blocks(self) -> Iterator[Block]:
+        yield Line(self.advice, "answer")
+        about = "about " if self._decision.estimate else ""
+        yield Line(f"The plan's expected utility is {about}{number(self.expected_utility)}.")
+        if (known := self._information) and known.evpi:
+            worth = f"{_rough(known.evpi, 3)} ± {_rough(known.stderr)}"
+            yield Line(f"Learning all the uncertain params first would add {worth}.")
+        yield from self._warnings()
+        ranked = sorted(self._influences, key=lambda each: (-(each.evppi or 0), -_swing(each)))
+        if ranked:
+            yield self._table(ranked)
+            yield from self._charts()
+        if changes := [(each, switch) for each in ranked for switch in each.switches or ()]:
+            where = [_where(each, switch) for each, switch in changes[:ROWS]]
+            beyond = [_beyond(switch) for _, switch in changes[:ROWS]]
+            yield Table("Where the plan changes", {"if": where, "then": beyond}, max(len(changes) - ROWS, 0))
+        yield from self.best.plan_blocks()
+        if known and known.method:
+            ends = " Low and high are the 2.5% and 97.5% points." if any(each.is_uncertain for each in ranked) else ""
+            yield Line(f"Estimated from {known.draws:,} draws, by {known.method}.{ends}", "note")
+
+    def _table(self, ranked: list[Influence]) -> Table:
+        shown = ranked[:ROWS]
+        columns: Columns = {
+            "param": [each.name for each in shown],
+            "low": [_shown(each, each.low) for each in shown],
+            "high": [_shown(each, each.high) for each in shown],
+            "EU at low": [_end(each, each.at_low) for each in shown],
+            "EU at high": [_end(each, each.at_high) for each in shown],
+        }
+        if any(each.evppi is not None for each in shown):
+            least = 1e-4 * (self.evpi or 0)
+            columns["worth learning"] = [
+                each.evppi and float(f"{each.evppi * (each.evppi > least):.3g}") for each in shown
+            ]
+        return Table("", columns, len(ranked) - len(shown))
+
+    def _charts(self) -> Iterator[Block]:
+        if ended := sorted((each for each in self._influences if each.has_ends), key=_swing, reverse=True):
+            labels = [f"{e.name}: {number(_shown(e, e.low))} to {number(_shown(e, e.high))}" for e in ended]
+            lows, highs = [each.at_low for each in ended], [each.at_high for each in ended]
+            yield Tornado(
+                "The plan's expected utility, as each param varies", labels, lows, highs, self.expected_utility
+            )
+        worth = sorted(((each.evppi, each.name) for each in self._influences if each.evppi is not None), reverse=True)
+        if worth and self.evpi:
+            values = [
+                float(f"{value * (value > 1e-4 * self.evpi):.3g}") for value in (self.evpi, *(v for v, _ in worth))
+            ]
+            yield Bars("What it is worth to learn", ["all of them", *(name for _, name in worth)], values)
+
+    def _warnings(self) -> Iterator[Line]:
+        known = self._information
+        if known and not known.estimate.converged:
+            yield Line(f"NOT CONVERGED: the posterior may be far off ({known.estimate.report}).", "warning")
+        if not self._decision.is_optimal:
+            yield Line("The plan itself is not proved the best, so some of its rivals may simply be better.", "warning")
+        if known and known.unproved:
+            more = f"up to {_rough(known.doubt)} more" if known.doubt < math.inf else "more"
+            message = f"The plans for {known.unproved:,} of {known.draws:,} draws are not proved the best"
+            yield Line(f"{message}, so learning may be worth {more}, and the chance be less.", "warning")
+        if doubtful := [each.name for each in self._influences if not each.is_proved]:
+            yield Line(f"The rival plans along {_few(doubtful)} are not all proved the best.", "warning")
+        cause, remedy = ("Ctrl-C", "") if self.interrupted else ("The time limit", " Allow more with --time-limit.")
+        if known and known.draws < known.wanted:
+            yield Line(f"{cause} left {known.draws:,} of {known.wanted:,} draws.{remedy}", "warning")
+        if unfinished := [each.name for each in self._influences if not _is_finished(each)]:
+            yield Line(f"{cause} cut short the work on {_few(unfinished)}.{remedy}", "warning")
+
+
+def _is_finished(influence: Influence) -> bool:
+    return influence.switches is not None and (influence.evppi is not None or not influence.is_uncertain)
+
+
+def _nearest(influence: Influence, side: int) -> float | None:
+    return next((each.value for each in influence.switches or () if each.side in (side, 0)), None)
+
+
+def _swing(influence: Influence) -> float:
+    low, high = influence.at_low, influence.at_high
+    return 0.0 if not influence.has_ends else math.inf if low is None or high is None else abs(high - low)
+
+
+def _end(influence: Influence, value: float | None) -> float | str | None:
+    if value is None:
+        return "infeasible" if influence.has_ends else None
+    return float(f"{value:.5g}") if influence.is_uncertain else value
+
+
+def _shown(influence: Influence, value: float) -> float:
+    """With the digits that tell places in its range apart."""
+    width = influence.high - influence.low
+    return round(value, (2 if influence.is_uncertain else 4) - math.floor(math.log10(width))) if width > 0 else value
+
+
+def _where(influence: Influence, switch: Switch) -> str:
+    value = number(_shown(influence, switch.value))
+    if not switch.side:
+        return f"{influence.name} is known, even as {value}"
+    if influence.is_whole:
+        return f"{influence.name} is {value} or {'more' if switch.side > 0 else 'less'}"
+    return f"{influence.name} is {'above' if switch.side > 0 else 'below'} {value}"
+
+
+def _while(influence: Influence) -> str:
+    sides = {each.side: number(_shown(influence, each.value)) for each in influence.switches or ()}
+    if 0 in sides:
+        return f"for a {influence.name} outside {number(influence.low)} to {number(influence.high)}"
+    words = ("above", "below") if influence.is_whole else ("at least", "at most")
+    limits = [f"{word} {sides[side]}" for side, word in zip((-1, 1), words, strict=True) if side in sides]
+    return f"while {influence.name} is {' and '.join(limits)}"
+
+
+def _beyond(switch: Switch) -> str:
+    moves = [
+        f"{move.action} = {move.value}"
+        if move.count is None
+        else f"{move.action} = {move.value} for {move.count:,} more"
+        for move in switch.moves
+    ]
+    if switch.is_infeasible:
+        return "the plan is infeasible" + (f"; instead {_few(moves)}" if moves else "")
+    return _few(moves) if moves else "other rules are better"
+
+
+def _few(names: list[str]) -> str:
+    rest = len(names) - _SHOWN_MOVES
+    return ", ".join(names[:_SHOWN_MOVES]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _rough(value: float, digits: int = 2) -> str:
+    return number(float(f"{value:.{digits}g}"))
+
+
+def _chance(chance: float) -> str:
+    percent = round(100 * chance)
+    if percent in (0, 100):
+        return "over a 99%" if percent else "under a 1%"
+    return f"{'an' if percent in (8, 11, 18) or 80 <= percent < 90 else 'a'} {percent}%"

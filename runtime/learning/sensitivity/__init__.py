@@ -1,0 +1,1 @@
+"""How the best plan depends on the params, and what it is worth to learn them."""

@@ -1,0 +1,210 @@
+"""The best plan, what perfect information would add to it, and how it fares along each param.
+
+The values of information are those of Raiffa and Schlaifer (1961), "Applied statistical decision theory".
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from statistics import NormalDist
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pdecm.common import limits
+from pdecm.common.arrays import Floats
+from pdecm.compiler.interface import Lowering
+from pdecm.grammar.diagnostics import LimitError
+from pdecm.runtime.decisions.solvers import Decision
+from pdecm.runtime.learning.posterior import Posterior
+from pdecm.runtime.learning.posteriors.samples import standard_errors
+from pdecm.runtime.learning.posteriors.solvers import posterior_of
+from pdecm.runtime.learning.predictive.plans import best_plan_on_average
+from pdecm.runtime.learning.predictive.readers import for_plans
+from pdecm.runtime.learning.sensitivity.carrying import Chosen
+from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Information, Regret
+from pdecm.runtime.learning.sensitivity.numbers import Number, Ties
+from pdecm.runtime.learning.sensitivity.rivals import regret_in
+from pdecm.runtime.learning.sensitivity.shares import Share
+from pdecm.runtime.learning.sensitivity.solvers import SOLVERS
+from pdecm.runtime.learning.sensitivity.study import Curve, Drawn, Study
+from pdecm.runtime.learning.sensitivity.switches import switches
+from pdecm.runtime.meu import best_plan
+from pdecm.runtime.planner.budget import Budget, Interrupted
+from pdecm.runtime.planner.choice import first_answer
+
+_END = NormalDist().inv_cdf(0.975)
+_FARTHEST = 3.5  # as a normal score
+_PLAIN_STEPS = 16  # over a range
+_PLAN_SHARE = 1 / 3  # of a --time-limit
+_DRAWS_SHARE = 0.6  # of the rest, if there are curves to follow
+_SEARCH_SHARE = 0.02  # of all the time, for one search
+_LEAST_SEARCH_SECONDS = 0.25
+
+
+class Range(Struct, frozen=True):
+    """Of a plain param."""
+
+    low: float
+    present: float
+    high: float
+    is_whole: bool
+    lowered_at: Callable[[float], Lowering]
+    moves_posterior: bool
+
+
+class _Path(Struct, frozen=True, eq=False):
+    """One param, as a worker follows it."""
+
+    influence: Influence
+    curve: Curve | None
+    points: Floats
+    weights: Floats | None = None  # of the points, under the posterior
+
+
+class _TimeUp(Exception):
+    pass
+
+
+def analyse(
+    lowering: Lowering, posterior: Posterior | None, asked: dict[str, Number | Range], draws: int | None, budget: Budget
+) -> Findings:
+    """After Ctrl-C or at the time limit, it has what was done by then."""
+    limit = budget.options.time_limit
+    if budget.options.exact and posterior is not None:
+        message = "what it is worth to learn the uncertain params can only be estimated"
+        raise LimitError.at(None, message, "leave out --exact, or pin them with -D")
+    decision = _decide(lowering, posterior, budget if limit is None else budget.with_time_limit(_PLAN_SHARE * limit))
+    seconds = limits.SENSITIVITY_SECONDS if limit is None else limit
+    budget = budget if limit is not None or draws else budget.renewed(seconds)
+    one_search = max(_SEARCH_SHARE * seconds, _LEAST_SEARCH_SECONDS)
+    numbers = {name: each for name, each in asked.items() if isinstance(each, Number)}
+    chosen = Chosen(decision)
+    paths: list[_Path] = []
+    information = None
+    with budget.catching_interrupts():
+        if posterior is not None:
+            share = Share(budget.child(_DRAWS_SHARE if asked else 1), one_search)
+            ties = Ties(lowering, budget)
+            study = Study(
+                lowering, for_plans(lowering), posterior, decision, list(numbers.values()), ties, draws, share
+            )
+            drawn, information = _information(study, budget)
+            paths = list(_uncertain(list(numbers), study, drawn))
+        share = Share(budget, one_search)
+        done = share.map("Following each param", partial(_follow, share), paths, in_full=True)
+        found = {path.influence.name: done.get(place, path.influence) for place, path in enumerate(paths)}
+        for name, each in asked.items():
+            if isinstance(each, Range):  # only this process is sure to have the files that its model reads
+                budget.report(f"Varying {name}")
+                found[name] = _follow(share, _plain(name, each, chosen, posterior))
+    influences = [found[name] for name in asked]
+    most = information.evpi if information else 0.0
+    return Findings(decision, information, [replace(e, evppi=e.evppi and min(e.evppi, most)) for e in influences])
+
+
+def _decide(lowering: Lowering, posterior: Posterior | None, budget: Budget) -> Decision:
+    if posterior is None:
+        return best_plan(lowering, budget)
+    return best_plan_on_average(lowering, lambda: posterior, budget)
+
+
+def _information(study: Study, budget: Budget) -> tuple[Drawn, Information | None]:
+    if not study.predictive.names:  # no plan's worth depends on them
+        draws = study.posterior.draws()
+        flat: Curve = partial(_unmoved, study.decision.expected_utility)
+        drawn, method = Drawn(draws, *np.zeros((2, len(draws.weights))), [flat] * len(study.asked), 1), ""
+    else:
+        solved = first_answer(SOLVERS, study, budget.renewed(math.inf))
+        drawn, method = solved.answer, solved.method
+    used = ~np.isnan(drawn.lost)
+    if not (total := drawn.draws.weights[used].sum()):
+        return drawn, None
+    weights = drawn.draws.weights[used] / total
+    lost = drawn.lost[used]
+    doubt = drawn.doubt[used]
+    evpi = float(weights @ lost)
+    independent = math.sqrt(weights**2 @ (lost - evpi) ** 2)
+    error = float(standard_errors(lost[:, None], weights)[0]) if used.all() else independent
+    return drawn, Information(
+        evpi,
+        error,
+        min(float(weights @ (lost == 0)), 1.0) if lost.any() else 1.0,
+        len(lost),
+        len(used),
+        int(np.count_nonzero(doubt)),
+        math.inf if np.isinf(doubt).any() else float(weights @ doubt),
+        method,
+        study.posterior.estimate(study.predictive.names),
+    )
+
+
+def _unmoved(value: float, share: Share, at: float) -> Regret:
+    return Regret(value)
+
+
+def _uncertain(names: Sequence[str], study: Study, drawn: Drawn) -> Iterator[_Path]:
+    """The mean of a loss is found by the trapezoid rule over normal scores, which reaches far into the tails."""
+    reach = int(_FARTHEST / _END * drawn.steps)
+    scores = np.arange(-reach, reach + 1) * _END / drawn.steps
+    weights = np.exp(-(scores**2) / 2)
+    levels = np.array(list(map(NormalDist().cdf, scores)))
+    draws = study.posterior.draws()
+    is_ever_beaten = np.nansum(drawn.lost) + np.nansum(drawn.doubt) > 0
+    for place, (name, number) in enumerate(zip(names, study.asked, strict=True)):
+        points = number.quantiles(levels, study.posterior, draws)
+        low, high = points[[reach - drawn.steps, reach + drawn.steps]].tolist()
+        curve = drawn.curves[place] if drawn.curves else None
+        if curve and not is_ever_beaten:
+            curve = partial(_unbeaten, curve)
+        yield _Path(
+            Influence(name, True, low, number.mean(study.posterior, draws), high),
+            curve,
+            points,
+            weights / weights.sum(),
+        )
+
+
+def _unbeaten(curve: Curve, share: Share, value: float) -> Regret:
+    """A plan that is the best in every draw is so on any average of them, whatever a regression says."""
+    return Regret(curve(share, value).kept)
+
+
+def _plain(name: str, span: Range, chosen: Chosen, posterior: Posterior | None) -> _Path:
+    points = np.linspace(span.low, span.high, _PLAIN_STEPS + 1)
+    influence = Influence(name, False, span.low, span.present, span.high, span.is_whole)
+    curve = partial(_at, span, chosen, posterior)
+    return _Path(influence, curve, np.unique(points.round()) if span.is_whole else points)
+
+
+def _at(span: Range, chosen: Chosen, posterior: Posterior | None, share: Share, value: float) -> Regret:
+    lowering = span.lowered_at(value)
+    if posterior is not None and span.moves_posterior:
+        posterior = posterior_of(lowering, share.budget.aside().with_time_limit(None))
+    return regret_in(chosen, partial(_decide, lowering, posterior), share)
+
+
+def _follow(share: Share, path: _Path) -> Influence:
+    """Its ends are weighed even past the time limit."""
+    found = path.influence
+    seen: dict[float, Regret] = {}
+
+    def along(value: float) -> Regret:
+        if value not in seen:
+            if path.curve is None or share.budget.interrupted or (share.budget.expired and len(seen) >= 2):
+                raise _TimeUp
+            seen[value] = path.curve(share, value)
+        return seen[value]
+
+    try:
+        found = replace(found, at_low=along(found.low).kept, at_high=along(found.high).kept, has_ends=True)
+        inside = [each for each in path.points.tolist() if found.low <= each <= found.high]
+        centre = min(max(found.centre, found.low), found.high)
+        found = replace(found, switches=switches(along, inside, centre, found.is_whole))
+        if path.weights is not None:
+            losses = np.array([along(value).lost for value in path.points.tolist()])
+            found = replace(found, evppi=float(path.weights @ np.where(losses < np.inf, losses, 0)))
+    except (_TimeUp, Interrupted):
+        pass
+    return replace(found, is_proved=not any(each.doubt for each in seen.values()))
