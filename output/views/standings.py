@@ -19,11 +19,12 @@ _TITLES = {"slack": "to spare", "stderr": "standard error", "marginal_worth": "m
 
 
 def records(standings: Sequence[Standing]) -> list[dict[str, Any]]:
-    """For each statement, the groundings with least to spare come first."""
+    """For each statement, the groundings that bind come first."""
     found = []
     for standing in standings:
         limits = Limits(standing.limit.require, "require", standing.limit.groundings, 0)
-        rows = np.argsort(standing.slack, kind="stable")[: min(LISTED, np.count_nonzero(~np.isnan(standing.slack)))]
+        rows = np.argsort(~standing.binds, kind="stable")
+        rows = rows[~np.isnan(standing.slack[rows])][:LISTED]
         errors = np.full(len(standing.slack), np.nan) if standing.errors is None else standing.errors
         columns = (each[rows].tolist() for each in (standing.binds, standing.spare, errors, standing.prices))
         for place, binds, *figures in zip(limits.places(rows), *columns, strict=True):

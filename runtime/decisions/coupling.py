@@ -13,7 +13,7 @@ from pdecm.common.arrays import Floats, Ints, Mask, joined, row_ids
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Gather, Graph, Link
 from pdecm.compiler.ir.means import plain_utilities
-from pdecm.compiler.ir.model import Prob
+from pdecm.compiler.ir.model import Model, Prob
 from pdecm.compiler.ir.slots import is_plated
 from pdecm.compiler.ir.terms import Apply
 from pdecm.compiler.ir.walk import atoms
@@ -41,12 +41,17 @@ def refuse_hopeless_coupling(graph: Graph) -> None:
             raise _hopeless(span)
 
 
+def has_chains(model: Model) -> bool:
+    """Whether some PRV follows from an earlier period."""
+    return any(prob.child.variable in mentioned(prob.value) or _looks_back(prob) for prob in model.probs)
+
+
 def cost_of_long_chains(lowering: Lowering) -> Cost | None:
     """About what the tables take, if actions have consequences over many periods. Raises LimitError if it is hopeless.
 
     Those tables grow exponentially with the periods, and even planning them takes longer than solving by prices.
     """
-    if not any(prob.child.variable in mentioned(prob.value) or _looks_back(prob) for prob in lowering.model.probs):
+    if not has_chains(lowering.model):
         return None
     graph = lowering.graph(lowering.utility_factors(plain_utilities(lowering.model.utilities)))
     structure = Structure(graph)

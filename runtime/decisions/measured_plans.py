@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Require, Utility
 from pdecm.compiler.ir.slots import ways
+from pdecm.compiler.ir.statements import terms_of
 from pdecm.compiler.ir.terms import Const, Measure, Term
 from pdecm.compiler.ir.walk import children, has_measure, measures, rebuild
 from pdecm.grammar.diagnostics import LimitError, ModelError, Span
@@ -33,10 +34,7 @@ def measured_table(lowering: Lowering, statement: Require | Utility, at_once: fl
     table = variables.nodes
     nodes = np.flatnonzero((table.kinds[: variables.declared] == ACTION) & (lowering.known < 0))
     members = ways(table.plates[nodes], table.group_sizes)
-    if members @ np.log2(table.sizes[nodes]) > math.log2(limits.MEASURED_PLANS):
-        first = next(measures(statement.value if isinstance(statement, Utility) else statement.condition))
-        message = f"this `{first.function}` would take inference under each of over {limits.MEASURED_PLANS:,} plans"
-        raise LimitError.at(first.span, message, "leave fewer actions open, or let none bear on a parfactor")
+    require_few_plans(float(members @ np.log2(table.sizes[nodes])), [statement])
     if np.any(members > 1):
         raise NeedsGrounding(lowering, table.plates[nodes][table.plates[nodes] >= 0])
     worth = np.zeros(table.sizes[nodes])
@@ -50,6 +48,14 @@ def measured_table(lowering: Lowering, statement: Require | Utility, at_once: fl
         worth[plan] = _under(lowering.under(Assignment(variables, values.copy())) if plan else lowering, weigh)
     ranks = np.zeros((1, len(nodes), table.plates.shape[1]), np.int64)
     return UtilityTable(worth[None], nodes[None], ranks)
+
+
+def require_few_plans(bits: float, statements: Iterable[Require | Utility]) -> None:
+    """So many bits name a plan."""
+    if bits > math.log2(limits.MEASURED_PLANS):
+        first = next(measure for each in statements for term in terms_of(each) for measure in measures(term))
+        message = f"this `{first.function}` would take inference under each of over {limits.MEASURED_PLANS:,} plans"
+        raise LimitError.at(first.span, message, "leave fewer actions open")
 
 
 def _under(held: Lowering, weigh: Callable[[Measuring], float]) -> float:

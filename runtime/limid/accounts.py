@@ -1,4 +1,4 @@
-"""The rows that units book against: the restrictions', and then the limits that each alike individual has alone."""
+"""The rows that units book against: the restrictions', limits on means, and those that alike individuals have alone."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Accounts(Struct, frozen=True, eq=False):
     values: Ints
     rows: Ints
     amounts: Floats
-    limits: Floats  # [row of the restrictions], less what fixed actions use
+    limits: Floats  # [row of the restrictions, or limit on a mean], less what fixed actions use
     caps: Floats  # [row]: the limit of one that a single individual adds to; infinite for the others
 
     def room(self) -> Floats:
@@ -43,7 +43,7 @@ def charges_of(written: Lowering) -> list[Stated]:
     return charges
 
 
-def accounts_of(written: Lowering, batches: list[UnitBatch], may_fall: bool = False) -> Accounts | None:
+def accounts_of(written: Lowering, batches: list[UnitBatch], means: Floats, may_fall: bool = False) -> Accounts | None:
     """None unless each limit of an individual's own is within one unit, and is an `at most` unless `may_fall`."""
     restrictions = written.restrictions
     table = written.variables.nodes
@@ -60,7 +60,8 @@ def accounts_of(written: Lowering, batches: list[UnitBatch], may_fall: bool = Fa
             (charge.marks[term], cell, summand.rows[term], amounts[term, cell], members[factor.nodes[term, 0]])
         )
         known = np.append(known, np.full(len(amounts), -1))
-    stated = restrictions.limits
+    stated = np.append(restrictions.limits, means)
+    height = len(stated)
     for own in restrictions.own:
         if np.any(members[own.nodes] != own.members[own.owners]):
             return None
@@ -80,10 +81,11 @@ def accounts_of(written: Lowering, batches: list[UnitBatch], may_fall: bool = Fa
     is_shared = (copies > 1) if may_fall else (copies > 1) | (amount < 0)
     is_private = _is_private(batches, node[kept], row[kept], is_shared[kept], len(limits))
     is_hopeless = (limits < 0) & (np.bincount(row[kept], amount[kept] < 0, len(limits)) == 0)
-    if not is_private[uses.height :].all() or is_hopeless[uses.height :].any():
+    is_private[uses.height : height] = False
+    if not is_private[height:].all() or is_hopeless[height:].any():
         return None
     caps = np.where(is_private, limits + _DOUBT * np.abs(stated), np.inf)
-    return Accounts(node[kept], value[kept], row[kept], amount[kept], limits[: uses.height], caps)
+    return Accounts(node[kept], value[kept], row[kept], amount[kept], limits[:height], caps)
 
 
 def _is_private(batches: list[UnitBatch], nodes: Ints, rows: Ints, is_shared: Mask, height: int) -> Mask:

@@ -37,7 +37,7 @@ def assembled(bookings: Bookings, mix: Mix) -> Strategy:
             action = written.variables.variable_of(int(batch.nodes[0, place]))
             in_full = tables[::-1, _joints(batch, place, action)]
             stretches[action].append((batch.nodes[pool.units[::-1], place], in_full, counts[::-1]))
-    return strategy_of(written, stretches, mix.value)
+    return replace(strategy_of(written, stretches, mix.value), standings=bookings.means.standings(mix))
 
 
 def strategy_of(written: Lowering, stretches: dict[Variable, list[Followers]], value: float) -> Strategy:

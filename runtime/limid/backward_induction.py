@@ -43,7 +43,8 @@ class Guess(Struct, frozen=True, eq=False):
 class Induction:
     """A unit's candidates hold a best one for every use; with `prices`, just the best after paying for its use.
 
-    Past the limits LimitError is raised, unless there is a `guess`, with which they are merely good.
+    Past the limits LimitError is raised, unless there is a `guess`, with which they are merely good. Loads only take
+    their price off the gains, and are not among the uses.
     """
 
     def __init__(
@@ -54,6 +55,10 @@ class Induction:
         self.guess = guess
         self.prices = None if prices is None else prices[ledger.rows]
         self.worth = Worth(batch, ledger.rows.shape[1])
+        for load in batch.loads if prices is not None else ():
+            self.worth.add(
+                WorthTable(load.scope, -prices[load.marks].reshape(-1, *[1] * len(load.scope)) * load.values)
+            )
         self.uses = np.zeros(ledger.rows.shape)
         self.undecided = set(batch.sights)
         self._believe = Beliefs(network, batch, guess.tables if guess else {})

@@ -15,15 +15,16 @@ from pdecm.compiler.ir.slots import ways, widen
 
 Scope = tuple[int, ...]
 
-Role = Literal["utility", "ban", "charge"]
+Role = Literal["utility", "ban", "charge", "load"]
 
 _SETTLED = -1
 
 
 class Stated(Struct, frozen=True, eq=False):
-    """A factor that units hold: a utility, a *ban* that is -inf where a rule is broken, or a *charge* on a row.
+    """A factor that units hold: a utility, a *ban* that is -inf where a rule is broken, a *charge* on a row, or a
+    *load*, whose mean adds to a row.
 
-    The `marks` of its rows are a utility's number in the model, or a charge's node among those of the accounts.
+    The `marks` of its rows are a utility's number in the model, a charge's node in the accounts, or a load's row.
     """
 
     factor: Factor
@@ -52,6 +53,7 @@ class UnitBatch(Struct, frozen=True, eq=False):
     utilities: list[UnitTable]
     bans: list[UnitTable]
     charges: list[UnitTable]
+    loads: list[UnitTable]
 
     def shape(self, places: Scope) -> list[int]:
         return [self.sizes[place] for place in places]
@@ -95,7 +97,7 @@ def batches(
         nodes = node[copies]
         sources = source[node[copies[0]]].tolist()
         seen = {at: tuple(row) for at, row in enumerate(above[copies[0]].tolist()) if sources[at] != _SETTLED}
-        held: dict[Role, list[UnitTable]] = {"utility": [], "ban": [], "charge": []}
+        held: dict[Role, list[UnitTable]] = {"utility": [], "ban": [], "charge": [], "load": []}
         for each in order[rows].T:
             held[stated[utilities.arrays[each[0]]].role].append(unit_table(each))
         return UnitBatch(
@@ -109,6 +111,7 @@ def batches(
             utilities=held["utility"],
             bans=held["ban"],
             charges=held["charge"],
+            loads=held["load"],
         )
 
     def unit_table(rows: Ints) -> UnitTable:

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, row_ids
+from pdecm.common.arrays import Floats, Ints, joined, row_ids
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import ACTION, Factor
 from pdecm.compiler.ir.model import Require, Resource
@@ -23,6 +23,7 @@ from pdecm.runtime.exact.lifted_elimination import Elimination
 from pdecm.runtime.limid.accounts import Accounts, accounts_of, charges_of
 from pdecm.runtime.limid.batches import Stated
 from pdecm.runtime.limid.ledger import ledger_of
+from pdecm.runtime.limid.loads import MeanRows, mean_rows
 from pdecm.runtime.limid.possible_worlds import Support
 from pdecm.runtime.limid.rules import constant_tables, observing, with_rules
 from pdecm.runtime.limid.unit_network import UnitNetwork, network_of
@@ -44,14 +45,19 @@ def is_a_ban(require: Require) -> bool:
 
 
 def _bans_on_prvs(written: Lowering) -> Iterator[Factor]:
-    for require in written.restrictions.uncertain:
+    for require in filter(is_a_ban, written.restrictions.uncertain):
         rows = written.rows(require, require.condition)
         for probe in written.probes([require.condition], rows, require.span):
             yield replace(probe.factor, kind="potential", table=np.where(probe.values[0] == 0, -np.inf, 0.0))
 
 
 def bookings_of(written: Lowering, more_bans: Sequence[Factor] = ()) -> Bookings | Refusal:
-    """A `require` that needs inference must be a ban. Where no action has `given`, units hold all their own limits."""
+    """A `require` that needs inference must be a ban, or limit a mean.
+
+    Where no action has `given`, units hold all their own limits.
+    """
+    if isinstance(means := mean_rows(written), Refusal):
+        return means
     is_plain = not observing(written.model)
     bans = [*bans_of(written), *_bans_on_prvs(written), *more_bans]
     if any(not ban.nodes.size and np.any(ban.table < 0) for ban in bans):
@@ -59,11 +65,14 @@ def bookings_of(written: Lowering, more_bans: Sequence[Factor] = ()) -> Bookings
     rules = [Stated(ban, "ban", np.zeros(len(ban.nodes), np.int64)) for ban in bans if ban.nodes.size]
     rules += charges_of(written)
     kin = _under_one_limit(written) if is_plain else []
-    network = network_of(written, limits.POLICY_NODES, rules, kin, limits.SCHEDULE_PLACES if is_plain else np.inf)
+    network = network_of(
+        written, limits.POLICY_NODES, rules, kin, limits.SCHEDULE_PLACES if is_plain else np.inf, means.loads
+    )
     if isinstance(network, Refusal):
         return network
-    if (accounts := accounts_of(written, network.batches, may_fall=is_plain)) is not None:
-        return Bookings(written, network, accounts)
+    means = means.less(network.other_loads, network.graph)
+    if (accounts := accounts_of(written, network.batches, means.room, may_fall=is_plain)) is not None:
+        return Bookings(written, network, accounts, means)
     if more_bans:
         return Refusal.unsuited("the bans are on groups that would have to be split")
     owners = [Resource(each.span, each.per, None, "", Const(0)) for each in written.model.restricts]
@@ -85,7 +94,8 @@ def _under_one_limit(written: Lowering) -> list[Ints]:
 
 
 class Bookings:
-    def __init__(self, written: Lowering, network: UnitNetwork, accounts: Accounts) -> None:
+    def __init__(self, written: Lowering, network: UnitNetwork, accounts: Accounts, means: MeanRows) -> None:
+        self.means = means
         self.written = written
         self.network = network
         self.accounts = accounts
@@ -130,8 +140,11 @@ class Bookings:
             stakes += sum(
                 float(np.ptp(each.values.reshape(len(batch.nodes), -1), axis=1).sum()) for each in batch.utilities
             )
-        gross = np.bincount(accounts.rows, np.abs(accounts.amounts), rows)[:rows]
-        shares = np.bincount(accounts.rows, minlength=rows)[:rows] / max(len(accounts.rows), 1)
+        loads = [load for batch in self.network.batches for load in batch.loads]
+        users = joined([accounts.rows, *(load.marks for load in loads)])
+        spreads = (np.ptp(load.values.reshape(len(load.marks), -1), axis=1) for load in loads)
+        gross = np.bincount(users, np.concatenate([np.abs(accounts.amounts), *spreads]), rows)[:rows]
+        shares = np.bincount(users, minlength=rows)[:rows] / max(len(users), 1)
         return np.divide((stakes or 1.0) * shares, gross, out=np.ones(rows), where=gross > 0)
 
     @cached_property

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.walk import has_measure
+from pdecm.runtime.decisions.coupling import has_chains
 from pdecm.runtime.decisions.task import PlanTask
 from pdecm.runtime.limid.bookings import Bookings, bookings_of, is_a_ban
 from pdecm.runtime.limid.rules import (
@@ -33,9 +35,15 @@ class Limid:
     @cached_property
     def is_for_terms(self) -> bool:
         """Whether terms go before the methods that list tables, or book the most that a table uses."""
+        if self.limits_means and not has_chains(self.written.model):
+            return True
         if isinstance(bookings := self.bookings, Bookings) and bookings.is_exact:
             return False
         return self.task.is_for_terms or any(map(has_long_range, observing(self.written.model)))
+
+    @property
+    def limits_means(self) -> bool:
+        return any(has_measure(each.condition) for each in self.written.model.requires)
 
     @cached_property
     def bookings(self) -> Bookings | Refusal:
@@ -44,7 +52,9 @@ class Limid:
     def _bookings(self) -> Bookings | Refusal:
         require_listable(self.written)
         restrictions = self.written.restrictions
-        if restrictions.summands or not all(map(is_a_ban, restrictions.uncertain)):
+        if restrictions.summands or not all(
+            is_a_ban(each) or has_measure(each.condition) for each in restrictions.uncertain
+        ):
             return Refusal.unsuited(
                 "it takes no `require` with a probability, or on a total that is not of single actions"
             )

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common.arrays import Floats, Ints, Mask, distinct, expand, row_ids, split_rows
+from pdecm.common.arrays import Floats, Ints, Mask, distinct, expand, joined, row_ids, split_rows
 from pdecm.runtime.decisions.choices import check_cells
 from pdecm.runtime.limid.accounts import Accounts
 from pdecm.runtime.limid.batches import UnitBatch
@@ -21,6 +21,7 @@ class Ledger(Struct, frozen=True, eq=False, dict=True):
     rows: Ints  # [unit, column]: the rows that it adds to, padded with any
     caps: Floats  # [unit, column]: the limit of a row that is the unit's alone; infinite for the others
     amounts: dict[int, tuple[Ints, Floats]]  # for each payer: its columns, and [unit, joint value, one of those]
+    load_columns: list[Ints]  # for each of the batch's loads, [unit]
 
     @cached_property
     def levels(self) -> dict[int, Mask]:
@@ -37,7 +38,9 @@ def ledger_of(batch: UnitBatch, entries: Accounts) -> Ledger:
     where[nodes] = np.arange(nodes.size).reshape(count, -1)
     own = np.flatnonzero(where[entries.nodes] >= 0)
     unit, payer = np.divmod(where[entries.nodes[own]], len(payers))
-    pairs = distinct(codes := unit * len(caps) + entries.rows[own])
+    codes = unit * len(caps) + entries.rows[own]
+    loaded = [np.arange(count) * len(caps) + load.marks for load in batch.loads]
+    pairs = distinct(joined([codes, *loaded]))
     owner, place = expand(np.bincount(pairs // max(len(caps), 1), minlength=count))
     rows = np.zeros((count, place.max(initial=-1) + 1), np.int64)
     own_caps = np.full(rows.shape, np.inf)
@@ -54,7 +57,7 @@ def ledger_of(batch: UnitBatch, entries: Accounts) -> Ledger:
         entry = own[part]
         table[unit[part], entries.values[entry], np.searchsorted(columns, column[part])] = entries.amounts[entry]
         amounts[key] = columns, table
-    return Ledger(batch, rows, own_caps, amounts)
+    return Ledger(batch, rows, own_caps, amounts, [place[np.searchsorted(pairs, each)] for each in loaded])
 
 
 def _levels(amounts: Floats, sees: bool) -> Mask:

@@ -44,6 +44,7 @@ Answer = Strategy | OnTerms  # only the best on terms is worth turning into tabl
 
 _PATIENCE = 0.1  # of the time: a method that takes no more is run in its turn
 _MANY_PLACES = 1_000
+_FEW_UNITS = 50
 _FEW_BITS = 10  # that name a choice of all the tables
 
 
@@ -78,6 +79,7 @@ def best_policy(lowering: Lowering, budget: Budget) -> Policy:
         slack=slack,
         prices=prices_on_terms(on_terms) if on_terms else None,
         on_terms=on_terms,
+        standings=strategy.standings,
         evaluator=PlanEvaluator(written, None),
         solution=strategy.solution,
         seconds_left=budget.seconds_left,
@@ -114,13 +116,21 @@ def _plan_and_bound(lowering: Lowering, budget: Budget) -> tuple[Plan, float] | 
 def _in_order(limid: Limid) -> tuple[Solver[Limid, Answer], ...]:
     """Induction goes through a unit node by node, where enumeration takes whole arrays, so a long unit turns them."""
     written = limid.written
-    families = written.variables.families
-    bits = sum(np.log2(count_tables(written, each)) * len(families[each].rows) for each in observing(written.model))
-    if bits <= _FEW_BITS and written.variables.declared > _MANY_PLACES:
+    if _bits(written) <= _FEW_BITS and not limid.limits_means and written.variables.declared > _MANY_PLACES:
         return tuple({_INDUCTION: _ENUMERATION, _ENUMERATION: _INDUCTION}.get(each, each) for each in SOLVERS)
+    if limid.limits_means and not limid.is_for_terms:
+        return _NOTHING, _INDUCTION, _COLUMNS, _LIFTED, *_ON_TERMS, _ENUMERATION, _UPDATING
     if limid.is_for_terms:
         return _NOTHING, _INDUCTION, _LIFTED, *_ON_TERMS, _ENUMERATION, _COLUMNS, _UPDATING
     return SOLVERS
+
+
+def _bits(written: Lowering) -> float:
+    """That name a choice of all the tables, if alike individuals follow the same."""
+    families = written.variables.families
+    return float(
+        sum(np.log2(count_tables(written, each)) * len(families[each].rows) for each in observing(written.model))
+    )
 
 
 def _doing_nothing(limid: Limid, budget: Budget) -> Prepared[Answer] | Refusal:
@@ -145,6 +155,8 @@ def _doing_nothing(limid: Limid, budget: Budget) -> Prepared[Answer] | Refusal:
 
 
 def _backward_induction(limid: Limid, budget: Budget) -> Prepared[Answer] | Refusal:
+    if limid.limits_means:
+        return Refusal.unsuited("it cannot compare tables by what they add to an `expected` or `cvar`")
     if isinstance(bookings := limid.bookings, Refusal):
         return bookings
     if not bookings.is_exact:
@@ -166,6 +178,10 @@ def _lifted_induction(limid: Limid, budget: Budget) -> Prepared[Answer] | Refusa
 def _policy_enumeration(limid: Limid, budget: Budget) -> Prepared[Answer] | Refusal:
     if limid.written.variables.declared > _MANY_PLACES and (refusal := _after_terms(_ENUMERATION, limid, budget)):
         return refusal
+    if limid.limits_means:
+        from pdecm.runtime.decisions.measured_plans import require_few_plans
+
+        require_few_plans(_bits(limid.written), limid.written.model.requires)
     require_listable(limid.written)
     prepared = policy_enumeration.prepare(limid.written, budget)
     return Prepared(prepared.cost, prepared.guarantee, lambda budget, _: prepared.run(budget, None))
@@ -201,13 +217,19 @@ def _column_generation(limid: Limid, budget: Budget) -> Prepared[Answer] | Refus
     cost = round_cost(bookings, breadth_for(bookings))
 
     def run(budget: Budget, incumbent: Answer | None) -> Iterator[Answer | Bound]:
+        value = -math.inf
         for found in generate_tables(bookings, budget):
-            limid.is_priced |= bookings.is_exact and isinstance(found, Strategy)
+            if isinstance(found, Strategy):
+                value = found.value
+                limid.is_priced |= bookings.is_exact and not limid.limits_means
+            elif limid.limits_means:  # the tables of a few individuals may fill a limit better than any price finds
+                limid.is_priced = value > -math.inf and len(bookings.members) > _FEW_UNITS
             yield found
 
     if not bookings.is_exact:
         return Prepared(cost, Guarantee.HEURISTIC, run)
     is_proof_in_reach = is_within_candidates(bookings) and 2 * induction_cost(bookings).seconds <= budget.seconds_left
+    is_proof_in_reach = len(bookings.members) <= _FEW_UNITS if limid.limits_means else is_proof_in_reach
     share = None if is_proof_in_reach else 1.0  # no other method would make better use of the time
     return Prepared(cost, Guarantee.BOUNDED, run, share)
 

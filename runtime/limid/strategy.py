@@ -7,6 +7,7 @@ from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.decisions.problem import Problem
 from pdecm.runtime.limid.rules import Menus
 from pdecm.runtime.milp.programme import Solution
+from pdecm.runtime.terms.measure_limits import Standing
 
 
 class Posed(Struct, frozen=True, eq=False):
@@ -24,3 +25,4 @@ class Strategy(Struct, frozen=True, eq=False):
     posed: Posed | None = None  # the problem that the solution is of, which leaves out no table that matters
     is_idle: bool = False  # it does nothing
     is_stationary: bool = False  # a search has already tried to improve each of its tables
+    standings: tuple[Standing, ...] = ()

@@ -16,6 +16,7 @@ from pdecm.runtime.limid.backward_induction import Guess, Induction
 from pdecm.runtime.limid.bookings import Bookings
 from pdecm.runtime.limid.candidate_pool import CandidatePool
 from pdecm.runtime.limid.master_problem import MasterProblem
+from pdecm.runtime.limid.occupancy import Occupancy
 from pdecm.runtime.limid.pricing import Inquiry, Quote
 from pdecm.runtime.limid.strategy import Posed, Strategy
 from pdecm.runtime.limid.utility_to_go import check_candidates
@@ -70,6 +71,9 @@ class TablePricing:
         self._bookings = bookings
         self._breadth = breadth
         self._can_prove = bookings.is_exact
+        self._occupancies = [
+            Occupancy(bookings.network, each) if each.batch.loads else None for each in bookings.ledgers
+        ]
 
     @property
     def enforced(self) -> Mask:
@@ -83,9 +87,9 @@ class TablePricing:
         prices = inquiry.prices
         numbers = range(len(bookings.ledgers))
         usual = [pool.tables for pool in inquiry.usual] if inquiry.usual else [{} for _ in numbers]
-        good = [_induced(bookings, number, prices, Guess(usual[number], self._breadth)) for number in numbers]
+        good = [self._induced(number, prices, Guess(usual[number], self._breadth)) for number in numbers]
         if self._can_prove:
-            best = attempt(lambda: [_induced(bookings, number, prices) for number in numbers])
+            best = attempt(lambda: [self._induced(number, prices) for number in numbers])
             if not isinstance(best, Refusal):
                 return Quote(list(map(CandidatePool.joined, zip(good, best, strict=True))), self._highest(best, prices))
             self._can_prove = False
@@ -96,6 +100,10 @@ class TablePricing:
     ) -> list[CandidatePool]:
         """A quote already has many."""
         return [pool.take(NO_INTS) for pool in usual]
+
+    def _induced(self, number: int, prices: Floats, guess: Guess | None = None) -> CandidatePool:
+        pool = _induced(self._bookings, number, prices, guess)
+        return pool if (occupancy := self._occupancies[number]) is None else occupancy.weighed(pool)
 
     def _highest(self, pools: list[CandidatePool], prices: Floats) -> Floats:
         master = MasterProblem(self._bookings)

@@ -33,6 +33,7 @@ class UnitNetwork(Struct, frozen=True, eq=False):
     graph: Graph  # without its utilities
     batches: list[UnitBatch]
     others: list[list[Factor]]  # for each utility, its rows that no action bears on
+    other_loads: list[Stated]  # likewise
 
     def beliefs(self, batch: UnitBatch, scopes: list[Scope], tables: dict[int, Floats]) -> list[Floats]:
         """Each unit's joint distribution of each scope, when actions are drawn from [unit, seen..., value] tables."""
@@ -55,7 +56,12 @@ class UnitNetwork(Struct, frozen=True, eq=False):
 
 
 def network_of(
-    written: Lowering, most: int, rules: Sequence[Stated] = (), kin: Sequence[Ints] = (), most_places: float = np.inf
+    written: Lowering,
+    most: int,
+    rules: Sequence[Stated] = (),
+    kin: Sequence[Ints] = (),
+    most_places: float = np.inf,
+    loads: Sequence[Stated] = (),
 ) -> UnitNetwork | Refusal:
     """Its units may have `most` nodes, and its batches `most_places`.
 
@@ -64,10 +70,10 @@ def network_of(
     too_many = _past(most, "groups of PRVs and actions")
     too_long = _past(most_places, "PRVs and actions of individuals that differ in form")
     numbers = [number for number, each in enumerate(written.model.utilities) for _ in written.factors(each)]
-    whole = written.graph(written.utility_factors())
-    split = len(whole.factors) - len(numbers)
+    whole = written.graph([*written.utility_factors(), *(each.factor for each in loads)])
+    split = len(whole.factors) - len(numbers) - len(loads)
     graph = replace(whole, factors=whole.factors[:split])
-    utilities = whole.factors[split:]
+    utilities = whole.factors[split : split + len(numbers)]
     table = whole.nodes
     count = len(table.sizes)
     known = np.append(written.known, np.full(len(table.sizes) - len(written.known), -1))
@@ -92,6 +98,12 @@ def network_of(
             paid.append(Stated(factor.take(rows), "utility", np.full(rows.sum(), number)))
         if not rows.all():
             others[number].append(factor.take(~rows))
+    other_loads = []
+    for load, factor in zip(loads, whole.factors[split + len(numbers) :], strict=True):
+        if (rows := np.asarray(affected[factor.nodes].any(axis=1))).any():
+            paid.append(Stated(factor.take(rows), "load", load.marks[rows]))
+        if not rows.all():
+            other_loads.append(Stated(factor.take(~rows), "load", load.marks[~rows]))
     if not all(affected[each.factor.nodes].any(axis=1).all() for each in rules):
         return Refusal.unsuited("no action bears on some `require`")
     inside = structure.ancestors(actions | _mask(count, [each.factor.nodes for each in (*paid, *rules)])) & ~settled
@@ -120,7 +132,7 @@ def network_of(
         found.append(batch)
         if (most_places := most_places - len(batch.sizes)) < 0:
             return too_long
-    return UnitNetwork(graph, found, others)
+    return UnitNetwork(graph, found, others, other_loads)
 
 
 def _past(most: float, what: str) -> Refusal:

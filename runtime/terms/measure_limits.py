@@ -44,7 +44,8 @@ class Standing(Struct, frozen=True, eq=False):
     @property
     def spare(self) -> Floats:
         """The slack, without the rounding that a comparison forgives."""
-        return np.where(self.slack <= 2 * slack(self.limit.sizes), 0, self.slack)
+        rounding = slack(self.limit.sizes)
+        return np.where(self.slack <= 2 * rounding, 0, self.slack - rounding)
 
     @property
     def binds(self) -> Mask:

@@ -69,6 +69,24 @@ def own_chains(random: Random) -> str:
     return "\n".join([*lines, *random.sample(extras, random.randint(1, 4)), "solve meu\n"])
 
 
+def chains_with_limits_on_means(random: Random) -> str:
+    """In the smaller ones, an action may see the state."""
+    text = own_chains(random).removesuffix("solve meu\n")
+    if "T in 1..2" in text and "X in 1..2" in text and "Rest" not in text:
+        text = text.replace("{none, mend, swap}", "{none, mend} given Worn(X, T)")
+    limits = [
+        "expected(count(Worn(X, T) for X, T)) <= {0} + 1.2",
+        "expected(count(Worn(X, T) for X)) <= {0} + 0.4 where T > 1",
+        "sum(T * expected(Work(X, T) == mend and Worn(X, T)) for X, T) < {0}",
+        "expected(count(Work(X, T) == mend for X, T)) >= {0} + 0.5 * expected(count(Worn(X, T) for X, T))",
+        "expected(sum(Worn(X, T) for T)) <= {0} + 0.3 * X",
+        "expected(count(Worn(X, T) and Work(X, T) == mend for X, T)) / expected(count(Worn(X, T) for X, T)) >= {0} / 2",
+    ]
+    chosen = random.sample(limits, random.randint(1, 2))
+    lines = [f"require {limit.format(random.choice([0.2137, 0.6319, 1.1213]))}" for limit in chosen]
+    return "\n".join([text, *lines, "utility mean = -0.7 * expected(Worn(X, T))", "solve meu\n"])
+
+
 RULES_OF_TWO = [
     [],
     ["require not (Rest(X, T) and Work(X, T) == mend)"],

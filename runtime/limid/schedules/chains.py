@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pdecm.common.arrays import NO_INTS, Floats, Ints, Mask, picked
 from pdecm.runtime.limid.candidate_pool import CandidatePool
@@ -103,9 +104,15 @@ class Chains:
         """As many units at a time as fit, if each takes so many cells: with their stages, and what their moves cost."""
         count = min(math.ceil(len(units) * cells / _CHUNK_CELLS), len(units))
         for chunk in np.array_split(units, count) if count else ():
-            stages = [stage.of_units(chunk) for stage in self._stages]
+            stages = [self._priced(stage.of_units(chunk), prices, chunk) for stage in self._stages]
             own = prices[self._ledger.rows[chunk]]
             yield chunk, stages, [self._costs(stage, own, chunk) for stage in stages]
+
+    def _priced(self, stage: Stage, prices: Floats, units: Ints) -> Stage:
+        """With the price of its loads taken off its reward."""
+        loads = self._ledger.batch.loads
+        costs = (prices[loads[number].marks[units]] * load for number, load in stage.loads.items())
+        return replace(stage, reward=stage.reward - sum(costs)) if stage.loads else stage
 
     def _costs(self, stage: Stage, prices: Floats, units: Ints) -> Floats:
         """[memory, move, unit], from prices as [unit, column]."""
@@ -134,4 +141,11 @@ class Chains:
                 columns, amounts = self._ledger.amounts[payer]
                 uses[:, columns] += amounts[units, picked(cells, (memories, own))]
             memories = stage.moves.following[memories, own]
+        if self._ledger.batch.loads:
+            gains = np.zeros(len(units))  # those of a search are less the loads' price
+            for stage, beliefs, where in followed(self._stages, units, moves):
+                gains += stage.gains(beliefs, where)
+                for number, load in stage.loads.items():
+                    means = np.einsum("sn,sn->n", picked(load, where), beliefs)
+                    uses[np.arange(len(units)), self._ledger.load_columns[number][units]] += means
         return CandidatePool(units, gains, uses, tables)

@@ -31,7 +31,9 @@ def with_fixes_as_bans(written: Lowering) -> Bookings | None:
     pins = tuple(pin for pin in written.model.pins if pin.target.variable not in bans)
     try:
         opened = written.with_model(replace(written.model, pins=pins))
-        if opened.restrictions.uncertain or len(opened.restrictions.limits) != len(written.restrictions.limits):
+        if opened.restrictions.uncertain != written.restrictions.uncertain or len(opened.restrictions.limits) != len(
+            written.restrictions.limits
+        ):
             return None
         still_open = (ban.take(opened.known[ban.nodes[:, 0]] < 0) for ban in bans.values())
         bookings = bookings_of(opened, list(still_open))

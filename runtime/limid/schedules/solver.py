@@ -8,7 +8,9 @@ from functools import partial
 import numpy as np
 
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.walk import has_measure
 from pdecm.grammar.diagnostics import LimitError
+from pdecm.runtime.decisions.coupling import has_chains
 from pdecm.runtime.decisions.doing_nothing import idle_plan
 from pdecm.runtime.decisions.entanglement import adds_up_choices
 from pdecm.runtime.decisions.formulate import PlanEvaluator
@@ -31,8 +33,16 @@ _NARROW_GAP = 1e-3
 
 
 def prepare_schedules(task: PlanTask, budget: Budget) -> Prepared[Found] | Refusal:
-    if task.lowering.restrictions.uncertain:
+    uncertain = task.lowering.restrictions.uncertain
+    if not all(has_measure(require.condition) for require in uncertain):
         return Refusal.unsuited("a `require` needs inference")
+    if (
+        uncertain
+        and not has_chains(task.lowering.model)
+        and not budget.options.methods
+        and not isinstance(task.lowered, Refusal)
+    ):
+        return Refusal.unsuited("no PRV carries a state, and limits on means are rows of the terms")
     if task.is_for_terms and adds_up_choices(task.lowering):  # whose tables it would take long to find wanting
         return Refusal.unsuited("an action bears on an aggregate")
     if isinstance(bookings := with_fixes_as_bans(task.lowering) or bookings_of(task.lowering), Refusal):
@@ -84,10 +94,19 @@ def _alone(pricing: SchedulePricing, pools: list[CandidatePool], budget: Budget)
 def _found(written: Lowering, pricing: SchedulePricing, mix: Mix) -> Found:
     names = (utility.name for utility in written.model.utilities)
     by_utility = dict(zip(names, pricing.by_utility(mix).tolist(), strict=False))
-    plan = assembled(pricing.bookings, mix).plan
+    strategy = assembled(pricing.bookings, mix)
+    plan = strategy.plan
     plan = Plan(written, plan.nodes, plan.values, plan.counts)
     restrictions = pricing.bookings.written.restrictions
     slack = restrictions.limits - plan.used(restrictions)
     for summand in restrictions.summands:
         slack[summand.rows] = mix.slack[summand.rows]
-    return Found(plan, mix.value, slack, PlanEvaluator(written, None), prices=mix.prices, by_utility=by_utility)
+    return Found(
+        plan,
+        mix.value,
+        slack,
+        PlanEvaluator(written, None),
+        prices=mix.prices[: len(slack)],
+        by_utility=by_utility,
+        standings=strategy.standings,
+    )

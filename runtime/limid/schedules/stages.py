@@ -55,6 +55,7 @@ class Stage(Struct, frozen=True, eq=False):
     after: list[int]
     rewards: dict[int, Floats]  # for each utility of the model: [state, memory, move, unit]
     reward: Floats  # their sum
+    loads: dict[int, Floats]  # likewise, for some of the batch's loads
 
     def back(self, values: Floats) -> Floats:
         """From [rival, next state, memory, move, unit] to its expectation in each state."""
@@ -79,7 +80,14 @@ class Stage(Struct, frozen=True, eq=False):
 
         moves = replace(self.moves, allowed=own(self.moves.allowed))
         steps = [replace(step, table=own(step.table)) for step in self.steps]
-        return replace(self, moves=moves, steps=steps, rewards={}, reward=own(self.reward))
+        return replace(
+            self,
+            moves=moves,
+            steps=steps,
+            rewards={},
+            reward=own(self.reward),
+            loads={number: own(load) for number, load in self.loads.items()},
+        )
 
 
 def followed(stages: list[Stage], units: Ints, moves: Ints) -> Iterator[tuple[Stage, Floats, tuple[Ints, Ints, Ints]]]:
@@ -130,13 +138,14 @@ class _Builder:
         self._tables: dict[int, list[tuple[int, Floats]]] = defaultdict(list)  # with its values first, and their turns
         for scope, values in (
             *(((*batch.parents[place], place), table) for place, table in batch.chances.items()),
-            *((table.scope, table.values) for table in (*batch.utilities, *batch.bans, *batch.charges)),
+            *((table.scope, table.values) for table in (*batch.utilities, *batch.bans, *batch.charges, *batch.loads)),
         ):
             turn = self._turns[self._last(scope)]
             for axis, place in enumerate(scope, 1):
                 self._last_turns[place] = max(self._last_turns[place], turn)
                 self._tables[place].append((turn, values.swapaxes(0, axis)))
-        self._utilities = self._by_last(batch.utilities)
+        self._utilities = self._by_last([*batch.utilities, *batch.loads])
+        self._loads = {load: number for number, load in enumerate(batch.loads)}
         self._bans = self._by_last(batch.bans)
         self._payers: dict[int, list[int]] = defaultdict(list)
         for payer, (scope, _) in batch.payers().items():
@@ -183,6 +192,7 @@ class _Builder:
 
         steps: list[Step] = []
         rewards: dict[int, Floats] = {}
+        loads: dict[int, Floats] = {}
         live = before
         for (scope, table, utilities), last in zip(parts, (moves.actions[-1], *prvs), strict=True):
             reached = tuple(dict.fromkeys((*live, *scope)))
@@ -193,20 +203,24 @@ class _Builder:
                 np.ascontiguousarray(table), *([labels[each] for each in places] for places in (scope, live, after))
             )
             for utility in utilities:
-                number = int(utility.marks[0])
+                held, number = (
+                    (loads, self._loads[utility]) if utility in self._loads else (rewards, int(utility.marks[0]))
+                )
                 places, values = moves.laid_out(utility.scope, utility.values)
                 values = step.back(values[None], [labels[place] for place in places])
                 for earlier in reversed(steps):
                     values = earlier.back(values, earlier.after)
-                rewards[number] = rewards.get(number, 0) + _flat(values, batch.shape(before))[0]
+                held[number] = held.get(number, 0) + _flat(values, batch.shape(before))[0]
             if scope or after != live:
                 steps.append(step)
             live = after
 
         total = np.zeros((math.prod(batch.shape(before)), 1, 1, 1)) + sum(rewards.values())
-        self._cells += total.size + sum(each.size for each in (*rewards.values(), *(step.table for step in steps)))
+        self._cells += total.size + sum(
+            each.size for each in (*rewards.values(), *loads.values(), *(step.table for step in steps))
+        )
         check_cells(self._cells, limits.SCHEDULE_CELLS)
-        stage = Stage(moves, steps, batch.shape(before), batch.shape(live), rewards, total)
+        stage = Stage(moves, steps, batch.shape(before), batch.shape(live), rewards, total, loads)
         self._live = live
         self._common = None
         if common is None or any(batch.is_affected[place] for place in live):

@@ -46,7 +46,7 @@ class _Shape:
         self._sizes = batch.sizes
         count = len(batch.sizes)
         families = [(*parents, place) for place, parents in batch.parents.items()]
-        scopes = [*families, *(table.scope for table in (*batch.utilities, *batch.bans, *batch.charges))]
+        scopes = [*families, *(table.scope for table in (*batch.utilities, *batch.bans, *batch.charges, *batch.loads))]
         self.widest_table = max(math.prod(batch.shape(scope)) for scope in scopes)
         self._neighbours = [0] * count
         for scope in scopes:
@@ -56,7 +56,7 @@ class _Shape:
         self._outcomes = self._affected & ~_bits(batch.sights)
         self._settled = _bits(place for place in range(count) if place not in batch.parents)
         self._utilities: list[list[int]] = [[] for _ in range(count)]  # that also depend on what no action bears on
-        for utility in batch.utilities:
+        for utility in (*batch.utilities, *batch.loads):
             for place in utility.scope if _bits(utility.scope) & ~self._affected else ():
                 self._utilities[place].append(_bits(utility.scope))
 
