@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pdecm.compiler.ir import model as ir
-from pdecm.grammar.diagnostics import PdecmError, UsageError
+from pdecm.grammar.diagnostics import PdecmError
 from pdecm.grammar.source import Source
 from pdecm.output.runs import Run
 from pdecm.running import methods
@@ -106,9 +106,7 @@ class Model(CompiledModel):
         memory_limit: float | None = None,
         seed: int = 0,
     ) -> "FitResult":
-        """The values of these params under which the evidence, with that of a sheet, is most likely. As `pdecm fit`."""
-        if not params:
-            raise UsageError.at(None, "name the params to fit")
+        """Learn these params, or all that have a prior, from the evidence and that of a sheet. As `pdecm fit`."""
         model = self.within(memory_limit)
         with located(self.source), model.configured(exact=exact, method=method, seed=seed) as options:
             return model.fit_with(params, Path(sheet) if isinstance(sheet, str) else sheet, options)
@@ -116,8 +114,8 @@ class Model(CompiledModel):
     def fit_with(self, params: Sequence[str], sheet: "Path | Frame | None", options: Options) -> "FitResult":
         from pdecm.output.views.fit import answer
 
-        methods.check_methods(options, methods.of_fit())
-        return answer(self.checked, self.variant, self.files, params, sheet, Budget(options))
+        methods.check_methods(options, methods.of_fit(self.checked))
+        return answer(self.for_fitting(params).lowering, self.variant, self.files, params, sheet, Budget(options))
 
     def explain(
         self,

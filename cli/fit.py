@@ -8,13 +8,15 @@ from typer import Argument, Option
 from pdecm.cli import flags
 from pdecm.cli.session import opened
 
-Params = Annotated[list[str], Argument(metavar="PARAM...", help="The params to fit. Their values are the start.")]
+Params = Annotated[
+    list[str] | None, Argument(metavar="[PARAM]...", help="The params to fit; by default, all that have a prior.")
+]
 Sheet = Annotated[Path | None, Option("--sheet", metavar="FILE", help="More evidence, as CSV or Excel.")]
 
 
 def command(
     file: flags.File,
-    params: Params,
+    params: Params = None,
     sheet: Sheet = None,
     define: flags.Define = None,
     as_json: flags.Json = False,
@@ -23,8 +25,8 @@ def command(
     memory_limit: flags.MemoryLimit = None,
     seed: flags.Seed = 0,
 ) -> None:
-    """Find the params under which the evidence is most likely."""
-    with opened(file, define, as_json, memory_limit=memory_limit) as session:
+    """Learn params from the evidence."""
+    with opened(file, define, as_json, memory_limit=memory_limit, fitted=params or ()) as session:
         with session.options(exact=exact, method=method, seed=seed) as chosen:
-            result = session.model.fit_with(params, sheet, chosen)
+            result = session.model.fit_with(params or (), sheet, chosen)
         session.present(result)

@@ -38,6 +38,7 @@ def opened(
     as_json: bool = False,
     outputs: Outputs | None = None,
     memory_limit: float | None = None,
+    fitted: Sequence[str] = (),
 ) -> Iterator["Session"]:
     """Whatever fails in loading the model, or in the block, is shown at its place in the file."""
     from pdecm.cli.progress import Bar
@@ -51,7 +52,7 @@ def opened(
         with reporting(as_json, source), closing(Bar()) as bar:
             bar.open()
             params = dict(assignment(text, "-D") for text in defines or ())
-            model = Model(source, params, {}, memory_limit, bar.show)
+            model = Model(source, params, {}, memory_limit, bar.show, fitted)
             if model.warnings and not as_json:
                 with bar.hidden():
                     warn(source, model.warnings)

@@ -1,7 +1,7 @@
 """A model's text and data, checked and compiled, and the variants that scenarios and sweeps make of it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from pathlib import Path
@@ -36,7 +36,9 @@ class CompiledModel:
         data: Mapping[str, object],
         memory_limit: float | None = None,
         report: Callable[[Progress], None] = unreported,
+        fitted: Collection[str] = (),
     ) -> None:
+        """The params that are to be `fitted` stay slots, so such a model serves only `fit`."""
         check_memory_limit(memory_limit)
         self.source = source
         self.memory_limit = memory_limit
@@ -44,8 +46,9 @@ class CompiledModel:
         self.tree, syntax = parse(source.text)
         self.overrides = _plain(params)
         self._data = data
+        self.fitted = frozenset(fitted)
         with reading_within(limits.working_bytes(memory_limit)):
-            self.checked = check(self.tree, source.folder, self.overrides, data, syntax=syntax)
+            self.checked = check(self.tree, source.folder, self.overrides, data, syntax=syntax, fitted=fitted)
         report(Progress("Compiling the model"))
         self.lowering, warnings = self._compile(self.checked)
         self.warnings = self.checked.warnings + warnings
@@ -85,6 +88,11 @@ class CompiledModel:
         """The same text and data, checked with other params."""
         with reading_within(limits.working_bytes(self.memory_limit)):
             return check(self.tree, self.source.folder, self.overrides | _plain(params), self._data, scenario=scenario)
+
+    def for_fitting(self, names: Collection[str]) -> Self:
+        if self.fitted == frozenset(names):
+            return self
+        return type(self)(self.source, self.overrides, self._data, self.memory_limit, fitted=names)
 
     def with_statement(self, statement: str) -> ir.Model:
         """The same, checked with one more statement at its end."""

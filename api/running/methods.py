@@ -64,7 +64,11 @@ def of_sensitivity(model: Model) -> Iterator[str]:
     yield from of_plan(model)
 
 
-def of_fit() -> Iterator[str]:
+def of_fit(model: Model) -> Iterator[str]:
     from pdecm.runtime.learning import solvers
 
     yield from solvers.METHODS
+    if model.priors:
+        from pdecm.runtime.learning.posteriors import solvers as posteriors
+
+        yield from (solver.name for solver in posteriors.SOLVERS)

@@ -23,6 +23,7 @@ from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span
 
 _NONE: Mapping[str, object] = MappingProxyType({})
 _Part = TypeVar("_Part")
+_BESIDE_THE_EVIDENCE = tree.Resource, tree.Restrict, tree.Require, tree.Query, tree.Solve, tree.Sampling, tree.Scenario
 
 
 def check(
@@ -34,14 +35,16 @@ def check(
     scenario: model.Scenario | None = None,
     syntax: Sequence[Diagnostic] = (),
     varied: Collection[str] = (),
+    fitted: Collection[str] = (),
 ) -> model.Model:
     """The checked model, or an exception with all the errors in source order.
 
     `params` override the model's own, as values or as the text after `-D name=`, and `scenario` overrides those.
     `data` has frames for the files or string params that it names. `syntax` is what the parser found wrong.
-    The plain numeric params that are `varied` become slots with no prior, whose one draw is their value.
+    The plain numeric params that are `varied` become slots with no prior, whose one draw is their value. So do
+    those that are `fitted`, but for the statements that the evidence cannot rest on, which have their value.
     """
-    checker = _Checker(file, folder, params, data, scenario, syntax, varied)
+    checker = _Checker(file, folder, params, data, scenario, syntax, varied, fitted)
     checked = checker.model_if_right()
     if checked is None:
         errors = checker.scope.errors
@@ -76,9 +79,11 @@ class _Checker:
         scenario: model.Scenario | None,
         syntax: Sequence[Diagnostic],
         varied: Collection[str] = (),
+        fitted: Collection[str] = (),
     ) -> None:
         self.scope = scope = Namespace(file)
-        scope.varied = frozenset(varied)
+        scope.varied = frozenset((*varied, *fitted))
+        scope.verb = "fitted" if fitted else "varied"
         self.params = settings.Params(file, params, scenario)
         self.sources = Sources(scope, folder, data, self.params)
         self.parts: list[object] = []
@@ -86,6 +91,7 @@ class _Checker:
         for fault in syntax:
             (scope.errors if fault.severity == "error" else scope.warnings)[fault] = None
         for statement in file.statements:
+            scope.held = frozenset(fitted if isinstance(statement, _BESIDE_THE_EVIDENCE) else ())
             self._add(statement)
         if data and scenario is None and not (scope.errors and all(path.exists() for path in self.sources.files)):
             self.sources.check_frames_are_used()

@@ -67,7 +67,7 @@ def vary(reader: Expressions, symbol: Symbol) -> list[object]:
     if symbol.name not in scope.varied:
         return []
     if not isinstance(plain, Typed) or plain.kind != "number":
-        raise UsageError.at(None, f"{symbol.name} is not a number, so it cannot be varied")
+        raise UsageError.at(None, f"{symbol.name} is not a number, so it cannot be {scope.verb}")
     span = symbol.statement
     earlier = scope.draw
     scope.draw = earlier or _new_draw(span)

@@ -33,6 +33,7 @@ from pdecm.compiler.ir.terms import (
     Variable,
 )
 from pdecm.compiler.ir.walk import atoms, free_logvars, is_static, slots, subterms
+from pdecm.compiler.rewriting.draws import at_first_draw
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span, UsageError
 
@@ -119,13 +120,15 @@ class References(ABC):
 
     def reference(self, symbol: Symbol, node: tree.Reference) -> Typed:
         value = self._meaning(symbol, node)
+        if self.scope.held:
+            value = replace(value, term=at_first_draw(value.term, self.scope.held))
         context = self.context
         needs_certainty = context.allows != "anything" and context.place not in _UNCERTAIN_PLACES
         if self.scope.draw and needs_certainty and (slot := next(slots(value.term), None)):
             cause = slot.parameter.name
             if cause in self.scope.varied:
-                message = f"{cause} cannot be varied, since {context.place} depends on it"
-                raise UsageError.at(node.span, message, "vary weights and probabilities, not sizes or counts")
+                message = f"{cause} cannot be {self.scope.verb}, since {context.place} depends on it"
+                raise UsageError.at(node.span, message, "choose weights and probabilities, not sizes or counts")
             through = "" if cause == symbol.name else f", since it is computed from {cause}"
             message = f"{context.place} cannot depend on {symbol.name}, which is uncertain{through}"
             hint = "it must be known in advance; for an uncertain use, write `require ... with probability`"

@@ -1,6 +1,6 @@
 """The same model with other draws of its parameters. The draws are one more shared cause."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from pdecm.common.arrays import Floats
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir.model import Model, Prob
 from pdecm.compiler.ir.statements import rewritten
-from pdecm.compiler.ir.terms import Atom, Parameter, Slot, Term
+from pdecm.compiler.ir.terms import Atom, Const, Parameter, Slot, Term
 from pdecm.compiler.ir.walk import transformed
 
 
@@ -56,6 +56,16 @@ def with_values(terms: Iterable[Term], values: Mapping[str, Floats]) -> list[Ter
         return term
 
     return [transformed(term, change) for term in terms]
+
+
+def at_first_draw(term: Term, names: Collection[str]) -> Term:
+    """With these parameters, which have no logvars, as constants."""
+
+    def change(part: Term) -> Term:
+        is_named = isinstance(part, Slot) and part.parameter.name in names and not part.args
+        return Const(float(part.parameter.values[0])) if isinstance(part, Slot) and is_named else part
+
+    return transformed(term, change)
 
 
 def _shape(parameter: Parameter, count: int) -> tuple[int, ...]:

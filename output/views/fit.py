@@ -1,86 +1,153 @@
-"""`pdecm fit`: the params of highest likelihood."""
+"""`pdecm fit`: the plain params of highest likelihood, and the posterior of the uncertain ones."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from pdecm.common.spelling import nearest
+from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Model, ParamValue
 from pdecm.datafiles import Frame, Reading, split_sheet
-from pdecm.grammar.diagnostics import UsageError
+from pdecm.grammar.diagnostics import ModelError, UsageError
 from pdecm.output.blocks import Block, Line, Table, number
 from pdecm.output.readings import reading_blocks
 from pdecm.output.result import FORMAT, Presentable
-from pdecm.output.surveying.sheets import observed, read_sheet
 from pdecm.output.tables import Columns
-from pdecm.runtime.learning.maximum_likelihood import Fit, fit
+from pdecm.runtime.compiling import compile_model
+from pdecm.runtime.learning.maximum_likelihood import MARGINAL, Fit, fit
 from pdecm.runtime.planner.budget import Budget
+
+if TYPE_CHECKING:
+    from pdecm.output.views.learned import Learned
+
+_SHOWN_LEVELS = {"2.5%": "0.025", "97.5%": "0.975"}
 
 
 def answer(
-    model: Model,
+    lowering: Lowering,
     variant: Callable[[Mapping[str, ParamValue]], Model],
     files: Callable[[], list[Path]],
     names: Sequence[str],
     sheet: Path | Frame | None,
     budget: Budget,
 ) -> "FitResult":
-    """`variant` checks the model anew with other params, and `files` lists those that it reads."""
-    names = list(dict.fromkeys(names))
-    params = model.params
-    for name in names:
-        if name not in params:
-            hint = f"did you mean {near}?" if (near := nearest(name, list(params))) else None
-            raise UsageError.at(None, f"the model has no param {name}", hint)
-        if isinstance(params[name], bool | str):
-            raise UsageError.at(None, f"{name} is not a number, so it cannot be fitted")
-    variables = sorted(model.variables, key=lambda variable: variable.kind != "prv")
-    entries = read_sheet(sheet, variables) if sheet is not None and variables else []
-    start = np.array([params[name] for name in names], float)
-    found = fit(lambda values: observed(variant(values), entries), names, start, budget)
-    result = FitResult(names, found, [*model.readings, *(each.table.reading() for each in entries[:1])])
+    """The named params are slots in `lowering`. `variant` checks the model anew, and `files` lists what it reads."""
+    model = lowering.model
+    uncertain = [prior.param.parameter.name for prior in model.priors]
+    names = _checked(list(dict.fromkeys(names or uncertain)), model)
+    evidence = _Evidence(model, sheet, budget)
+    lowering = evidence.compiled(model) if evidence.entries else lowering
+    variables = lowering.variables
+    if not ((variables.nodes.kinds[: variables.declared] != ACTION) & (lowering.known >= 0)).any():
+        raise ModelError.at(None, "there is no evidence to fit to", "give a sheet with --sheet, or `observe` some PRVs")
+    found = learned = None
+    if set(names).difference(uncertain):
+        found = fit(lowering, lambda values: evidence.compiled(variant(values)), budget)
+    if wanted := [name for name in names if name in uncertain]:
+        from pdecm.output.views.learned import Learned
+
+        if found:
+            lowering = evidence.compiled(variant(dict(zip(found.names, found.peak.point.tolist(), strict=True))))
+        learned = Learned(lowering, wanted, budget)
+    readings = [*model.readings, *(each.table.reading() for each in evidence.entries[:1])]
     sheets = [split_sheet(sheet)[0]] if isinstance(sheet, Path) else []
-    return result.made_from(lambda: [*files(), *sheets])
+    return FitResult(names, found, learned, readings).made_from(lambda: [*files(), *sheets])
+
+
+def _checked(names: list[str], model: Model) -> list[str]:
+    if not names:
+        raise UsageError.at(None, "name the params to fit", "or give some a prior, as in `param rate ~ beta(1, 1)`")
+    slots = [parameter.name for parameter in model.parameters]
+    for name in names:
+        if name not in slots:
+            hint = f"did you mean {near}?" if (near := nearest(name, [*model.params, *slots])) else None
+            raise UsageError.at(None, f"the model has no param {name}", hint)
+    return names
+
+
+class _Evidence:
+    """What a sheet adds to a model."""
+
+    def __init__(self, model: Model, sheet: Path | Frame | None, budget: Budget) -> None:
+        self._memory_limit = budget.options.memory_limit
+        self.entries = []
+        variables = sorted((v for v in model.variables if v is not model.draw), key=lambda v: v.kind != "prv")
+        if sheet is not None and variables:
+            from pdecm.output.surveying.sheets import read_sheet
+
+            self.entries = read_sheet(sheet, variables)
+
+    def compiled(self, model: Model) -> Lowering:
+        from pdecm.output.surveying.sheets import observed
+
+        return compile_model(observed(model, self.entries), self._memory_limit)[0]
 
 
 class FitResult(Presentable):
-    """`params` has each value, and `stderrs` its standard error, or None where there is none."""
+    """`params` has each value, and `stderrs` its standard error, or None where there is none.
+
+    For an uncertain param they are the posterior's mean and deviation, and `quantiles` has its quantiles.
+    """
 
     title = "Fitted params"
 
-    def __init__(self, names: Sequence[str], found: Fit, readings: Sequence[Reading]) -> None:
+    def __init__(
+        self, names: Sequence[str], found: Fit | None, learned: "Learned | None", readings: Sequence[Reading]
+    ) -> None:
         self.readings = readings
         self._fit = found
-        errors = found.peak.errors.tolist()
-        self.params = dict(zip(names, found.peak.point.tolist(), strict=True))
-        self.stderrs = {name: None if math.isnan(error) else error for name, error in zip(names, errors, strict=True)}
-        self.status = "approximate" if found.worlds or not found.peak.converged else "exact"
-        self.method = found.method
+        self._learned = learned
+        self.params: dict[str, float] = {}
+        self.stderrs: dict[str, float | None] = {}
+        self.quantiles: dict[str, dict[str, float]] = {}
+        for name in names:
+            if found and name in found.names:
+                place = found.names.index(name)
+                self.params[name] = float(found.peak.point[place])
+                self.stderrs[name] = None if math.isnan(error := float(found.peak.errors[place])) else error
+            elif learned:
+                for label, mean, deviation, quantiles in learned.values(name):
+                    self.params[label] = mean
+                    self.stderrs[label] = deviation
+                    self.quantiles[label] = quantiles
+        self.converged = (not found or found.peak.converged) and (not learned or learned.converged)
+        is_drawn = (found and found.draws) or (learned and not learned.is_exact)
+        self.status = "approximate" if is_drawn or not self.converged else "exact"
+        self.method = ", ".join(each.method for each in (found, learned) if each)
 
     def record(self) -> dict[str, Any]:
-        params = {name: {"value": value, "stderr": self.stderrs[name]} for name, value in self.params.items()}
-        log = None if self._fit.worlds else self._fit.peak.value
-        facts = {"status": self.status, "method": self.method, "converged": self._fit.peak.converged}
+        params: dict[str, dict[str, Any]] = {
+            name: {"value": value, "stderr": self.stderrs[name]} for name, value in self.params.items()
+        }
+        for name, quantiles in self.quantiles.items():
+            params[name]["quantiles"] = quantiles
+        log = self._fit.peak.value if self._fit and not self._fit.draws else None
+        facts = {"status": self.status, "method": self.method, "converged": self.converged}
         notes = {"read": self.readings, "warnings": list(self._warnings())}
         return {"format": FORMAT, "params": params, **facts, "log_likelihood": log, **notes}
 
     def blocks(self) -> Iterator[Block]:
         yield Table("", self.tables()["params"])
-        if self._fit.worlds:
-            yield Line(f"By {self.method}, on {self._fit.worlds:,} worlds a step, since ln Z costs too much.")
-        else:
-            yield Line(f"By {self.method}. The log likelihood is {number(self._fit.peak.value)}.")
+        if self._fit:
+            yield Line(_standing(self._fit))
+        if self._learned:
+            yield Line(self._learned.standing())
         yield from reading_blocks(self.readings)
         yield from (Line(text, "warning") for text in self._warnings())
-        yield Line(" ".join(f"-D {name}={self._rounded(name)}" for name in self.params), "answer")
+        if plain := [name for name in self.params if name not in self.quantiles]:
+            yield Line(" ".join(f"-D {name}={self._rounded(name)}" for name in plain), "answer")
 
     def tables(self) -> dict[str, Columns]:
-        return {
-            "params": {"param": [*self.params], "value": [*self.params.values()], "stderr": [*self.stderrs.values()]}
+        columns: Columns = {
+            "param": [*self.params],
+            "value": [*self.params.values()],
+            "stderr": [*self.stderrs.values()],
         }
+        for heading, level in _SHOWN_LEVELS.items() if self.quantiles else ():
+            columns[heading] = [self.quantiles.get(name, {}).get(level) for name in self.params]
+        return {"params": columns}
 
     def _rounded(self, name: str) -> str:
         """To a thousandth of a standard error, and in full where there is none, so that it stays inside an edge."""
@@ -91,12 +158,31 @@ class FitResult(Presentable):
 
     def _warnings(self) -> Iterator[str]:
         yield from (f"{reading.file} has no rows." for reading in self.readings if not reading.rows)
-        if not self._fit.peak.converged:
-            yield "The search did not converge: these are the values that it reached."
-        if not self._fit.mixed:
-            yield "The Markov chains did not mix, so these values may be far off."
-        for (name, error), at_edge in zip(self.stderrs.items(), self._fit.peak.at_edge, strict=True):
-            if at_edge:
-                yield f"{name} is at the edge of what the model allows, so it has no standard error."
-            elif error is None:
-                yield f"The evidence does not settle {name}: other values fit as well."
+        yield from _doubts(self._fit) if self._fit else ()
+        yield from self._learned.warnings if self._learned else ()
+
+
+def _standing(found: Fit) -> str:
+    if found.method == MARGINAL:
+        return f"By {found.method}, on {found.draws:,} draws of the uncertain params a step."
+    if found.draws:
+        return f"By {found.method}, on {found.draws:,} worlds a step, since ln Z costs too much."
+    return f"By {found.method}. The log likelihood is {number(found.peak.value)}."
+
+
+def _doubts(found: Fit) -> Iterator[str]:
+    peak = found.peak
+    if not (peak.converged or peak.runs_off.any()):
+        yield "The search did not converge: these are the values that it reached."
+    if not found.mixed:
+        yield "The Markov chains did not mix, so these values may be far off."
+    for name, error, at_edge, way in zip(found.names, peak.errors, peak.at_edge, peak.runs_off, strict=True):
+        if way:
+            yield (
+                f"{name} runs off to {'infinity' if way > 0 else 'minus infinity'}: the likelihood has no peak, and "
+                f"the value is only where the search stopped. Give it a prior, such as `param {name} ~ normal(0, 2.5)`."
+            )
+        elif at_edge:
+            yield f"{name} is at the edge of what the model allows, so it has no standard error."
+        elif math.isnan(error):
+            yield f"The evidence does not settle {name}: other values fit as well, so it is not identified."

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.runtime.exact.lifted_elimination import Elimination
-from pdecm.runtime.learning.sums import CACHED_CELLS
+from pdecm.runtime.learning.likelihood import CACHED_CELLS
 from pdecm.runtime.learning.tables import Tables
 from pdecm.runtime.learning.weights import Weights
 from pdecm.runtime.learning.wiring.circuit import Circuit, circuit_of

@@ -1,8 +1,15 @@
 """The probability of a model's evidence, as a function of its parameters."""
 
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from pdecm.common.arrays import Floats, Mask
+from pdecm.compiler.interface import Lowering
+
+CACHED_CELLS = 1 << 15  # of the arrays that are worked on at a time
+
+Expansion = tuple[float, Floats, Floats]  # the value, the slope, and the information, which is minus the curvature
+Pinned = Callable[[Mapping[str, float]], Lowering]  # the model, with some plain params at these values
 
 
 class LogLikelihood(Protocol):
@@ -19,3 +26,14 @@ class LogLikelihood(Protocol):
 
     def with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
         """[point], and [point, place]."""
+
+
+class Surface(Protocol):
+    """What a search for the peak asks of it."""
+
+    def at(self, points: Floats) -> Floats: ...
+
+    def with_gradient(self, points: Floats) -> tuple[Floats, Floats]: ...
+
+    def expansion(self, point: Floats, steps: Floats) -> Expansion:
+        """In units of the steps. The information is not finite if one of them leaves the valid region."""

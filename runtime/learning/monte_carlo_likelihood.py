@@ -15,7 +15,7 @@ from pdecm.common.arrays import Floats
 from pdecm.runtime.approximate.ground.factor_kinds import cells_in
 from pdecm.runtime.approximate.ground.mcmc import Chains
 from pdecm.runtime.exact.tape import log_sum
-from pdecm.runtime.learning.sums import CACHED_CELLS
+from pdecm.runtime.learning.likelihood import CACHED_CELLS
 from pdecm.runtime.learning.tables import Tables
 from pdecm.runtime.learning.weights import Weights
 

@@ -1,12 +1,10 @@
-"""Newton's method on a log likelihood that can only be evaluated, and only where the model is valid.
+"""Newton's method on a log likelihood that has a value only where the model is valid.
 
-Slopes and curvatures come from central differences, and each step is halved until it gains. Standard errors come from
-the observed information, which is the curvature at the peak.
-
-Nocedal and Wright (2006), "Numerical Optimization", chapters 3 and 8.
+Each step is halved until it gains. Standard errors come from the observed information, which is the curvature at the
+peak. Nocedal and Wright (2006), "Numerical Optimization", chapter 3.
 """
 
-import itertools
+import math
 from collections.abc import Callable
 from typing import Protocol
 
@@ -14,10 +12,17 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Mask
+from pdecm.runtime.learning.edges import along_edges
+from pdecm.runtime.learning.likelihood import Surface
+from pdecm.runtime.learning.quadratic import Quadratic, first_steps
 
-Surface = Callable[[Floats], float]  # -inf where the model is invalid or the evidence impossible
 _ITERATIONS = 150
 _HALVINGS = 40
+_NUDGE = 0.01  # a probability of 0 or 1 is a natural start, though the evidence may rule it out
+_SMALL_RISE = 1e-6
+_HIDDEN_RISE = 1e-4  # that rounding may keep a search from finding
+_LONG_MOVE = 50  # steps
+_FAR = np.array([[4.0], [30.0]])  # times a move
 
 
 class Likelihood(Protocol):
@@ -26,50 +31,7 @@ class Likelihood(Protocol):
         """Of a maximum that is found, in standard errors. 0 if surfaces are exact, and so hold everywhere."""
 
     def around(self, point: Floats) -> Surface:
-        """The log likelihood near a valid point, up to a constant."""
-
-
-class Local(Struct, frozen=True, eq=False):
-    """A quadratic model, in units of each param's `steps`."""
-
-    point: Floats
-    surface: Surface
-    value: float
-    steps: Floats
-    slope: Floats
-    information: Floats
-
-    def move(self, free: Mask) -> Floats:
-        """Newton's step in the free params; uphill also where the surface curves upwards, and off a saddle."""
-        curvatures, axes, floor = self._curvatures(free)
-        upward = curvatures < -100 * floor
-        kicks = np.copysign(0.5, self.slope @ axes[:, upward]) / np.sqrt(-curvatures[upward])
-        return np.asarray(self.response(free, self.slope) + axes[:, upward] @ kicks * self.steps)
-
-    def response(self, free: Mask, slope: Floats) -> Floats:
-        """How far such a slope would move the peak."""
-        curvatures, axes, floor = self._curvatures(free)
-        return np.asarray(axes @ (slope @ axes / np.maximum(np.abs(curvatures), floor)) * self.steps)
-
-    def _curvatures(self, free: Mask) -> tuple[Floats, Floats, float]:
-        """The principal ones, their axes, and the size below which one is rounding."""
-        curvatures, axes = np.linalg.eigh(self.information[np.ix_(free, free)])
-        floor = 1e-7 * np.abs(curvatures).max(initial=0) + 1e-14 * (1 + abs(self.value))
-        return curvatures, np.eye(len(free))[:, free] @ axes, floor
-
-    def rise(self, move: Floats) -> float:
-        return float(self.slope @ (move / self.steps))
-
-    def errors(self, free: Mask) -> Floats:
-        """Standard errors; NaN for a param that is not free, or that the evidence does not tell from others."""
-        errors = np.full(len(free), np.nan)
-        block = self.information[np.ix_(free, free)]
-        scales = np.sqrt(np.abs(np.diag(block))).clip(1e-300)
-        curvatures, axes = np.linalg.eigh(block / scales / scales[:, None])
-        flat = curvatures < 1e-4
-        found = np.sqrt(axes[:, ~flat] ** 2 @ (1 / curvatures[~flat])) / scales * self.steps[free]
-        errors[free] = np.where(np.any(np.abs(axes[:, flat]) > 0.05, axis=1), np.nan, found)
-        return errors
+        """The log likelihood near a point, up to a constant if it is estimated."""
 
 
 class Peak(Struct, frozen=True, eq=False):
@@ -77,6 +39,7 @@ class Peak(Struct, frozen=True, eq=False):
     value: float
     errors: Floats
     at_edge: Mask
+    runs_off: Floats  # -1 or 1 for a param along which the likelihood rises for ever, and otherwise 0
     converged: bool
 
 
@@ -84,84 +47,106 @@ class Immovable(Exception):
     """The param at this place cannot be changed by a small amount."""
 
 
-def examine(likelihood: Likelihood, point: Floats, steps: Floats) -> Local:
-    """By central differences, taken a little inside where the point is at an edge of the valid region."""
-    surface = likelihood.around(point)
-    count = len(point)
-    centre = point.copy()
-    axes = np.diag(steps)
-    for place, axis in enumerate(axes):
-        down = surface(point - axis) > -np.inf
-        up = surface(point + axis) > -np.inf
-        if not down and not up:
-            raise Immovable(place)
-        centre += axis * (int(up) - int(down))
-    middle = surface(centre)
-    downs, ups = (np.array([surface(centre + sign * axis) for axis in axes]) for sign in (-1, 1))
-    information = np.diag(2 * middle - ups - downs)
-    for i, j in itertools.combinations(range(count), 2):
-        both = surface(centre + axes[i] + axes[j]) + surface(centre - axes[i] - axes[j])
-        information[i, j] = information[j, i] = (2 * middle - both - information[i, i] - information[j, j]) / 2
-    if not np.isfinite(information).all():
-        if np.all(steps < 1e-10):
-            raise Immovable(int(np.argmin(np.isfinite(information).all(axis=1))))
-        return examine(likelihood, point, steps / 8)
-    slope = (ups - downs) / 2 - information @ ((point - centre) / steps)
-    return Local(point, surface, surface(point), steps, slope, information)
+def first_model(likelihood: Likelihood, start: Floats) -> Quadratic | None:
+    """At the start, or a little inside the valid region. None if the evidence is impossible all around."""
+    edge = None
+    for nudge in (0, 1 / (len(start) + 1) - start, 1, -1):
+        point = start + _NUDGE * nudge
+        surface = likelihood.around(point)
+        if here := _examined(surface, point, first_steps(point), point):
+            return here
+        if edge is None and surface.at(point[None])[0] > -np.inf:
+            edge = surface, point
+    if edge is None:
+        return None
+    surface, point = edge
+    axes = np.diag(first_steps(point))
+    raise Immovable(int(np.argmin(np.isfinite([surface.at(point - axes), surface.at(point + axes)]).sum(0))))
 
 
-def first_steps(point: Floats) -> Floats:
-    return np.where(point == 0, 1e-4, 1e-3 * np.abs(point))
-
-
-def climb(likelihood: Likelihood, here: Local, report: Callable[[], None]) -> Peak:
+def climb(likelihood: Likelihood, here: Quadratic, report: Callable[[], None]) -> Peak:
     """An estimated surface holds only nearby, so a move on it is judged by the slope at its end.
 
     Where that has turned back, the peak is short of that place, and later moves go at most halfway there. This finds a
     peak at a phase transition, of which the curvature on either side gives no warning.
     """
-    converged = False
-    enough = max(3 * likelihood.noise, 1e-5) ** 2
+    noise = likelihood.noise
+    inside = here.centre
     beyond = None
     trust = 1.0
     for _ in range(_ITERATIONS):
         report()
-        free, move = _valid_move(here, beyond)
-        if converged := here.rise(move) <= enough and bool(np.all(np.abs(move) < 1e3 * here.steps)):
+        at_edge, free = along_edges(here)
+        move = _move(here, free, beyond)
+        if (runs_off := _running_off(here, free)).any():
+            converged = False
             break
-        if (point := _search(here, trust * move, must_gain=not likelihood.noise)) is None:
-            converged = here.rise(move) <= max(enough, 1e-4)  # rounding hides so small a rise
+        is_near = here.rise(move) <= max(3 * noise, here.precision(free)) ** 2
+        if converged := is_near and bool(noise or not here.kick(free).any()):
             break
-        there = examine(likelihood, point, _next_steps(here, point))
-        move = point - here.point
-        if likelihood.noise and there.rise(move) < -0.5 * here.rise(move) - likelihood.noise**2:
+        if (point := _search(here, trust * move, must_gain=not noise)) is None:
+            converged = here.rise(move) <= _HIDDEN_RISE
+            break
+        there = _examined(likelihood.around(point), point, here.next_steps(point), inside)
+        if there is None or (noise and there.rise(point - here.point) < -here.rise(point - here.point) / 2 - noise**2):
             beyond = there
             trust = trust / 2
         else:
             here = there
             trust = min(2 * trust, 1.0)
-    final = here.point + move if converged and here.surface(here.point + move) >= here.value else here.point
-    return Peak(final, here.surface(final), here.errors(free), ~free, converged)
+    errors = np.where(at_edge | (runs_off != 0), np.nan, here.errors(free))
+    if converged and (value := float(here.surface.at(here.point[None] + move)[0])) >= here.value - here.rounding:
+        return Peak(here.point + move, value, errors, at_edge, runs_off, converged)
+    return Peak(here.point, here.value, errors, at_edge, runs_off, converged)
 
 
-def _valid_move(here: Local, beyond: Local | None) -> tuple[Mask, Floats]:
-    """Params that the slope presses against an edge are held there."""
-    axes = np.diag(np.sign(here.slope) * here.steps * 1e-3)
-    free = np.array([here.surface(here.point + axis) > -np.inf for axis in axes])
-    move = here.move(free)
+def _examined(surface: Surface, point: Floats, steps: Floats, inside: Floats) -> Quadratic | None:
+    """Near an edge, the curvature is taken a little way towards a point that is well inside."""
+    value, slope, information = surface.expansion(point, steps)
+    if value == -np.inf or not np.isfinite(slope).all():
+        return None
+    centre = point
+    share = 1 / max(1.0, float(np.abs((inside - point) / steps).max()))
+    while not np.isfinite(information).all():
+        if share > 1 or inside is point:
+            return None
+        centre = point + share * (inside - point)
+        information = surface.expansion(centre, steps)[2]
+        share *= 2
+    return Quadratic(surface, point, centre, value, steps, slope, information)
+
+
+def _move(here: Quadratic, free: Floats, beyond: Quadratic | None) -> Floats:
+    move = here.response(free, here.slope) + here.kick(free)
     if beyond and (excess := 0.5 * beyond.rise(beyond.point - here.point) - beyond.rise(move)) > 0:
         back = here.response(free, beyond.slope / beyond.steps * here.steps)
         move = move + back * excess / max(beyond.rise(back), 1e-300)
     reach = 0.5 * np.maximum(np.abs(here.point), 1) / np.maximum(np.abs(move), 1e-300)
-    return free, move * min(1.0, float(reach.min()))
+    return move * min(1.0, float(reach.min()))
 
 
-def _search(here: Local, move: Floats, must_gain: bool) -> Floats | None:
-    points = (here.point + move / 2**halvings for halvings in range(_HALVINGS))
-    return next((point for point in points if here.surface(point) > (here.value if must_gain else -np.inf)), None)
+def _running_off(here: Quadratic, free: Floats) -> Floats:
+    """Short of a peak, moves shrink with what they gain. Under separation they stay long, and no length loses.
+
+    Albert and Anderson (1984), "On the existence of maximum likelihood estimates in logistic regression models".
+    """
+    move = here.response(free, here.slope)
+    is_long = np.abs(move) > _LONG_MOVE * here.steps
+    if here.rise(move) <= _SMALL_RISE and is_long.any():
+        is_long &= (here.surface.at(here.point + _FAR * move) >= here.value - here.rounding).all()
+        return np.asarray(np.sign(move) * is_long)
+    return np.zeros(len(move))
 
 
-def _next_steps(here: Local, point: Floats) -> Floats:
-    """A small part of a standard error: above rounding, yet below where the surface stops being quadratic."""
-    errors = here.steps / np.sqrt(np.abs(np.diag(here.information))).clip(1e-300)
-    return np.asarray(np.minimum(0.01 * errors, 1e-3 * np.maximum(np.abs(point), 1)))
+def _search(here: Quadratic, move: Floats, must_gain: bool) -> Floats | None:
+    """A gain that is lost in the rounding of a huge value still shows in the slope."""
+    for halvings in range(_HALVINGS):
+        part = move / 2**halvings
+        if np.array_equal(point := here.point + part, here.point):
+            break
+        gain = here.surface.at(point[None])[0] - here.value
+        if gain > (here.rounding if must_gain else -math.inf):
+            return point
+        if gain >= -here.rounding and here.surface.with_gradient(point[None])[1][0] @ part > -here.rise(part) / 2:
+            return point
+    return None

@@ -6,9 +6,10 @@ from typing import Protocol
 import numpy as np
 
 from pdecm.common.arrays import Floats, Mask
+from pdecm.runtime.learning.likelihood import Expansion
+from pdecm.runtime.learning.quadratic import differenced
+from pdecm.runtime.learning.records import Records
 from pdecm.runtime.planner.budget import budget_in_force
-
-CACHED_CELLS = 1 << 15  # of the arrays that are worked on at a time
 
 
 class Summand(Protocol):
@@ -21,9 +22,17 @@ class Summand(Protocol):
 
 
 class Sum:
-    """A `LogLikelihood`. Each part comes with its sign."""
+    """A `LogLikelihood` and a `Surface`. Each part comes with its sign."""
 
-    def __init__(self, parts: Sequence[tuple[float, Summand]], constant: float, places: int, is_exact: bool) -> None:
+    def __init__(
+        self,
+        parts: Sequence[tuple[float, Summand]],
+        constant: float,
+        places: int,
+        is_exact: bool = True,
+        mixed: bool = True,
+    ) -> None:
+        self.mixed = mixed  # the chains that drew its worlds, if any did
         self.parts = parts
         self.constant = constant
         self.reads: Mask = np.any([np.zeros(places, bool), *(part.reads for _, part in parts)], axis=0)
@@ -35,6 +44,19 @@ class Sum:
 
     def with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
         return self._evaluate(points, True)
+
+    def expansion(self, point: Floats, steps: Floats) -> Expansion:
+        found = []
+        others = []
+        with np.errstate(all="ignore"):
+            for sign, part in self.parts:
+                if sign > 0 and isinstance(part, Records) and part.is_regression:
+                    found.append(part.expansion(point, steps))
+                else:
+                    others.append((sign, part))
+        found.append(differenced(Sum(others, self.constant, len(point)).with_gradient, point, steps))
+        value, slope, information = map(sum, zip(*found, strict=True))
+        return float(value) if np.isfinite(value) else -np.inf, np.asarray(slope), np.asarray(information)
 
     def _evaluate(self, points: Floats, with_gradient: bool) -> tuple[Floats, Floats]:
         values = np.full(len(points), self.constant)

@@ -1,8 +1,14 @@
 """A log likelihood whose parts are chosen: each is exact everywhere, or estimated around a point."""
 
+from copy import copy
+
 from pdecm.common.arrays import Floats
 from pdecm.runtime.learning.monte_carlo_likelihood import GroundField
+from pdecm.runtime.learning.records import Records
 from pdecm.runtime.learning.sums import Sum, Summand
+
+_SAMPLED_ROWS = 25_000
+_LEAST_THINNING = 4
 
 
 class Surfaces:
@@ -20,4 +26,13 @@ class Surfaces:
 
     def around(self, centre: Floats, worlds: int) -> Sum:
         drawn = [(sign, field.around(centre, worlds)) for sign, field in self.fields]
-        return Sum([*self.exact, *drawn], self.constant, self.places, is_exact=not drawn)
+        return Sum([*self.exact, *drawn], self.constant, self.places, not drawn, all(part.mixed for _, part in drawn))
+
+    def thinned(self) -> "Surfaces | None":
+        """On a sample of the records, if they are very many and nothing is estimated."""
+        step = sum(len(part.counts) for _, part in self.exact if isinstance(part, Records)) // _SAMPLED_ROWS
+        if self.fields or step < _LEAST_THINNING:
+            return None
+        other = copy(self)
+        other.exact = [(sign, part.thinned(step) if isinstance(part, Records) else part) for sign, part in self.exact]
+        return other

@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 
 import pdecm
-from pdecm.runtime.compiling import RuntimeHost
 from pdecm.runtime.exact.backward_sampling import Drawer
-from pdecm.runtime.learning.family import ParametricFamily
-from pdecm.runtime.learning.solvers import log_z_of
+from pdecm.runtime.learning.solvers import surfaces_of
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.options import Options
 
@@ -114,8 +112,8 @@ def test_monte_carlo_agrees_with_the_exact_fit(fit, tmp_path):
 
 @pytest.mark.parametrize(("side", "method"), [(6, "exact likelihood"), (18, MONTE_CARLO), (40, MONTE_CARLO)])
 def test_a_wide_field_is_estimated(side, method):
-    model = pdecm.load(FIELD, {"rows": side, "cols": side}).checked
-    assert log_z_of(ParametricFamily(lambda _: model, np.zeros(1), RuntimeHost()), Budget(Options())).method == method
+    model = pdecm.load(FIELD + "observe Weed(1, 1) = true", {"rows": side, "cols": side}).for_fitting(["pull"])
+    assert surfaces_of(model.lowering, Budget(Options())).method == method
 
 
 def test_a_forced_method_that_declines_is_an_error(cli, model_file):

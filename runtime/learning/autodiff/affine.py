@@ -68,6 +68,22 @@ class Affine:
                 places, coefficients = np.broadcast_arrays(each.places, each.coefficients)
                 reads[places[coefficients != 0]] = True
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether its `matrix` has all that it reads."""
+        return not self._compiled[2]
+
+    @property
+    def matrix(self) -> tuple[Ints, Floats]:
+        """The places, and the coefficients [place, cell]."""
+        return self._compiled[:2]
+
+    @cached_property
+    def reach(self) -> Floats:
+        """The size of the largest coefficient at each of those places."""
+        matrix = self._compiled[1]
+        return np.asarray(np.maximum(matrix.max(1), -matrix.min(1)))
+
     def at(self, points: Floats) -> Floats:
         """[point, *cells, row]."""
         dense, matrix, sparse, offset = self._compiled

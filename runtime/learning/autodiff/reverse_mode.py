@@ -54,6 +54,21 @@ class Function:
         arrays = {id(array): array for leaf in self._leaves for array in leaf.arrays if _has_rows(array)}
         return [column for array in arrays.values() for column in array.reshape(-1, array.shape[-1])]
 
+    @property
+    def predictor(self) -> Affine | None:
+        """The one linear form in each row through which it reads the parameters, if there is one."""
+        if len(self._varying) != 1:
+            return None
+        leaf = self._varying[0][0]
+        return leaf if self.cells == self.shape[-1] == math.prod(leaf.shape) and leaf.is_dense else None
+
+    def by_predictor(self, scores: Floats, adjoint: Floats) -> tuple[Floats, Floats]:
+        """Its values where the predictor has these, and the derivative by them. All are [point, row]."""
+        [(leaf, padding)] = self._varying
+        values = self._forward({leaf: scores.reshape(len(scores), *padding, *leaf.shape)})
+        slopes = self._backward(values, adjoint).get(leaf, np.zeros(scores.shape))
+        return values[self.expression].reshape(len(scores), -1), slopes.reshape(len(scores), -1)
+
     def take(self, rows: Ints | slice) -> Function:
         """The same function on some of its rows."""
         new: dict[Expression, Expression] = {
@@ -69,38 +84,47 @@ class Function:
 
     def with_pullback(self, points: Floats) -> tuple[Floats, Pullback]:
         """Also the map from a derivative by the values, to which they broadcast, to that by the points."""
-        values: dict[Expression, Floats] = dict(self._fixed.items())
+        count = len(points)
         with np.errstate(all="ignore"):
-            for leaf, padding in self._varying:
-                values[leaf] = leaf.at(points).reshape(len(points), *padding, *leaf.shape)
-            for each in self._operations:
-                values[each] = each.function([values[operand] for operand in each.operands])
+            values = self._forward(
+                {leaf: leaf.at(points).reshape(count, *pad, *leaf.shape) for leaf, pad in self._varying}
+            )
         result = values[self.expression]
         if not self._varying:
-            result = np.broadcast_to(result, (len(points), *self.shape))
-        return result, lambda adjoint: self._backward(values, adjoint, len(points))
+            result = np.broadcast_to(result, (count, *self.shape))
 
-    def _backward(self, values: dict[Expression, Floats], adjoint: Floats, count: int) -> Floats:
-        gradient = np.zeros((count, self._places))
-        if not self._varying:
+        def pullback(adjoint: Floats) -> Floats:
+            gradient = np.zeros((count, self._places))
+            with np.errstate(all="ignore"):
+                for leaf, own in self._backward(values, adjoint).items() if self._varying else ():
+                    if isinstance(leaf, Affine):
+                        leaf.pull(own, gradient)
             return gradient
+
+        return result, pullback
+
+    def _forward(self, values: dict[Expression, Floats]) -> dict[Expression, Floats]:
+        """Of all its parts, from those of the leaves that vary."""
+        values.update(self._fixed.items())
+        for each in self._operations:
+            values[each] = each.function([values[operand] for operand in each.operands])
+        return values
+
+    def _backward(self, values: dict[Expression, Floats], adjoint: Floats) -> dict[Expression, Floats]:
+        """The adjoints of the leaves."""
         adjoints = {self.expression: _fitted(adjoint, values[self.expression].shape)}
-        with np.errstate(all="ignore"):
-            for each in reversed(self._operations):
-                if each.slope is None or (own := adjoints.pop(each, None)) is None:
-                    continue
-                operands = [values[operand] for operand in each.operands]
-                for place, operand in enumerate(each.operands):
-                    if fixed_values(operand) is None:
-                        share = own * each.slope(place, operands, values[each])
-                        if not math.isfinite(share.sum()):  # a branch that is not taken may have no slope
-                            share = np.where(own == 0, 0.0, share)
-                        share = _fitted(share, operands[place].shape)
-                        adjoints[operand] = adjoints[operand] + share if operand in adjoints else share
-            for leaf, _ in self._varying:
-                if leaf in adjoints:
-                    leaf.pull(adjoints[leaf], gradient)
-        return gradient
+        for each in reversed(self._operations):
+            if each.slope is None or (own := adjoints.pop(each, None)) is None:
+                continue
+            operands = [values[operand] for operand in each.operands]
+            for place, operand in enumerate(each.operands):
+                if fixed_values(operand) is None:
+                    share = own * each.slope(place, operands, values[each])
+                    if not math.isfinite(share.sum()):  # a branch that is not taken may have no slope
+                        share = np.where(own == 0, 0.0, share)
+                    share = _fitted(share, operands[place].shape)
+                    adjoints[operand] = adjoints[operand] + share if operand in adjoints else share
+        return adjoints
 
 
 def _in_order(root: Expression) -> list[Expression]:
