@@ -85,6 +85,7 @@ SCHEDULE_CELLS = 60_000_000  # of the tables of all periods and individuals, fro
 BANDIT_PLACES = 20_000  # PRVs and actions of one individual of each kind, and shared causes, for a queue's indices
 BANDIT_CELLS = 100_000_000  # of the tables of all stages and individuals, from which those are found
 QUEUE_GROUNDINGS = 6_000_000  # PRVs and actions of a model whose queue is simulated one by one
+QUEUE_BOUND_CELLS = 20_000  # of the tables of a queue that does not fall apart, for which a bound is sought
 QUEUE_LISTED_GROUNDINGS = 5_000  # PRVs and actions of a model with a queue, whose worlds are listed
 QUEUE_LISTED_CELLS = 40_000_000  # of all the worlds that are listed, step by step, for an exact answer under a queue
 

@@ -84,6 +84,7 @@ class Model:
         self.uncertain = {}  # ground param, which ranges over the nodes of a Gauss rule for its prior -> their weights
         self.source = text, params, folder
         self.actions = {}  # ground action -> the atoms that it is given
+        self.stages = {}  # ground action `by priority` -> its stage
         self.parents = {}  # ground PRV with a `prob` -> the atoms that it depends on
         self.pinned = {}  # observed PRV or fixed action -> its value
         self.log_weights, self.utilities = [], []  # Tables
@@ -130,6 +131,9 @@ class Model:
                 for atom, _ in self._instances(s.head, s.where):
                     self.ranges[atom] = scope.constants(s.range, {})
                     self.prvs.append(atom) if s.kind == "prv" else self.actions.setdefault(atom, ())
+                if s.queue:
+                    over = s.queue.over
+                    self.stages |= {atom: at[over.text] if over else 0 for atom, at in self._instances(s.head, s.where)}
             case tree.UncertainParam():
                 for atom, at in self._instances(s.head, None):
                     nodes, weights = gauss_rule(s.prior.name.text, *(scope.static(x, at) for x in s.prior.args))

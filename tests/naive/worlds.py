@@ -50,6 +50,8 @@ class Worlds:
     def plans(self):
         """A plan gives each ground action a table, from the values of what it is given to its own value."""
         model = self.model
+        if model.stages:
+            raise TooLarge("the orders of a queue")
         rows = {action: list(product(*(model.ranges[a] for a in given))) for action, given in model.actions.items()}
         count = math.prod(len(self._options(action)) ** len(rows[action]) for action in rows)
         if count > MOST_PLANS or count * self.count > MOST_PAIRS:
@@ -144,7 +146,7 @@ class Outcome:
         """The distinct joint values that the actions take in the possible worlds."""
         possible = seen & (self.log_weight > -np.inf)
         actions = list(self.plan)
-        if any(self.model.actions.values()):
+        if any(self.model.actions.values()) or self.model.stages:
             rows = set(zip(*(np.broadcast_to(self.columns[a], self.count)[possible] for a in actions), strict=True))
         else:
             rows = [[self.columns[action] for action in actions]]

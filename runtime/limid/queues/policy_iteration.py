@@ -16,6 +16,7 @@ from pdecm.runtime.limid.queues.advantages import Prober, Tally
 from pdecm.runtime.limid.queues.episodes import Episodes
 from pdecm.runtime.limid.queues.goals import Goals
 from pdecm.runtime.limid.queues.lines import Orders
+from pdecm.runtime.limid.queues.local_relaxation import local_bound
 from pdecm.runtime.limid.queues.process import Process, Watcher
 from pdecm.runtime.limid.queues.ranking import Margins, Ranking
 from pdecm.runtime.limid.queues.scores import Queued, ScoreTable
@@ -33,12 +34,14 @@ from pdecm.runtime.limid.queues.valuation import (
 )
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
+from pdecm.runtime.planner.solver import Refusal
 
 _ROUNDS = 10
 _PRICED_ROUNDS = 24  # where a `require` has a price to be found
 _CELLS_A_SECOND = 50_000  # of one round's episodes, for each second allowed
 _MOST_EPISODES = 4_000  # of one round
 _SHARE_OF_SEARCH = 0.75  # of the time; the rest is for fresh episodes
+_BOUND_SHARE = 0.1
 _MEMORY = 0.7  # what is left of a sample's weight after a round
 _FRESH_TRIES = 4
 _QUICK_LISTING = 40  # ground actions, up to which every round may be valued exactly
@@ -78,6 +81,12 @@ class PolicyIteration:
                 return self._answer(orders, worth, start if is_idle else None)
         message = "the search found no scores that meet this `require`, though there may be some"
         raise LimitError.at(self._goals.requires[int(shortfalls.argmax())].span, message, "loosen it, or add capacity")
+
+    def bound(self) -> float:
+        budget = self._budget.child(at_most=_BOUND_SHARE * self._budget.seconds)
+        budget.report("Bounding every policy")
+        found = attempt(lambda: local_bound(self._process, budget)) if budget.seconds_left else np.inf
+        return np.inf if isinstance(found, Refusal) else found
 
     def _iterate(self, orders: Orders, budget: Budget) -> None:
         queues = self._queues

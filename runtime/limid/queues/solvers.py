@@ -13,7 +13,7 @@ from pdecm.runtime.limid.queues.scores import Queued, ground_size, require_few_g
 from pdecm.runtime.planner.budget import PROVED_GAP, Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.choice import best_answer, forecast
-from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, mapped
+from pdecm.runtime.planner.solver import Bound, Cost, Guarantee, Prepared, Refusal, Solver, mapped
 from pdecm.runtime.planner.trace import Trace
 from pdecm.runtime.terms.sights import sight
 
@@ -75,11 +75,12 @@ def _policy_iteration(lowering: Lowering, budget: Budget) -> Prepared[Queued] | 
         if action.kind == "action"
     )
 
-    def run(budget: Budget, incumbent: Queued | None) -> Iterator[Queued]:
+    def run(budget: Budget, incumbent: Queued | None) -> Iterator[Queued | Bound]:
         if incumbent is None or not incumbent.scores:  # indices from exact tables are better than simulated ones
             from pdecm.runtime.limid.queues.policy_iteration import PolicyIteration
 
-            yield PolicyIteration(lowering, budget).best()
+            yield (search := PolicyIteration(lowering, budget)).best()
+            yield Bound(search.bound())
 
     cost = Cost(_WORK_A_GROUNDING * size, _BYTES_A_GROUNDING * size + _BYTES_A_SCORE * scores)
     return Prepared(cost, Guarantee.HEURISTIC, run, share=1.0)
