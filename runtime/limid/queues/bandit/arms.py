@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints
+from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import LimitError
 
@@ -24,6 +24,10 @@ def check_cells(cells: float) -> None:
         raise LimitError.at(None, message, "tell fewer individuals apart, or use fewer states or periods")
 
 
+def for_all_if_equal(table: Any) -> Any:
+    return table[..., :1].copy() if (table == table[..., :1]).all() else table
+
+
 class Choice(Struct, frozen=True, eq=False):
     """One action of each unit. Its *layers* list the rows of the restrictions that it adds to."""
 
@@ -31,9 +35,18 @@ class Choice(Struct, frozen=True, eq=False):
     nodes: Ints  # [unit]; -1 where it is fixed or missing
     idle: int
     values: Ints  # [move]
-    sights: Ints  # [signal, state, unit]: the row of its table
+    sights: Ints  # [signal, state, unit]: the row of its table; -1 where it has used up a limit of its own
     rows: Ints  # [layer, unit]
     amounts: Floats  # [layer, value, unit], beyond what the idle value uses
+
+    @property
+    def stride(self) -> int:
+        """Between moves that differ by one in this action's value."""
+        return int(np.argmax(self.values > 0))
+
+    @property
+    def sees_state(self) -> bool:
+        return bool(np.diff(np.sort(self.sights, axis=1), axis=1).all())
 
 
 class Stage(Struct, frozen=True, eq=False):
@@ -79,12 +92,33 @@ class Arms(Struct, frozen=True, eq=False):
     members: Floats  # [unit]
     stages: list[Stage]
 
+    @property
+    def no_values(self) -> Floats:
+        """[signal, state, unit], after the last stage."""
+        return np.zeros((self.stages[-1].signals.shape[1], 1, len(self.members)))
+
+    @property
+    def is_state_seen(self) -> bool:
+        return all(choice.sees_state for stage in self.stages for choice in stage.choices)
+
+    @property
+    def is_all_seen(self) -> bool:
+        """Whether each stage has one action at most, which sees the signal and the state."""
+        return all(
+            len(stage.choices) == 1
+            and len(each.sights) == len(stage.signals)
+            and np.diff(np.sort(each.sights.reshape(-1, each.sights.shape[-1]), axis=0), axis=0).all()
+            for stage in self.stages
+            for each in stage.choices
+        )
+
 
 class Market(Struct, frozen=True, eq=False):
     """The rows of the restrictions. One that a single stage adds to has a *price* for each signal of that stage."""
 
-    spent: Floats  # [row]: by fixed actions and idle values
+    spent: Floats  # [row, without those of alike individuals]: by fixed actions and idle values
     room: Floats  # [row]: what those leave
+    is_scarce: Mask  # [row]: whether it may run out, and no counter keeps it
     stages: Ints  # [row]: that stage, or else 0
     firsts: Ints  # [row]: its first price
     rows: Ints  # [price]

@@ -35,11 +35,6 @@ class Cohort(Protocol):
         """Draw the next states, given the next signals."""
 
 
-def _step(choice: Choice, values: Ints) -> Ints:
-    """What is added to a move, as this action leaves its idle value."""
-    return (values - choice.idle) * int(np.argmax(choice.values > 0))
-
-
 class Singles:
     def __init__(self, units: Ints, episodes: int, random: np.random.Generator) -> None:
         self.units = units
@@ -56,7 +51,7 @@ class Singles:
 
     def take(self, choice: Choice, seats: Ints, rows: Ints, values: Ints, served: Floats) -> None:
         episodes, candidates = np.nonzero(served > 0)
-        self._moves[episodes, seats[candidates]] += _step(choice, values[candidates])
+        self._moves[episodes, seats[candidates]] += (values[candidates] - choice.idle) * choice.stride
 
     def total(self, table: Floats) -> Floats:
         own = picked(table, (self._signals, self._states, self._moves, self.units))
@@ -97,7 +92,7 @@ class Bands:
                 pools = counts[..., idle] * sees[:, own, :, None]
                 taken = self._some(pools.reshape(served[:, own].size, -1), served[:, own].astype(np.int64).ravel())
                 counts[..., idle] -= taken.reshape(pools.shape)
-                counts[..., idle + _step(choice, value)] += taken.reshape(pools.shape)
+                counts[..., idle + (value - choice.idle) * choice.stride] += taken.reshape(pools.shape)
                 self._counts[:, seats[own]] = counts
 
     def total(self, table: Floats) -> Floats:

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints, totals
 from pdecm.compiler.ir.terms import Variable
-from pdecm.runtime.limid.queues.bandit.arms import Bandit, Choice, Market, Stage
+from pdecm.runtime.limid.queues.bandit.arms import Bandit, Choice, Market
 from pdecm.runtime.limid.queues.bandit.induction import charge
 from pdecm.runtime.limid.queues.scores import ScoreTable
 from pdecm.runtime.limid.queues.serving import turns
@@ -33,25 +33,28 @@ class Ranking(Struct, frozen=True, eq=False):
 
 
 class Outlook(Struct, frozen=True, eq=False):
-    """What one population's scores are made from, for each stage."""
+    """What one population's scores are made from, for each stage. Arrays of length one serve where all is seen."""
 
     nets: list[Floats]  # [signal, state, move, unit]
-    likelihoods: list[Floats] | None  # [signal, state, unit]; None if every action sees the signal and the state
+    policies: list[Floats]  # likewise
+    likelihoods: list[Floats]  # [signal, state, unit]
 
 
 def rankings(bandit: Bandit, outlooks: list[Outlook], prices: Floats, fair_prices: Floats) -> list[Ranking]:
-    found = []
-    for number in range(len(bandit.arms[0].stages)):
-        scores = []
-        for arms, outlook in zip(bandit.arms, outlooks, strict=True):
-            stage = arms.stages[number]
-            weights = outlook.likelihoods[number] if outlook.likelihoods else np.ones((1, 1, 1))
-            nets = outlook.nets[number]
-            scores.append(
-                [_scores(stage, each, nets, weights, bandit.market, prices, fair_prices) for each in stage.choices]
-            )
-        found.append(_ranked(scores))
-    return found
+    market = bandit.market
+    tariffs = (
+        prices * (market.stages > 0)[market.rows],
+        prices + _LEAST_PRICE * fair_prices * market.is_scarce[market.rows],
+    )
+    return [
+        _ranked(
+            [
+                [_scores(choice, outlook, number, market, tariffs) for choice in arms.stages[number].choices]
+                for arms, outlook in zip(bandit.arms, outlooks, strict=True)
+            ]
+        )
+        for number in range(len(bandit.arms[0].stages))
+    ]
 
 
 def score_tables(bandit: Bandit, ranked: list[Ranking]) -> dict[Variable, ScoreTable]:
@@ -73,53 +76,60 @@ def score_tables(bandit: Bandit, ranked: list[Ranking]) -> dict[Variable, ScoreT
     return tables
 
 
-def by_row(choice: Choice, table: Floats, weights: Floats) -> Floats:
-    """From [signal, state, value, unit] to its mean in each [row, value, unit]; NaN for a row that cannot be seen."""
-    units = len(choice.nodes)
-    count = math.prod(sight(choice.action)) * units
+def advantages(choice: Choice, nets: Floats, policy: Floats) -> Floats:
+    """[signal, state, value, unit]: over the idle value, with the individual's other actions following the policy."""
+    size = choice.action.range.size
+    if nets.shape[2] == size:
+        return np.asarray(nets - nets[:, :, [choice.idle]])
+    nets, policy = (
+        each.reshape(*each.shape[:2], -1, size, max(choice.stride, 1), each.shape[-1]) for each in (nets, policy)
+    )
+    is_allowed = nets > -np.inf
+    known = np.where(is_allowed, nets, 0)
+    weights = (policy.sum(axis=3, keepdims=True) + _UNLIKELY) * is_allowed
+    gains = (weights * (known - known[:, :, :, [choice.idle]])).sum(axis=(2, 4))
+    return _mean(gains, weights.sum(axis=(2, 4)))
+
+
+def means_by_row(rows: Ints, count: int, table: Floats, likelihoods: Floats) -> Floats:
+    """From [signal, state, value, unit] to [row, value, unit], over the states in which it is not -inf."""
+    units = max(rows.shape[-1], table.shape[-1], likelihoods.shape[-1])
     cells, weights, _ = np.broadcast_arrays(
-        choice.sights * units + np.arange(units), weights + _UNLIKELY, table[:, :, 0]
+        rows.clip(0) * units + np.arange(units), likelihoods + _UNLIKELY, table[:, :, 0]
     )
     flat = cells.ravel()
-    whole = totals(flat, weights.ravel(), count)
-    sums = [totals(flat, (weights * table[:, :, value]).ravel(), count) for value in range(table.shape[2])]
-    return np.stack([each.reshape(-1, units) for each in sums], 1) / np.where(whole > 0, whole, np.nan).reshape(
-        -1, 1, units
-    )
+    means = np.empty((count, table.shape[2], units))
+    for value in range(table.shape[2]):
+        is_met = (table[:, :, value] > -np.inf) & (rows >= 0)
+        sums = (weights * np.where(is_met, table[:, :, value], 0), weights * is_met)
+        means[:, value] = _mean(*(totals(flat, each.ravel(), count * units) for each in sums)).reshape(count, units)
+    return means
 
 
-def by_value(stage: Stage, choice: Choice, nets: Floats) -> Floats:
-    """[signal, state, value, unit]: with the individual's other actions as they are in its best move."""
-    if len(stage.choices) == 1:
-        return nets
-    best = nets.argmax(axis=2)[:, :, None]
-    stride = int(np.argmax(choice.values > 0))
-    moves = best + stride * (np.arange(choice.action.range.size)[:, None] - choice.values[best])
-    return np.take_along_axis(nets, moves, axis=2)
+def _mean(sums: Floats, weights: Floats) -> Floats:
+    return np.divide(sums, weights, out=np.full(sums.shape, -np.inf), where=weights > 0)
 
 
-def _scores(
-    stage: Stage, choice: Choice, nets: Floats, weights: Floats, market: Market, prices: Floats, fair_prices: Floats
-) -> Floats:
+def _scores(choice: Choice, outlook: Outlook, stage: int, market: Market, tariffs: tuple[Floats, Floats]) -> Floats:
     """1 is the margin. One below it still has a score if it gains from what would otherwise be lost with the stage."""
+    nets = outlook.nets[stage]
 
-    def mean_charge(at: Floats) -> Floats:
-        paid = charge(choice, market, at, len(nets))
-        return paid if len(paid) == 1 else by_row(choice, paid[:, None], weights)
+    def by_row(table: Floats) -> Floats:
+        return means_by_row(choice.sights, math.prod(sight(choice.action)), table, outlook.likelihoods[stage])
 
-    nets_by_row = by_row(choice, by_value(stage, choice, nets), weights)
-    best = nets_by_row.max(axis=1, keepdims=True)
-    is_best = nets_by_row == best
+    charges = (charge(choice, market, prices, len(nets)) for prices in tariffs)
+    refund, costs = (each if len(each) == 1 else by_row(each[:, None]) for each in charges)
+    gains = by_row(advantages(choice, nets, outlook.policies[stage]))
+    gains[:, choice.idle] = 0
+    best = gains.max(axis=1, keepdims=True)
+    is_best = gains == best
     is_alone = is_best.sum(axis=1, keepdims=True) == 1
-    rivals = np.where(is_best & is_alone, np.where(is_best, -np.inf, nets_by_row).max(axis=1, keepdims=True), best)
-    idle = nets_by_row[:, [choice.idle]]
-    refund = mean_charge(prices * (market.stages > 0)[market.rows]).clip(0)
-    gains = nets_by_row + refund - idle > _ROUNDING * np.abs(idle)
-    costs = mean_charge(prices + _LEAST_PRICE * fair_prices)
-    is_free = costs <= 0  # and so its turn matters only against the same action's other values
-    with np.errstate(invalid="ignore"):
-        scores = 1 + (nets_by_row - rivals) / np.where(is_free, _LEAST_PRICE * np.nanmax(costs, initial=0) or 1, costs)
-    return np.ascontiguousarray(np.where(gains, scores, np.nan).transpose(2, 0, 1))
+    rivals = np.where(is_best & is_alone, np.where(is_best, -np.inf, gains).max(axis=1, keepdims=True), best)
+    size = np.abs(nets.max(axis=2)).min(axis=(0, 1))
+    is_scored = gains + refund.clip(0) > _ROUNDING * size
+    # The turn of a value that is free matters only against the same action's other values.
+    costs = np.where(costs > 0, costs, _LEAST_PRICE * costs.max(initial=0) or 1)
+    return np.ascontiguousarray(np.where(is_scored, 1 + (gains - rivals) / costs, np.nan).transpose(2, 0, 1))
 
 
 def _ranked(scores: list[list[Floats]]) -> Ranking:

@@ -6,7 +6,8 @@ import numpy as np
 
 from pdecm.common.arrays import components, joined
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.model import Model, Resource
+from pdecm.compiler.ir.model import Model, Resource, Restrict
+from pdecm.compiler.ir.queues import idle_position
 from pdecm.compiler.ir.terms import Const, Logvar, Variable
 from pdecm.compiler.ir.walk import atoms
 
@@ -47,7 +48,7 @@ def populations_of(model: Model) -> list[Names]:
 
 
 def with_single_periods(lowering: Lowering, populations: list[Names]) -> Lowering:
-    """On groups in which only whole individuals are alike, and each limit is a row of the restrictions."""
+    """On groups in which only whole individuals are alike, and each limit is a row or is easily counted."""
     model = lowering.model
     names = {variable: naming for population in populations for variable, naming in population.items()}
     apart = {x.domain for variable in model.variables for x in variable.logvars if x not in names.get(variable, ())}
@@ -59,9 +60,23 @@ def with_single_periods(lowering: Lowering, populations: list[Names]) -> Lowerin
     )
     if len(plates):
         lowering = lowering.regrouped(groups.shatter(plates))
-    if own := lowering.restrictions.own:
-        return lowering.split_for(Resource(each.statement.span, each.statement.per, None, "", Const(0)) for each in own)
-    return lowering
+    owners = [
+        Resource(each.statement.span, each.statement.per, None, "", Const(0))
+        for each in lowering.restrictions.own
+        if not _is_easily_counted(model, each.statement, names)
+    ]
+    return lowering.split_for(owners) if owners else lowering
+
+
+def _is_easily_counted(model: Model, limit: Restrict, names: Names) -> bool:
+    """Whether it is one individual's, is reached a stage at a time, and then leaves the action idle."""
+    action = limit.action.variable
+    if action.queue is None:
+        return False
+    args = dict(zip(action.logvars, limit.action.args, strict=True))
+    served = set(range(action.range.size)) - {idle_position(model, action)}
+    is_own = all(arg in limit.per if x in names[action] else x is action.queue.over for x, arg in args.items())
+    return is_own and set(limit.values) == served
 
 
 def _affected(model: Model) -> list[Variable]:

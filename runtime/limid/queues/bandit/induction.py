@@ -32,18 +32,25 @@ def charge(choice: Choice, market: Market, prices: Floats, signals: int) -> Floa
 def solve(arms: Arms, market: Market, prices: Floats, temperature: float = 0.0) -> Solved:
     """Above a temperature of 0, the best move is smoothed by log-sum-exp."""
     solved = Solved([], [], [])
-    values = np.zeros((arms.stages[-1].signals.shape[1], 1, len(arms.members)))
+    values = arms.no_values
     for stage in reversed(arms.stages):
         nets = nets_of(stage, market, prices, values)
-        values = nets.max(axis=2)
         if temperature:
-            weights = np.exp(np.maximum((nets - values[:, :, None]) / temperature, _LEAST_EXPONENT))
-            total = weights.sum(axis=2)
-            values += temperature * np.log(total)
-            solved.policies.insert(0, weights / total[:, :, None])
+            values, policy = softmax(nets, temperature)
+            solved.policies.insert(0, policy)
+        else:
+            values = nets.max(axis=2)
         solved.nets.insert(0, nets)
         solved.values.insert(0, values)
     return solved
+
+
+def softmax(nets: Floats, temperature: float) -> tuple[Floats, Floats]:
+    """The smoothed best of [signal, state, move, unit], and the probability of each move."""
+    best = nets.max(axis=2, keepdims=True)
+    weights = np.exp(np.maximum((nets - best) / temperature, _LEAST_EXPONENT))
+    total = weights.sum(axis=2, keepdims=True)
+    return (best + temperature * np.log(total))[:, :, 0], weights / total
 
 
 def nets_of(stage: Stage, market: Market, prices: Floats, later: Floats) -> Floats:
@@ -82,12 +89,11 @@ def dual_value(bandit: Bandit, prices: Floats, solved: list[Solved]) -> float:
     return float(bandit.constants.sum() + prices @ bandit.market.supply) + nets
 
 
-def idle_utilities(bandit: Bandit) -> Floats:
-    """[utility]: its expectation if no one is served."""
+def expected_utilities(bandit: Bandit, policies: list[list[Floats]]) -> Floats:
+    """[utility], if each population follows its policies whatever the others do."""
     found = bandit.constants.copy()
-    for arms in bandit.arms:
-        policies = [np.eye(stage.reward.shape[2])[:, [stage.idle_move]] for stage in arms.stages]
-        for stage, shares in zip(arms.stages, flow(arms, policies), strict=True):
+    for arms, own in zip(bandit.arms, policies, strict=True):
+        for stage, shares in zip(arms.stages, flow(arms, own), strict=True):
             for number, table in stage.utilities.items():
                 found[number] += np.einsum("csmu,csmu->u", shares, table) @ arms.members
     return found

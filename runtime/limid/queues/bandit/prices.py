@@ -31,32 +31,32 @@ class PriceSearch:
         market = bandit.market
         self._budget = budget
         self._bandit = bandit
-        self._open = np.flatnonzero((market.demand > market.room)[market.rows] & (market.likelihoods > 0))
-        self._sample = _sampled(bandit, budget.options.seed)
-        self._stake, moves = _stakes(self._sample)
+        self._open = np.flatnonzero(market.is_scarce[market.rows] & (market.likelihoods > 0))
+        self.sample = _sampled(bandit, budget.options.seed)
+        self.stake, moves = _stakes(self.sample)
         # In these units the bound is about as curved along each price as along any other.
-        self._size = self._stake * moves
-        self._scales = self._stake * np.sqrt(moves / (market.likelihoods * market.squares[market.rows])[self._open])
+        self._size = self.stake * moves
+        self._scales = self.stake * np.sqrt(moves / (market.likelihoods * market.squares[market.rows])[self._open])
         self._level = 0
         self.prices = np.zeros(len(market.rows))
 
     @property
     def is_sampled(self) -> bool:
-        return self._sample is not self._bandit
+        return self.sample is not self._bandit
 
     @property
     def temperature(self) -> float:
-        return self._stake * _TEMPERATURES[self._level]
+        return self.stake * _TEMPERATURES[self._level]
 
     @property
     def fair_prices(self) -> Floats:
         """[price]: a guess, at which a typical move costs what is at stake in it."""
         market = self._bandit.market
-        return (self._stake * market.demand / np.where(market.squares > 0, market.squares, np.inf))[market.rows]
+        return (self.stake * market.demand / np.where(market.squares > 0, market.squares, np.inf))[market.rows]
 
     def settle(self) -> None:
         """Find the prices of the sample, or else of all."""
-        self._cool(self._sample, 0)
+        self._cool(self.sample, 0)
 
     def refine(self) -> None:
         """From the sample's prices to those of all."""
@@ -66,7 +66,7 @@ class PriceSearch:
         best = self._bound(bandit, self.prices) if len(self._open) else 0.0
         prices = self.prices
         for level in range(first, len(_TEMPERATURES)) if len(self._open) else ():
-            prices = self._minimised(bandit, prices, self._stake * _TEMPERATURES[level])
+            prices = self._minimised(bandit, prices, self.stake * _TEMPERATURES[level])
             bound = self._bound(bandit, prices)
             gained = best - bound
             if gained > 0:
@@ -112,7 +112,7 @@ class PriceSearch:
             jac=True,
             bounds=Bounds(0, np.inf),
             callback=heed_time,
-            options={"maxfun": steps, "ftol": 1e-6 * temperature / self._stake, "gtol": 1e-6, "maxcor": 30},
+            options={"maxfun": steps, "ftol": 1e-6 * temperature / self.stake, "gtol": 1e-6, "maxcor": 30},
         )
         return prices_at(found.x.clip(0))
 
@@ -141,10 +141,10 @@ def _sampled(bandit: Bandit, seed: int) -> Bandit:
         sizes.append(size := np.zeros(len(arms.members)))
         for choice in (choice for stage in arms.stages for choice in stage.choices):
             for rows, most in zip(choice.rows, choice.amounts.max(axis=1), strict=True):
-                size += arms.members * most / np.where(market.demand > market.room, market.demand, np.inf)[rows]
+                size += arms.members * most / np.where(market.is_scarce, market.demand, np.inf)[rows]
                 rows, most, _ = np.broadcast_arrays(rows, most, size)
                 sharing = np.maximum(sharing, np.bincount(rows[most > 0], minlength=len(sharing)))
-    wanted = max(_SAMPLE, _SAMPLED_PER_ROW * units / sharing.min(where=market.demand > market.room, initial=units))
+    wanted = max(_SAMPLE, _SAMPLED_PER_ROW * units / sharing.min(where=market.is_scarce, initial=units))
     if units <= 2 * wanted:
         return bandit
     whole = sum(float(size.sum()) for size in sizes) or 1.0

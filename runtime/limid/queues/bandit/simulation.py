@@ -17,13 +17,13 @@ from pdecm.common.arrays import NO_INTS, Floats, Ints, joined, picked, row_ids, 
 from pdecm.runtime.limid.queues.bandit.arms import Arms, Bandit, Choice, check_cells
 from pdecm.runtime.limid.queues.bandit.cohorts import Bands, Cohort, Singles
 from pdecm.runtime.limid.queues.bandit.indices import Ranking
-from pdecm.runtime.limid.queues.bandit.induction import Solved, dual_value
+from pdecm.runtime.limid.queues.bandit.induction import dual_value, solve
 from pdecm.runtime.limid.queues.serving import Line, room_under, serve
 from pdecm.runtime.planner.budget import Budget
 
 _BANDS = 64  # into which a group is cut, where it matters which of its members are served
 _MOST_SINGLES = 20_000  # alike members who are followed one by one for that
-_FIRST_WORK = 1e6  # seats times stages times episodes
+_FIRST_WORK = 2e6  # seats times stages times episodes
 _MOST_WORK = 4e6
 _HELD = 2e6  # cells of the episodes that are run together
 _LEAST_EPISODES = 8
@@ -34,7 +34,7 @@ _PRECISION = 1e-4  # of the value: the standard error that is enough
 
 class Estimate(Struct, frozen=True, eq=False):
     value: float
-    stderr: float
+    stderr: float | None  # None if it is exact
     by_utility: Floats
     used: Floats  # [row]
 
@@ -56,22 +56,18 @@ class _Offer(Struct, frozen=True, eq=False):
     values: Ints
 
 
-def has_private_history(arms: Arms) -> bool:
+def _has_private_history(arms: Arms) -> bool:
     """Whether members who see the same row may differ, so that it matters which of them are served."""
-    return any(
-        len(stage.choices) > 1 or not np.diff(np.sort(choice.sights, axis=1), axis=1).all()
-        for stage in arms.stages
-        for choice in stage.choices
-    )
+    return not arms.is_state_seen or any(len(stage.choices) > 1 for stage in arms.stages)
 
 
 class Simulation:
-    def __init__(self, bandit: Bandit, prices: Floats, solved: list[Solved], budget: Budget) -> None:
+    def __init__(self, bandit: Bandit, prices: Floats, budget: Budget) -> None:
         self._bandit = bandit
         self._prices = prices
-        self._solved = solved
+        self.solved = [solve(arms, bandit.market, prices) for arms in bandit.arms]
         self._budget = budget
-        self._is_private = list(map(has_private_history, bandit.arms))
+        self._is_private = list(map(_has_private_history, bandit.arms))
         self._is_counted = []  # [population][unit]
         self._width = 1.0  # cells of one episode in one stage
         for arms, is_private in zip(bandit.arms, self._is_private, strict=True):
@@ -82,9 +78,10 @@ class Simulation:
             self._is_counted.append(is_counted)
             self._width += np.where(is_counted, cells, arms.members).sum()
         check_cells(_LEAST_EPISODES * self._width)
-        self.bound = dual_value(bandit, prices, solved)
+        self.bound = dual_value(bandit, prices, self.solved)
 
-    def estimate(self, ranked: list[Ranking]) -> Estimate:
+    def estimate(self, ranked: list[Ranking], stake: float) -> Estimate:
+        """An event that no episode met is taken to cost `stake`, once in as many again."""
         random = np.random.default_rng(self._budget.options.seed)
         work = self._width * len(ranked)
         first = int(np.clip(_FIRST_WORK / work, _LEAST_EPISODES, _FIRST_EPISODES))
@@ -103,7 +100,7 @@ class Simulation:
         if noise.any():  # the plain means are less sure than the total, so they give way to it
             by_utility += (self.bound - mean - by_utility.sum()) * noise / noise.sum()
         used = self._bandit.market.spent + sum(each.used for each in runs) / len(utilities)
-        return Estimate(self.bound - mean, stderr, by_utility, used)
+        return Estimate(self.bound - mean, math.hypot(stderr, stake / len(utilities)), by_utility, used)
 
     def _runs(self, ranked: list[Ranking], count: int, bands: int, random: np.random.Generator) -> Iterator[_Episodes]:
         states = max(stage.chances.shape[4] for arms in self._bandit.arms for stage in arms.stages)
@@ -126,7 +123,8 @@ class Simulation:
         bandit = self._bandit
         market = bandit.market
         cohorts = list(self._cohorts(episodes, bands, random))
-        start = room_under(market.room + market.spent, market.spent)
+        height = len(market.spent)
+        start = room_under(market.room[:height] + market.spent, market.spent)
         room = np.tile(start, (episodes, 1))
         losses = np.zeros(episodes)
         utilities = np.zeros((episodes, len(bandit.constants)))
@@ -140,14 +138,15 @@ class Simulation:
             steps = np.cumsum(stages[0].signals[:, :-1], axis=1)
             signals[number + 1] = (random.random((episodes, 1)) >= steps[signals[number]]).sum(axis=1)
             for population, cohort in cohorts:
-                nets = self._solved[population].nets[number]
-                values = self._solved[population].values[number]
+                nets = self.solved[population].nets[number]
+                values = self.solved[population].values[number]
                 losses += cohort.total(np.where(nets > -np.inf, values[:, :, None] - nets, 0))
                 for utility, table in stages[population].utilities.items():
                     utilities[:, utility] += cohort.total(table)
                 cohort.advance(stages[population], signals[number + 1])
         used = start - room
-        losses += (self._prices[market.firsts + signals[market.stages].T] * (market.room - used)).sum(axis=1)
+        prices = self._prices[market.firsts[:height] + signals[market.stages[:height]].T]
+        losses += (prices * (market.room[:height] - used)).sum(axis=1)
         return _Episodes(losses, utilities, used.sum(axis=0))
 
     def _offers(self, number: int, ranking: Ranking, cohorts: list[tuple[int, Cohort]]) -> Iterator[_Offer]:
@@ -183,7 +182,8 @@ def _carry_out(offers: list[_Offer], room: Floats) -> None:
         units = offer.cohort.units[offer.seats]
         for rows, amounts in zip(choice.rows, choice.amounts, strict=True):
             rows, amounts, _ = np.broadcast_arrays(picked(rows, (units,)), picked(amounts, (offer.values, units)), own)
-            entries.append((own[amounts != 0], rows[amounts != 0], amounts[amounts != 0]))
+            is_entry = (amounts != 0) & (rows < room.shape[1])  # the later rows are kept by counters
+            entries.append((own[is_entry], rows[is_entry], amounts[is_entry]))
     owners, rows, amounts = map(np.concatenate, zip(*entries, strict=True))
     order = np.argsort(owners, kind="stable")
     served = serve(Line(pools, owners[order], rows[order], amounts[order]), np.hstack(waiting), room)
@@ -194,4 +194,4 @@ def _carry_out(offers: list[_Offer], room: Floats) -> None:
 
 def _mean_loss(runs: list[_Episodes]) -> tuple[float, float]:
     losses = np.concatenate([each.losses for each in runs])
-    return float(losses.mean()), float(losses.std(ddof=1)) / math.sqrt(len(losses))
+    return float(losses.mean()), float(losses.std(ddof=3)) / math.sqrt(len(losses))  # as wide as Student's t

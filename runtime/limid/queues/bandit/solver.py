@@ -7,22 +7,24 @@ from functools import partial
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Ints, totals
+from pdecm.common.arrays import Floats, totals
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import LimitError
-from pdecm.runtime.limid.queues.bandit.arms import Arms, Bandit
-from pdecm.runtime.limid.queues.bandit.indices import Outlook, rankings, score_tables
+from pdecm.runtime.limid.queues.bandit.arms import Bandit, Stage
+from pdecm.runtime.limid.queues.bandit.indices import Outlook, Ranking, rankings, score_tables
 from pdecm.runtime.limid.queues.bandit.individuals import Entangled, populations_of, with_single_periods
-from pdecm.runtime.limid.queues.bandit.induction import flow, idle_utilities, solve
+from pdecm.runtime.limid.queues.bandit.induction import expected_utilities, flow, sales, solve
+from pdecm.runtime.limid.queues.bandit.memoryless import memoryless_outlooks
 from pdecm.runtime.limid.queues.bandit.places import Places
 from pdecm.runtime.limid.queues.bandit.prices import PriceSearch
-from pdecm.runtime.limid.queues.bandit.simulation import Simulation
+from pdecm.runtime.limid.queues.bandit.simulation import Estimate, Simulation
 from pdecm.runtime.limid.queues.bandit.tabulation import Tabulation
 from pdecm.runtime.limid.queues.scores import Queued
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Bound, Guarantee, Prepared, Refusal
 
-_NARROW_GAP = 1e-3  # within which a sample's prices are good enough
+_NARROW_GAP = 1e-3  # within which no better prices or scores are sought
+_PRICING_SHARE = 0.5  # of the time
 
 
 def prepare_index_policy(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Refusal:
@@ -44,48 +46,87 @@ def _run(
         bandit = tabulation.bandit(budget)
     except Entangled as reason:
         raise LimitError.at(None, str(reason)) from None
-    names = [utility.name for utility in lowering.model.utilities]
-    idle = idle_utilities(bandit)
-    nothing = float(idle.sum())
-    yield Queued(lowering, {}, nothing, None, _named(names, idle), bandit.market.spent, doing_nothing=nothing)
+    yield from _Search(lowering, bandit, budget).run()
 
-    budget.report("Pricing the limits")
-    search = PriceSearch(bandit, budget.child(0.5))
-    search.settle()
-    for is_last in (False, True):
-        market = bandit.market
-        prices = search.prices
-        solved = [solve(arms, market, prices) for arms in bandit.arms]
-        simulation = Simulation(bandit, prices, solved, budget)
+
+class _Search:
+    def __init__(self, lowering: Lowering, bandit: Bandit, budget: Budget) -> None:
+        self._lowering = lowering
+        self._bandit = bandit
+        self._budget = budget
+        idle = [[np.eye(each.reward.shape[2])[:, [each.idle_move]] for each in arms.stages] for arms in bandit.arms]
+        self._idle = expected_utilities(bandit, idle)
+        self._search = PriceSearch(bandit, budget.child(_PRICING_SHARE))
+        self._value = -np.inf
+
+    def run(self) -> Iterator[Queued | Bound]:
+        bandit = self._bandit
+        search = self._search
+        yield self._queued([], Estimate(float(self._idle.sum()), None, self._idle, bandit.market.spent))
+        self._budget.report("Pricing the limits")
+        search.settle()
+        simulation = Simulation(bandit, search.prices, self._budget)
         yield Bound(simulation.bound)
-        budget.report("Simulating the queue", bound=simulation.bound)
-        outlooks = [
-            Outlook(each.nets, _likelihoods(bandit, arms, search))
-            for arms, each in zip(bandit.arms, solved, strict=True)
+        yield self._as_if_all_were_seen(simulation)
+        if not all(arms.is_state_seen for arms in bandit.arms):
+            if self._is_open(simulation.bound):
+                yield self._simulated(simulation, *memoryless_outlooks(bandit, search, self._budget))
+        elif search.is_sampled and self._is_open(simulation.bound):
+            search.refine()
+            simulation = Simulation(bandit, search.prices, self._budget)
+            yield Bound(simulation.bound)
+            yield self._as_if_all_were_seen(simulation)
+
+    def _is_open(self, bound: float) -> bool:
+        return not self._budget.expired and bound - self._value > self._budget.gap(_NARROW_GAP) * abs(self._value)
+
+    def _as_if_all_were_seen(self, simulation: Simulation) -> Queued:
+        bandit = self._bandit
+        market = bandit.market
+        search = self._search
+        outlooks = []
+        for arms, solved in zip(bandit.arms, simulation.solved, strict=True):
+            policies = likelihoods = [np.ones(1)] * len(arms.stages)
+            if not arms.is_all_seen:
+                policies = solve(arms, market, search.prices, search.temperature).policies
+                likelihoods = [shares.sum(axis=2) for shares in flow(arms, policies)]
+            outlooks.append(Outlook(solved.nets, policies, likelihoods))
+        if market.is_scarce.any() or not all(arms.is_all_seen for arms in bandit.arms):
+            return self._simulated(simulation, outlooks, search.prices)
+
+        # No one is ever turned away, so each has its own best policy.
+        best = [
+            list(map(_best_moves, arms.stages, each.nets)) for arms, each in zip(bandit.arms, outlooks, strict=True)
         ]
-        ranked = rankings(bandit, outlooks, prices, search.fair_prices)
-        found = simulation.estimate(ranked)
-        worth = totals(market.rows, prices * market.likelihoods, len(market.room))
-        tables = score_tables(bandit, ranked)
-        by_utility = _named(names, found.by_utility)
-        yield Queued(lowering, tables, found.value, found.stderr, by_utility, found.used, worth, nothing)
-        is_close = simulation.bound - found.value <= budget.gap(_NARROW_GAP) * abs(found.value)
-        if is_last or is_close or not search.is_sampled or budget.expired:
-            return
-        search.refine()
+        sold = sum(sales(arms, market, own) for arms, own in zip(bandit.arms, best, strict=True))
+        used = market.spent + np.asarray(sold)[: len(market.spent)]
+        ranked = rankings(bandit, outlooks, search.prices, search.fair_prices)
+        return self._queued(ranked, Estimate(simulation.bound, None, expected_utilities(bandit, best), used))
+
+    def _simulated(self, simulation: Simulation, outlooks: list[Outlook], prices: Floats) -> Queued:
+        self._budget.report("Simulating the queue", bound=simulation.bound)
+        ranked = rankings(self._bandit, outlooks, prices, self._search.fair_prices)
+        return self._queued(ranked, simulation.estimate(ranked, self._search.stake), prices)
+
+    def _queued(self, ranked: list[Ranking], found: Estimate, prices: Floats | None = None) -> Queued:
+        market = self._bandit.market
+        self._value = max(self._value, found.value)
+        names = (utility.name for utility in self._lowering.model.utilities)
+        if prices is not None:
+            prices = totals(market.rows, prices * market.likelihoods, len(market.room))[: len(market.spent)]
+        return Queued(
+            lowering=self._lowering,
+            scores=score_tables(self._bandit, ranked),
+            value=found.value,
+            stderr=found.stderr,
+            by_utility=dict(zip(names, found.by_utility.tolist(), strict=True)),
+            used=found.used,
+            prices=prices,
+            doing_nothing=float(self._idle.sum()),
+        )
 
 
-def _likelihoods(bandit: Bandit, arms: Arms, search: PriceSearch) -> list[Floats] | None:
-    if all(_sees_all(stage.signals, choice.sights) for stage in arms.stages for choice in stage.choices):
-        return None
-    policies = solve(arms, bandit.market, search.prices, search.temperature).policies
-    return [shares.sum(axis=2) for shares in flow(arms, policies)]
-
-
-def _sees_all(signals: Floats, sights: Ints) -> bool:
-    rows = np.sort(sights.reshape(-1, sights.shape[-1]), axis=0)
-    return len(sights) == len(signals) and bool(np.diff(rows, axis=0).all())
-
-
-def _named(names: list[str], values: Floats) -> dict[str, float]:
-    return dict(zip(names, values.tolist(), strict=True))
+def _best_moves(stage: Stage, nets: Floats) -> Floats:
+    """Idle, unless another is better."""
+    best = np.where(nets[:, :, stage.idle_move] == nets.max(axis=2), stage.idle_move, nets.argmax(axis=2))
+    return np.asarray(best[:, :, None] == np.arange(nets.shape[2])[:, None], np.float64)

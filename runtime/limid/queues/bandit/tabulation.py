@@ -61,7 +61,7 @@ class Tabulation:
                 own.append(self._stage(population, stage, signals[stage], *self._chances(population, stage), 1.0))
             if len(own) > 1:
                 own[:2] = self._with_unseen_summed_out(population, *own[:2])
-            arms.append(Arms(self._places.members[population], own))
+            arms.append(self._charges.with_own_limits(population, Arms(self._places.members[population], own)))
         return Bandit(arms, self._charges.market(likelihoods), constants)
 
     def _cost(self) -> Cost:
