@@ -11,7 +11,8 @@ IMPORTED_CELLS = 2_000_000  # of all its tables together
 
 # Sets and tables
 LARGEST_INTEGER = 10**15  # in a set; a float holds it, and its neighbours, exactly
-DRAWN_CELLS = 20_000_000  # of a task's tables, over all the draws of the params that it takes as a shared cause
+DRAWN_CELLS = 20_000_000  # of a task's tables, over all the nodes of a Gauss rule, or the draws that check a plan
+SHARED_CELLS = 4_000_000  # the same over random draws, of which a task then takes fewer
 FEWEST_DRAWS = 100
 SURVEY_DRAWS = 1_000  # of uncertain params, on which a survey is planned
 SENSITIVITY_SECONDS = 60.0  # after the plan is found, unless --time-limit or --draws says otherwise

@@ -78,7 +78,10 @@ class Contrast(Result):
         before = number(self._best.expected_utility)
         after = number(self.expected_utility)
         change = f"loses {number(self.loses)}" if self.loses > 0 else f"gains {number(-self.loses)}"
-        if self.status != "optimal":
+        if self.status == "approximate" and self._best.is_optimal and self._forced.is_optimal:
+            loss = change.replace(" ", " about ") if self.loses else "loses nothing"
+            yield Line(f"That {loss}: by estimate, the expected utility goes from {before} to {after}.", "answer")
+        elif self.status != "optimal":
             found = f"That {change if self.loses else 'loses nothing'} between the best plans found"
             yield Line(f"{found}, which are not both proved optimal: {self._doubt()}.", "answer")
             estimated = ", both by estimate" if self.status == "approximate" else ""

@@ -93,6 +93,7 @@ def explain(decision: Decision) -> Reasons:
 def _standings(decision: Decision) -> tuple[Standing, ...]:
     on_terms = decision.on_terms
     found = on_terms.lowered.standings(on_terms.solution) if on_terms else decision.standings
+    found = tuple(replace(each, slack=each.slack + decision.margins.get(each.limit.require.span, 0)) for each in found)
     return tuple(each for each in found if each.limit.is_as_stated and not np.isnan(each.slack).all())
 
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pdecm.common import limits
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
+from pdecm.grammar.diagnostics import Span
 from pdecm.runtime.decisions import optimum
 from pdecm.runtime.decisions.doing_nothing import prepare_doing_nothing
 from pdecm.runtime.decisions.entanglement import passes_on_effects
@@ -64,6 +65,7 @@ class Decision(Struct, frozen=True, eq=False, kw_only=True):
     standings: tuple[Standing, ...] = ()
     simulation: Estimate | None = None
     over_draws: Estimate | None = None  # of uncertain params; all else here speaks of those draws
+    margins: dict[Span, float] = {}  # by which some `require`s were made stricter, so as to hold beyond those draws
 
     @property
     def estimate(self) -> Estimate | None:

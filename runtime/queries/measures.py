@@ -94,7 +94,8 @@ class Measuring:
         estimate = combined(self.estimates)
         errors = None if estimate.stderr is None else np.max([each.errors for each in figures], axis=0)
         estimate = replace(estimate, stderr=None if errors is None else float(errors.max(initial=0)))
-        return Answer(query, lowering.grounder, rows, distributions, estimate, errors=errors)
+        draws = max((each.draws for each in self._answers.values() if each.draws), default=None)
+        return Answer(query, lowering.grounder, rows, distributions, estimate, draws=draws, errors=errors)
 
     def figures(self, statement: Statement, *terms: Term) -> tuple[Lowering, Rows, list[Figures]]:
         """Of terms that no world decides, in the statement's groundings on the lowering that is returned."""

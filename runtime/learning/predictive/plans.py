@@ -1,5 +1,6 @@
 """The best plan on average over the posterior, and the model under that plan."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -7,21 +8,81 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.model import Require
+from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError, LimitError
 from pdecm.runtime.decisions.formulate import PlanEvaluator
 from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.decisions.relia import Walk, relia
 from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.exact.answers import Estimate
+from pdecm.runtime.learning.predictive.margins import Margins, is_limit, shortfalls, tightened
 from pdecm.runtime.learning.predictive.readers import for_plans
-from pdecm.runtime.learning.predictive.solvers import Knowledge, Rebind, over_posterior, relative_difference
+from pdecm.runtime.learning.predictive.solvers import (
+    QUADRATURE,
+    Averaged,
+    Knowledge,
+    Rebind,
+    over_posterior,
+    relative_difference,
+)
 from pdecm.runtime.meu import best_plan
 from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.choice import Solved
+from pdecm.runtime.planner.solver import Refusal
+from pdecm.runtime.simulation.valuation import STANDARD_ERRORS
+
+_TRIES = 5
+_OVERSHOOT = 1.2  # a stricter limit also changes the plan, so a margin that only just suffices often does not
+_UNCHECKED = Diagnostic("its limits could not be checked on a finer rule")
 
 
 def best_plan_on_average(lowering: Lowering, posterior: Knowledge, budget: Budget) -> Decision:
-    found = over_posterior(for_plans(lowering), posterior, _Planned(), budget)
+    predictive = for_plans(lowering)
+    limits = [each for each in lowering.model.requires if is_limit(each) and predictive.bears_on(each)]
+    seconds = budget.options.time_limit
+    own = budget.with_time_limit(seconds / 2) if limits and seconds else budget
+    found = over_posterior(predictive, posterior, _Planned(), own)
+    if limits and found.checks:
+        return _within_limits(lowering, limits, found, posterior, own)
     return replace(found.answer, over_draws=found.first_figure())
+
+
+def _within_limits(
+    lowering: Lowering, limits: list[Require], first: Averaged[Decision], posterior: Knowledge, budget: Budget
+) -> Decision:
+    """Search again with stricter limits, until the plan meets the stated ones on the `checks`."""
+    found = first
+    margins: Margins = {}
+    for turn in range(1, _TRIES + 1):
+        budget.report("Checking the plan's limits")
+        missed = attempt(partial(shortfalls, found.answer.plan, limits, margins, found.checks)) if found.checks else {}
+        if isinstance(missed, Refusal) or (missed and budget.interrupted):
+            estimate = found.first_figure() or Estimate(QUADRATURE, False, "a Gauss rule", cause=_UNCHECKED)
+            report = f"{estimate.report}; its limits may hold only on those"
+            return replace(found.answer, over_draws=replace(estimate, converged=False, report=report))
+        if not missed:
+            break
+        if turn == _TRIES:
+            raise _no_sure_plan(limits[0])
+        margins |= {span: margins.get(span, 0) + _OVERSHOOT * turn * short for span, short in missed.items()}
+        seconds = budget.options.time_limit
+        budget = budget.with_time_limit(seconds / 2) if seconds else budget
+        try:
+            found = over_posterior(for_plans(tightened(lowering, margins)), posterior, _Planned(), budget)
+        except InfeasibleError:
+            raise _no_sure_plan(limits[0]) from None
+    estimate = found.first_figure()
+    if estimate and len(found.checks) > 1:
+        report = f"{estimate.report}; each limit on a chance, mean or tail holds by {STANDARD_ERRORS} standard errors"
+        estimate = replace(estimate, report=report)
+    decision = replace(found.answer, over_draws=estimate)
+    return replace(decision, is_optimal=False, bound=first.answer.bound, margins=margins) if margins else decision
+
+
+def _no_sure_plan(limit: Require) -> LimitError:
+    message = f"no plan was found that meets this by {STANDARD_ERRORS} standard errors of the params' draws"
+    return LimitError.at(limit.span, message, "loosen it a little")
 
 
 def relia_on_average(lowering: Lowering, posterior: Knowledge, budget: Budget) -> tuple[Solved[Walk], Estimate | None]:

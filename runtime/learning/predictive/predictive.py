@@ -94,12 +94,20 @@ class Predictive:
     @property
     def most_shared(self) -> int:
         """Random draws, of a shared cause."""
+        return max(limits.FEWEST_DRAWS, int(limits.SHARED_CELLS / max(self.cells, 1)))
+
+    @property
+    def most_checked(self) -> int:
+        """On which a plan's limits are judged, a tenth at a time."""
         return max(limits.FEWEST_DRAWS, int(limits.DRAWN_CELLS / max(self.cells, 1)))
 
     @property
     def slotted(self) -> Model:
         """What bears on the task, with the params still in it."""
         return self._model
+
+    def bears_on(self, statement: Statement) -> bool:
+        return any(map(self._is_uncertain, terms_of(statement)))
 
     def plain(self) -> Lowering:
         """For a task that no param bears on."""
@@ -123,10 +131,9 @@ class Predictive:
         return self._lowering.with_model(with_draws(model, {}, np.full(count, 1 / count)))
 
     def in_batch(self, lowering: Lowering, draws: Batched, batch: int, budget: Budget) -> Lowering:
-        """One that `over` gave, or that was made from it, with only one batch of those draws."""
+        """One that `over` gave, or that was made from it, with one batch of its draws, or of more of them."""
         lowering = lowering.with_model(with_averages(lowering.model, lambda average: average.in_batch(batch)))
-        shared = self.shared(draws)
-        return self._mixed(lowering, shared.take(shared.batches()[batch]), budget) if self.is_mixed else lowering
+        return self._mixed(lowering, draws.take(draws.batches()[batch]), budget) if self.is_mixed else lowering
 
     def rebound(self, lowering: Lowering, draws: Batched, budget: Budget) -> Lowering:
         """Likewise, with other draws altogether."""

@@ -1,5 +1,6 @@
 """How a task is averaged over the posterior: by its means, by a Gauss rule, or by draws."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Generic, Literal, Protocol, TypeVar
@@ -17,6 +18,7 @@ from pdecm.runtime.learning.posterior import BATCHES, Posterior
 from pdecm.runtime.learning.predictive.batches import Batched, standard_errors
 from pdecm.runtime.learning.predictive.predictive import Predictive
 from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.choice import first_answer
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
 
@@ -26,6 +28,8 @@ DRAWS = "posterior draws"
 QUADRATURE = "posterior quadrature"
 _NODES = (15, 32, 63, 128, 255, 512)  # of one dimension; odd and even, so that symmetry cannot make two rules agree
 _TOLERANCE = 1e-10
+_ROUGHLY = 1e-3  # a rule that is so near the next is better than draws would be
+_QUICK_SECONDS = 4.0
 _QUICK_CELLS = 1e6  # of a model that is valued in every batch
 _FEWEST_BATCHES = 4
 
@@ -44,7 +48,7 @@ class Task(Protocol[T]):
         """The largest among their figures, relative to the size of each."""
 
     def figures(self, answer: T, rebind: Rebind, budget: Budget) -> Floats:
-        """Its numbers under other draws. A plan stays as it is."""
+        """Its numbers under other draws. A plan stays as it is. Raises LimitError if that is not worth the time."""
 
 
 class Posed(Struct, Generic[T], frozen=True):
@@ -57,11 +61,14 @@ class Averaged(Struct, Generic[T], frozen=True):
     answer: T
     estimate: Estimate | None = None  # of the average alone
     errors: Floats | None = None  # of each of its figures
+    checks: tuple[Rebind, ...] = ()  # on which to judge a plan's limits: a finer rule, or batches of more draws
+    effective: float = math.inf  # draws
 
     def first_figure(self) -> Estimate | None:
         """The estimate, with the standard error of the answer's first figure."""
-        error = None if self.errors is None else float(self.errors[0])
-        return self.estimate and replace(self.estimate, stderr=error)
+        if self.estimate and self.errors is None and self.estimate.method == DRAWS:
+            return replace(self.estimate, report=f"{self.estimate.report}, whose own error is not measured")
+        return self.estimate and replace(self.estimate, stderr=None if self.errors is None else float(self.errors[0]))
 
     def with_error(self, error: float, own: Estimate | None) -> Estimate:
         """The whole estimate, given that of the answer on these draws."""
@@ -76,7 +83,7 @@ def over_posterior(predictive: Predictive, posterior: Knowledge, task: Task[T], 
     budget.warn(posterior().warnings)
     found: Averaged[T] = solved.answer
     refusals = [entry.refusal for entry in solved.trace.entries if entry.refusal]
-    if found.estimate and refusals:
+    if found.estimate and found.estimate.method == DRAWS and refusals:
         return replace(found, estimate=replace(found.estimate, cause=refusals[-1].cause))
     return found
 
@@ -107,19 +114,36 @@ def _by_quadrature(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | R
 
     def refined() -> Averaged[T]:
         answer = _solve(posed, first, budget)
-        for rule in rules if task.standing(answer) != "estimated" else ():
-            if task.standing(answer) != "proved":  # its search has had all the time, so only its value is checked
-                rebinds: list[Rebind] = [lambda same: same, partial(predictive.rebound, draws=rule, budget=budget)]
-                if np.allclose(*(task.figures(answer, each, budget) for each in rebinds), rtol=_TOLERANCE, atol=0):
-                    return Averaged(answer)
+        used = first
+        change = errors = None
+        checks: tuple[Rebind, ...] = ()
+        for rule in rules:
+            if task.standing(answer) == "estimated":
+                raise _unsettled()
+            finer: Rebind = partial(predictive.rebound, draws=rule, budget=budget)
+            figures = task.figures(answer, lambda same: same, budget) if task.standing(answer) == "valued" else None
+            if figures is not None:  # its search has had all the time, so only its value is checked
+                errors = np.abs(figures - task.figures(answer, finer, budget))
+                change = float(np.max(errors / np.maximum(np.abs(figures), 1e-300)))
+                checks = (finer,)
                 break
-            coarser = answer
-            answer = _solve(posed, rule, budget)
-            if task.standing(answer) != "estimated" and task.difference(coarser, answer) <= _TOLERANCE:
-                return Averaged(answer)
-        raise LimitError.at(None, "quadrature over the uncertain params did not settle")
+            coarser, answer, used = answer, _solve(posed, rule, budget), rule
+            if (change := task.difference(coarser, answer)) <= _TOLERANCE:
+                break
+        if change is None or change > _ROUGHLY or task.standing(answer) == "estimated":
+            raise _unsettled()
+        if change <= _TOLERANCE:
+            return Averaged(answer, checks=checks)
+        if budget.options.exact:
+            raise _unsettled()
+        report = f"a Gauss rule of {len(used.weights):,} values, within {change:.0e} of another"
+        return Averaged(answer, Estimate(QUADRATURE, True, report, None, _unsettled().diagnostics[0]), errors, checks)
 
     return _prepared(Guarantee.EXACT, refined, budget)
+
+
+def _unsettled() -> LimitError:
+    return LimitError.at(None, "quadrature over the uncertain params did not settle")
 
 
 def gauss_rules(predictive: Predictive, posterior: Posterior, fewest: int = 0) -> Iterator[Batched]:
@@ -138,18 +162,22 @@ def _by_draws(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]]:
         predictive = posed.predictive
         found = posed.posterior.draws()
         draws = Batched(found.values, found.weights, True)
-        answer = _solve(posed, draws, budget)
+        # The answer is an estimate anyway, so a long exact inference for each draw would gain little.
+        answer = _solve(posed, draws, budget.child(at_most=budget.options.time_limit or _QUICK_SECONDS))
         used = predictive.shared(draws) if predictive.is_mixed else draws
         report = f"{len(used.weights):,} draws of the uncertain params"
         estimate = Estimate(DRAWS, posed.posterior.converged, report, None, Diagnostic("--method asks for draws"))
+        effective = float(1 / np.sum(used.weights**2))
         if budget.interrupted:
-            return Averaged(answer, estimate)
+            return Averaged(answer, estimate, effective=effective)
         budget.report("Finding the error of the average")
         batches = range(BATCHES if predictive.cells <= _QUICK_CELLS else _FEWEST_BATCHES)
-        rebinds = (partial(predictive.in_batch, draws=draws, batch=batch, budget=budget) for batch in batches)
-        return Averaged(
-            answer, estimate, standard_errors([posed.task.figures(answer, each, budget) for each in rebinds])
-        )
+        own = (partial(predictive.in_batch, draws=used, batch=batch, budget=budget) for batch in batches)
+        figures = attempt(lambda: [posed.task.figures(answer, each, budget) for each in own])
+        errors = None if isinstance(figures, Refusal) else standard_errors(figures)
+        wider = draws.thinned(predictive.most_checked)
+        checks = tuple(partial(predictive.in_batch, draws=wider, batch=each, budget=budget) for each in range(BATCHES))
+        return Averaged(answer, estimate, errors, checks, effective)
 
     return _prepared(Guarantee.HEURISTIC, drawn, budget)
 

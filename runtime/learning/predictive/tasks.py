@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from pdecm.common.arrays import Floats, find_rows
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query, Solve
-from pdecm.runtime.exact.answers import Answer, World
+from pdecm.grammar.diagnostics import LimitError
+from pdecm.runtime.exact.answers import Answer, World, combined
 from pdecm.runtime.learning.predictive.readers import predictive_for
-from pdecm.runtime.learning.predictive.solvers import Knowledge, Rebind, over_posterior
+from pdecm.runtime.learning.predictive.solvers import DRAWS, Knowledge, Rebind, over_posterior
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.queries.measures import is_figure
 from pdecm.runtime.queries.solvers import answer_queries, most_probable
@@ -21,18 +22,30 @@ def answer_query(lowering: Lowering, query: Query, posterior: Knowledge, budget:
     """`lowering` has the plan, if there are actions."""
     found = over_posterior(predictive_for(lowering, query), posterior, _Queried(), budget)
     answer = replace(found.answer[1], query=query)
-    if found.errors is None:
+    if found.estimate is None:
         return answer
+    if found.estimate.method != DRAWS:
+        return replace(answer, estimate=found.estimate)
+    errors = _error_bounds(answer, found.effective) if found.errors is None else found.errors
     count = len(answer.rows)
     if is_figure(query):
-        errors = np.hypot(found.errors, 0 if answer.errors is None else answer.errors)
+        errors = np.hypot(errors, 0 if answer.errors is None else answer.errors)
         estimate = replace(found.with_error(0, answer.estimate), stderr=float(errors.max(initial=0)))
         return replace(answer, estimate=estimate, errors=errors)
-    deviations = answer.distributions.deviation()
-    is_drawn = found.errors[:count] > 0
-    worth = ((deviations[is_drawn] / found.errors[:count][is_drawn]) ** 2).min(initial=answer.draws or math.inf)
-    estimate = found.with_error(float(found.errors[count:].max(initial=0)), answer.estimate)
-    return replace(answer, estimate=estimate, exact_means=None, draws=max(float(worth), 1e-300))
+    is_drawn = errors[:count] > 0
+    worth = ((answer.distributions.deviation()[is_drawn] / errors[:count][is_drawn]) ** 2).min(initial=math.inf)
+    draws = 1 / max(1 / max(float(worth), 1e-300) + 1 / (answer.draws or math.inf), 1e-300)
+    estimate = found.with_error(float(errors[count:].max(initial=0)), answer.estimate)
+    return replace(answer, estimate=estimate, exact_means=None, draws=draws)
+
+
+def _error_bounds(answer: Answer, effective: float) -> Floats:
+    """Of its `_figures`. What varies with the params is at most all that varies: the law of total variance."""
+    if is_figure(answer.query):
+        errors = np.zeros(len(answer.rows)) if answer.errors is None else answer.errors
+        return np.asarray(errors * ((answer.draws or effective) / effective) ** 0.5)
+    chances = answer.distributions.probabilities.clip(0, 1)
+    return np.asarray(np.append(answer.distributions.deviation(), (chances * (1 - chances)) ** 0.5) / effective**0.5)
 
 
 def likeliest_world(lowering: Lowering, solve: Solve, posterior: Knowledge, budget: Budget) -> tuple[Solve, World]:
@@ -40,9 +53,8 @@ def likeliest_world(lowering: Lowering, solve: Solve, posterior: Knowledge, budg
     predictive = predictive_for(lowering, solve)
     solve = cast(Solve, predictive.task)
     found = over_posterior(predictive, posterior, _Maximised(solve), budget)
-    if found.errors is None:
-        return solve, found.answer
-    return solve, replace(found.answer, estimate=found.with_error(float(found.errors[0]), found.answer.estimate))
+    estimates = [each for each in (found.first_figure(), found.answer.estimate) if each]
+    return solve, replace(found.answer, estimate=combined(estimates) if estimates else None)
 
 
 class _Queried:
@@ -64,6 +76,8 @@ class _Queried:
         return float((np.abs(_figures(one[1], other[1]) - mine) / scale).max(initial=0))
 
     def figures(self, found: tuple[Lowering, Answer], rebind: Rebind, budget: Budget) -> Floats:
+        if found[1].estimate:
+            raise LimitError.at(None, "the answer is itself drawn")
         return _figures(self.solve(rebind(found[0]), budget)[1], found[1])
 
 
