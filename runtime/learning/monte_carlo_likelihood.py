@@ -12,8 +12,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
-from pdecm.runtime.approximate.ground.factor_kinds import cells_in
-from pdecm.runtime.approximate.ground.mcmc import Chains
 from pdecm.runtime.exact.tape import log_sum
 from pdecm.runtime.learning.likelihood import CACHED_CELLS
 from pdecm.runtime.learning.tables import Tables
@@ -31,6 +29,9 @@ class GroundField:
         self.most_worlds = most_worlds
 
     def around(self, centre: Floats, worlds: int) -> "DrawnLogZ":
+        from pdecm.runtime.approximate.ground.factor_kinds import cells_in
+        from pdecm.runtime.approximate.ground.mcmc import Chains  # which loads numba
+
         tables = self.tables
         logs = tables.with_pullback(centre[None])[0][0]
         own = dict(zip(self._factors, tables.cells, strict=True))
