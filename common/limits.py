@@ -78,6 +78,7 @@ RELIA_ASSIGNMENTS = 5_000  # that are listed; of more, the best few are
 RELIA_GROUPS = 10_000  # of actions, that ReLiA's walk visits
 RELIA_CELLS = 40_000_000  # figures in all its steps from different states
 POLICY_CELLS = 20_000_000  # of the tables of one action with `given`, or of one step of backward induction
+UNIT_POLICIES = 64  # ways to fill one individual's tables, that are all weighed under a limit on a mean
 POLICY_CANDIDATES = 300_000  # sequences of tables that backward induction carries, for all groups together
 POLICY_NODES = 1_000_000  # groups of PRVs and actions that backward induction goes through
 SCHEDULE_PLACES = 20_000  # PRVs and actions of one individual of each form, added up, for which schedules are priced

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.graph import ACTION
+from pdecm.compiler.ir.means import plain_utilities
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.decisions.entanglement import ties_many_actions
 from pdecm.runtime.decisions.formulate import PlanEvaluator, posed_if_quick, rules_of, with_rows_of_their_own
@@ -168,7 +169,7 @@ class PlanTask:
         acting = np.where(variables.nodes.kinds == ACTION, variables.nodes.sizes - 1, -1)[: variables.declared]
 
         def cost(each: Lowering) -> Cost:
-            inference = Elimination(each.graph(each.utility_factors())).cost
+            inference = Elimination(each.graph(each.utility_factors(plain_utilities(each.model.utilities)))).cost
             return Cost(inference.work + _LOWERING_WORK + _WORK_PER_NODE * variables.declared, inference.memory)
 
         with self._budget.in_force():

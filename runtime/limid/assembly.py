@@ -37,7 +37,19 @@ def assembled(bookings: Bookings, mix: Mix) -> Strategy:
             action = written.variables.variable_of(int(batch.nodes[0, place]))
             in_full = tables[::-1, _joints(batch, place, action)]
             stretches[action].append((batch.nodes[pool.units[::-1], place], in_full, counts[::-1]))
-    return replace(strategy_of(written, stretches, mix.value), standings=bookings.means.standings(mix))
+    strategy = strategy_of(written, stretches, mix.value)
+    if not bookings.means.limits:
+        return strategy
+    by_utility = _by_utility(bookings, mix) if strategy.menus else None
+    return replace(strategy, standings=bookings.means.standings(mix), by_utility=by_utility)
+
+
+def _by_utility(bookings: Bookings, mix: Mix) -> dict[str, float]:
+    totals = np.array(bookings.offsets)
+    for occupancy, pool, counts in zip(bookings.occupancies, mix.pools, mix.counts, strict=True):
+        for number, gains in occupancy.worth(pool):
+            totals[number] += np.sum(gains * counts)
+    return dict(zip((each.name for each in bookings.written.model.utilities), totals.tolist(), strict=False))
 
 
 def strategy_of(written: Lowering, stretches: dict[Variable, list[Followers]], value: float) -> Strategy:

@@ -24,6 +24,7 @@ from pdecm.runtime.limid.accounts import Accounts, accounts_of, charges_of
 from pdecm.runtime.limid.batches import Stated
 from pdecm.runtime.limid.ledger import ledger_of
 from pdecm.runtime.limid.loads import MeanRows, mean_rows
+from pdecm.runtime.limid.occupancy import Occupancy
 from pdecm.runtime.limid.possible_worlds import Support
 from pdecm.runtime.limid.rules import constant_tables, observing, with_rules
 from pdecm.runtime.limid.unit_network import UnitNetwork, network_of
@@ -113,6 +114,10 @@ class Bookings:
             Elimination(replace(graph, factors=(*graph.factors, *own))) if own or (has_weights and not number) else None
             for number, own in enumerate(self.network.others or [[]])
         ]
+
+    @cached_property
+    def occupancies(self) -> list[Occupancy]:
+        return [Occupancy(self.network, ledger) for ledger in self.ledgers]
 
     @property
     def upstream_cost(self) -> Cost:

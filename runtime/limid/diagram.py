@@ -15,9 +15,10 @@ from pdecm.runtime.limid.rules import (
     require_few_cells,
     require_listable,
 )
+from pdecm.runtime.limid.strategy import Strategy
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
-from pdecm.runtime.planner.solver import Refusal
+from pdecm.runtime.planner.solver import Prepared, Refusal
 
 
 class Limid:
@@ -36,7 +37,7 @@ class Limid:
     def is_for_terms(self) -> bool:
         """Whether terms go before the methods that list tables, or book the most that a table uses."""
         if self.limits_means and not has_chains(self.written.model):
-            return True
+            return isinstance(self.by_units, Refusal)
         if isinstance(bookings := self.bookings, Bookings) and bookings.is_exact:
             return False
         return self.task.is_for_terms or any(map(has_long_range, observing(self.written.model)))
@@ -44,6 +45,15 @@ class Limid:
     @property
     def limits_means(self) -> bool:
         return any(has_measure(each.condition) for each in self.written.model.requires)
+
+    @cached_property
+    def by_units(self) -> Prepared[Strategy] | Refusal:
+        """Individual policy enumeration."""
+        if not self.limits_means:
+            return Refusal.unsuited("no `require` limits a mean, so backward induction does the same with less")
+        from pdecm.runtime.limid import unit_enumeration
+
+        return bookings if isinstance(bookings := self.bookings, Refusal) else unit_enumeration.prepare(bookings)
 
     @cached_property
     def bookings(self) -> Bookings | Refusal:

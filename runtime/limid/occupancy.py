@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats
+from pdecm.common.arrays import Floats, Ints
 from pdecm.runtime.decisions.choices import check_cells
 from pdecm.runtime.limid.batches import Scope, UnitBatch, UnitTable
 from pdecm.runtime.limid.candidate_pool import CandidatePool
@@ -26,7 +26,8 @@ class Occupancy:
     """Arrays end with the axis of the units or the candidates, so that numpy's inner loops run over that."""
 
     def __init__(self, network: UnitNetwork, ledger: Ledger) -> None:
-        self._batch = batch = ledger.batch
+        self.batch = batch = ledger.batch
+        self._ledger = ledger
         self._columns = dict(zip(batch.loads, ledger.load_columns, strict=True))
         self._steps = list(_in_order(batch))
         scopes = [each.scope if isinstance(each, UnitTable) else batch.parents[each] for each in self._steps]
@@ -38,36 +39,59 @@ class Occupancy:
 
     def weighed(self, pool: CandidatePool) -> CandidatePool:
         """With what each candidate gains before any price, and with its loads among its uses."""
-        batch = self._batch
-        every = np.arange(len(pool.units))
-        gains = np.zeros(len(every))
+        return self._weighed(pool, self._means(pool.units, pool.tables))
+
+    def of_all(self, tables: dict[int, Ints]) -> CandidatePool:
+        """One candidate for each unit, from [unit, row] tables, of which one may serve all."""
+        units = np.arange(len(self.batch.nodes))
+        uses = np.zeros(self._ledger.rows.shape)
+        for action, table in tables.items():
+            columns, amounts = self._ledger.amounts[action]
+            if len(columns):
+                uses[:, columns] += amounts[units[:, None], table].max(axis=1)
+        whole = {action: np.broadcast_to(table, (len(units), table.shape[1])) for action, table in tables.items()}
+        return self._weighed(CandidatePool(units, np.zeros(len(units)), uses, whole), self._means(None, tables))
+
+    def worth(self, pool: CandidatePool) -> Iterator[tuple[int, Floats]]:
+        """Terms of what each candidate gains, each with the number of its utility."""
+        means = self._means(pool.units, pool.tables)
+        return ((int(table.marks[0]), each) for table, each in means if table not in self._columns)
+
+    def _weighed(self, pool: CandidatePool, means: Iterator[tuple[UnitTable, Floats]]) -> CandidatePool:
+        gains = np.zeros(len(pool.units))
         uses = pool.uses.copy()
+        for table, each in means:
+            if table in self._columns:
+                uses[np.arange(len(gains)), self._columns[table][pool.units]] += each
+            else:
+                gains += each
+        return CandidatePool(pool.units, gains, uses, pool.tables)
+
+    def _means(self, units: Ints | None, tables: dict[int, Ints]) -> Iterator[tuple[UnitTable, Floats]]:
+        """For candidates of these units, or else for one of each."""
+        batch = self.batch
+        count = len(batch.nodes if units is None else units)
 
         def own(table: Floats) -> Floats:
-            return table if table.shape[-1] == 1 else table.take(pool.units, axis=-1)
+            return table if units is None or table.shape[-1] == 1 else table.take(units, axis=-1)
 
         live = self._settled
         joint = own(self._start)
-        for number, step in enumerate(self._steps if len(every) else ()):
+        for number, step in enumerate(self._steps if count else ()):
             budget_in_force().check()
             if isinstance(step, UnitTable):
-                means = _contracted(joint, live, own(self._tables[step]), step.scope, ())
-                if step in self._columns:
-                    uses[every, self._columns[step][pool.units]] += means
-                else:
-                    gains += means
+                yield step, _contracted(joint, live, own(self._tables[step]), step.scope, ())
                 continue
             family = (*batch.parents[step], step)
             if step in batch.sights:
-                takes = pool.tables[step].T[:, None] == np.arange(batch.sizes[step])[:, None]
+                takes = tables[step].T[:, None] == np.arange(batch.sizes[step])[:, None]
                 chances = takes.reshape(*batch.shape(family), -1).astype(np.float64)
             else:
                 chances = own(self._tables[step])
             after = tuple(place for place in (*live, step) if self._last_steps[place] > number)
-            check_cells(len(every) * math.prod(max(size, 2) for size in batch.shape(after)), limits.POLICY_CELLS)
+            check_cells(count * math.prod(max(size, 2) for size in batch.shape(after)), limits.POLICY_CELLS)
             joint = _contracted(joint, live, chances, family, after)
             live = after
-        return CandidatePool(pool.units, gains, uses, pool.tables)
 
 
 def _last(table: Floats) -> Floats:

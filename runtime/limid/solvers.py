@@ -18,6 +18,7 @@ from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.decisions.task import OnTerms
 from pdecm.runtime.limid import policy_enumeration
 from pdecm.runtime.limid.assembly import idle_strategy
+from pdecm.runtime.limid.bookings import Bookings
 from pdecm.runtime.limid.costs import induction_cost, is_within_candidates, round_cost
 from pdecm.runtime.limid.diagram import Limid
 from pdecm.runtime.limid.on_terms import prices_on_terms, slack_on_terms, strategy_from
@@ -28,7 +29,7 @@ from pdecm.runtime.limid.rules import (
     require_listable,
 )
 from pdecm.runtime.limid.strategy import Posed, Strategy
-from pdecm.runtime.limid.table_pricing import best_of_every_candidate, breadth_for, generate_tables
+from pdecm.runtime.limid.table_pricing import best_of_every_candidate, breadth_for, can_weigh, generate_tables, worth_of
 from pdecm.runtime.milp.programme import Solution
 from pdecm.runtime.planner.budget import PROVED_GAP, Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced
@@ -80,6 +81,7 @@ def best_policy(lowering: Lowering, budget: Budget) -> Policy:
         prices=prices_on_terms(on_terms) if on_terms else None,
         on_terms=on_terms,
         standings=strategy.standings,
+        by_utility=strategy.by_utility,
         evaluator=PlanEvaluator(written, None),
         solution=strategy.solution,
         seconds_left=budget.seconds_left,
@@ -109,8 +111,15 @@ def _patience(budget: Budget) -> float:
 
 
 def _plan_and_bound(lowering: Lowering, budget: Budget) -> tuple[Plan, float] | None:
-    solved = best_answer([_INDUCTION, _ENUMERATION, *_ON_TERMS], Limid(lowering, budget), budget, math.inf)
+    solved = best_answer(_to_prove(limid := Limid(lowering, budget)), limid, budget, math.inf)
     return None if solved is None else (_as_tables(solved.answer).plan, solved.bound)
+
+
+def _to_prove(limid: Limid) -> list[Solver[Limid, Answer]]:
+    """Whether any plan is feasible."""
+    if limid.limits_means:
+        return [each for each in _in_order(limid) if each not in (_NOTHING, _UPDATING)]
+    return [_INDUCTION, _ENUMERATION, *_ON_TERMS]
 
 
 def _in_order(limid: Limid) -> tuple[Solver[Limid, Answer], ...]:
@@ -119,9 +128,9 @@ def _in_order(limid: Limid) -> tuple[Solver[Limid, Answer], ...]:
     if _bits(written) <= _FEW_BITS and not limid.limits_means and written.variables.declared > _MANY_PLACES:
         return tuple({_INDUCTION: _ENUMERATION, _ENUMERATION: _INDUCTION}.get(each, each) for each in SOLVERS)
     if limid.limits_means and not limid.is_for_terms:
-        return _NOTHING, _INDUCTION, _COLUMNS, _LIFTED, *_ON_TERMS, _ENUMERATION, _UPDATING
+        return _NOTHING, _INDUCTION, _BY_UNITS, _COLUMNS, _LIFTED, *_ON_TERMS, _ENUMERATION, _UPDATING
     if limid.is_for_terms:
-        return _NOTHING, _INDUCTION, _LIFTED, *_ON_TERMS, _ENUMERATION, _COLUMNS, _UPDATING
+        return _NOTHING, _INDUCTION, _BY_UNITS, _LIFTED, *_ON_TERMS, _ENUMERATION, _COLUMNS, _UPDATING
     return SOLVERS
 
 
@@ -147,8 +156,11 @@ def _doing_nothing(limid: Limid, budget: Budget) -> Prepared[Answer] | Refusal:
 
     def run(budget: Budget, incumbent: Answer | None) -> Iterator[Answer]:
         budget.report("Weighing doing nothing")
-        limid.doing_nothing = PlanEvaluator(limid.written, None).expected_utility(plan)
-        if limid.doing_nothing is not None:
+        if limid.limits_means and isinstance(bookings := limid.bookings, Bookings) and can_weigh(bookings, plan):
+            limid.doing_nothing = worth_of(bookings, plan)
+        else:
+            limid.doing_nothing = PlanEvaluator(limid.written, None).expected_utility(plan)
+        if limid.doing_nothing is not None and limid.doing_nothing > -math.inf:
             yield idle_strategy(plan, limid.doing_nothing)
 
     return Prepared(policy_enumeration.cost_of_one_plan(limid.written), Guarantee.HEURISTIC, run)
@@ -167,6 +179,10 @@ def _backward_induction(limid: Limid, budget: Budget) -> Prepared[Answer] | Refu
         yield from policy_enumeration.with_bound(best_of_every_candidate(bookings, budget))
 
     return Prepared(induction_cost(bookings), Guarantee.EXACT, run)
+
+
+def _by_units(limid: Limid, budget: Budget) -> Prepared[Answer] | Refusal:
+    return mapped(limid.by_units, lambda strategy, _: strategy)
 
 
 def _lifted_induction(limid: Limid, budget: Budget) -> Prepared[Answer] | Refusal:
@@ -251,11 +267,12 @@ def _single_policy_updating(limid: Limid, budget: Budget) -> Prepared[Answer] | 
 _NOTHING: Solver[Limid, Answer] = Solver("doing nothing", _doing_nothing, is_baseline=True)
 _INDUCTION: Solver[Limid, Answer] = Solver("backward induction", _backward_induction)
 _ENUMERATION: Solver[Limid, Answer] = Solver("policy enumeration", _policy_enumeration)
+_BY_UNITS: Solver[Limid, Answer] = Solver("individual policy enumeration", _by_units)
 _COLUMNS: Solver[Limid, Answer] = Solver("column generation", _column_generation)
 _LIFTED: Solver[Limid, Answer] = Solver("lifted backward induction", _lifted_induction)
 _UPDATING: Solver[Limid, Answer] = Solver("single policy updating", _single_policy_updating)
 _ON_TERMS: tuple[Solver[Limid, Answer], ...] = tuple(
     Solver(solver.name, partial(_on_terms, solver), nested=solver.nested) for solver in over_terms.SOLVERS
 )
-SOLVERS = _NOTHING, _INDUCTION, _ENUMERATION, _COLUMNS, _LIFTED, *_ON_TERMS, _UPDATING
+SOLVERS = _NOTHING, _INDUCTION, _BY_UNITS, _ENUMERATION, _COLUMNS, _LIFTED, *_ON_TERMS, _UPDATING
 METHODS = tuple(solver.name for solver in SOLVERS)

@@ -25,4 +25,5 @@ class Strategy(Struct, frozen=True, eq=False):
     posed: Posed | None = None  # the problem that the solution is of, which leaves out no table that matters
     is_idle: bool = False  # it does nothing
     is_stationary: bool = False  # a search has already tried to improve each of its tables
+    by_utility: dict[str, float] | None = None  # if the search has it at hand
     standings: tuple[Standing, ...] = ()

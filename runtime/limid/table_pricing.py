@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.arrays import NO_INTS, Floats, Mask
+from pdecm.compiler.ir.operators import at_most
 from pdecm.runtime.decisions.choices import Choices
 from pdecm.runtime.decisions.optimum import optimum
+from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.decisions.problem import Problem
 from pdecm.runtime.limid.assembly import assembled
 from pdecm.runtime.limid.backward_induction import Guess, Induction
 from pdecm.runtime.limid.bookings import Bookings
 from pdecm.runtime.limid.candidate_pool import CandidatePool
 from pdecm.runtime.limid.master_problem import MasterProblem
-from pdecm.runtime.limid.occupancy import Occupancy
 from pdecm.runtime.limid.pricing import Inquiry, Quote
 from pdecm.runtime.limid.strategy import Posed, Strategy
 from pdecm.runtime.limid.utility_to_go import check_candidates
@@ -34,6 +36,11 @@ def best_of_every_candidate(bookings: Bookings, budget: Budget) -> Strategy | No
     for number in range(len(bookings.ledgers)):
         pools.append(_induced(bookings, number))
         check_candidates(sum(len(pool.gains) for pool in pools), int(bookings.firsts[number + 1]))
+    return best_mix(bookings, pools, budget)
+
+
+def best_mix(bookings: Bookings, pools: list[CandidatePool], budget: Budget) -> Strategy | None:
+    """Of these candidates of each batch. None if no mix fits."""
     master = MasterProblem(bookings)
     master.add(pools)
     if not master.is_complete:
@@ -47,6 +54,27 @@ def best_of_every_candidate(bookings: Bookings, budget: Budget) -> Strategy | No
         return None
     posed = Posed(problem, np.arange(len(problem.limits)))
     return replace(assembled(bookings, master.mix(options, solution)), solution=solution, posed=posed)
+
+
+def can_weigh(bookings: Bookings, plan: Plan) -> bool:
+    return plan.lowering is bookings.written and not any(batch.bans for batch in bookings.network.batches)
+
+
+def worth_of(bookings: Bookings, plan: Plan) -> float:
+    """Of a plan in which alike individuals do the same whatever they see; -inf if it is not feasible."""
+    values = plan.assignment.values
+    limits = bookings.accounts.limits
+    used = np.zeros(len(bookings.accounts.caps) + 1)
+    worth = sum(bookings.offsets)
+    for occupancy, ledger in zip(bookings.occupancies, bookings.ledgers, strict=True):
+        batch = ledger.batch
+        rows = {action: math.prod(batch.shape(batch.parents[action])) for action in batch.sights}
+        pool = occupancy.of_all({at: values[batch.nodes[:, [at] * count]] for at, count in rows.items()})
+        if np.any(pool.uses > ledger.caps):
+            return -np.inf
+        used += np.bincount(ledger.rows.ravel(), (pool.uses * batch.members[:, None]).ravel(), len(used))
+        worth += float(pool.gains @ batch.members)
+    return worth if at_most(used[: len(limits)], limits).all() else -np.inf
 
 
 def breadth_for(bookings: Bookings) -> int:
@@ -71,9 +99,6 @@ class TablePricing:
         self._bookings = bookings
         self._breadth = breadth
         self._can_prove = bookings.is_exact
-        self._occupancies = [
-            Occupancy(bookings.network, each) if each.batch.loads else None for each in bookings.ledgers
-        ]
 
     @property
     def enforced(self) -> Mask:
@@ -103,7 +128,9 @@ class TablePricing:
 
     def _induced(self, number: int, prices: Floats, guess: Guess | None = None) -> CandidatePool:
         pool = _induced(self._bookings, number, prices, guess)
-        return pool if (occupancy := self._occupancies[number]) is None else occupancy.weighed(pool)
+        return (
+            self._bookings.occupancies[number].weighed(pool) if self._bookings.network.batches[number].loads else pool
+        )
 
     def _highest(self, pools: list[CandidatePool], prices: Floats) -> Floats:
         master = MasterProblem(self._bookings)

@@ -34,13 +34,16 @@ _KEPT_SPLIT = 0.25  # of the units that tie; the others are drawn by lot
 class _State(Struct, frozen=True):
     prices: Floats
     temperature: float
+    is_hopeless: bool = False  # the bound at these prices is below every plan
 
 
 def lagrangian_dual(programme: Programme, budget: Budget) -> Relaxation | None:
-    """Rough if time runs out. None if the prices do not settle, as when no plan is feasible."""
+    """Rough if time runs out. None if the prices do not settle. It has no counts if they show that no plan fits."""
     state = _settle(programme, budget, undecided=0)
     if state is None:
         return None
+    if state.is_hopeless:
+        return Relaxation(None, state.prices)
     return Relaxation(
         _smoothed(programme, state)[1] if budget.expired else _nearly_whole(programme, state), state.prices
     )
@@ -54,6 +57,7 @@ def _settle(programme: Programme, budget: Budget, undecided: float) -> _State | 
         sample = _sample(programme)
         error = np.sqrt(len(sample.sizes) * sample.uses.height) * sample.sizes.mean()
         state = _settle(sample, budget, undecided=error / 2)
+        state = state and replace(state, is_hopeless=False)
     state = state or _State(np.zeros(programme.uses.height), spread)
     amounts = _typical_amounts(programme)
     working = programme
@@ -73,7 +77,9 @@ def _settle(programme: Programme, budget: Budget, undecided: float) -> _State | 
         if not settled:
             worst = programme.offset - programme.highest(-programme.gains) @ programme.sizes
             if programme.lagrangian_bound(state.prices) < worst:
-                return None  # the bound is below every plan
+                doubt = _NEGLIGIBLE * (abs(worst) + np.abs(programme.limits) @ state.prices)
+                is_proved = programme.safely_priced(state.prices)[1] < worst - doubt
+                return replace(state, is_hopeless=True) if is_proved else None
             state = replace(state, temperature=state.temperature * (3 if retrying else 1))
             warmer = None
             continue

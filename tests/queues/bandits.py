@@ -74,7 +74,12 @@ def bandit(seed):
             [],
             [],
             [f"observe {sign}(1, 1) = true"],
-            [*past, f"observe {sign}(K, 1) = true", f"fix Fix(K, 1) = {idle}", f"observe {sign}(K, {min(2, periods)}) = true"],
+            [
+                *past,
+                f"observe {sign}(K, 1) = true",
+                f"fix Fix(K, 1) = {idle}",
+                f"observe {sign}(K, {min(2, periods)}) = true",
+            ],
             [f"fix Fix(2, {periods}) = {'patch' if extra == 'grades' else 'true'}"],
         ]
     )
@@ -97,7 +102,9 @@ class Joint:
         )
         self.weight = np.exp(self.weight)
         self.weight /= self.weight.sum(axis=tuple(range(len(model.prvs))), keepdims=True)
-        self.stages = [[a for a in model.actions if a.args[-1] == t] for t in sorted({a.args[-1] for a in model.actions})]
+        self.stages = [
+            [a for a in model.actions if a.args[-1] == t] for t in sorted({a.args[-1] for a in model.actions})
+        ]
 
     def best(self):
         """Of a policy that sees everyone's terms of this and earlier stages."""
