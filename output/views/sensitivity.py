@@ -15,6 +15,7 @@ from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Inf
 from pdecm.runtime.learning.sensitivity.numbers import Number
 
 _SHOWN_MOVES = 4
+_FEWEST_DRAWS = 30  # on which advice is given
 _LEAST_SHARE = 0.01  # of the worth of learning all: a param that is worth less is not singled out
 
 
@@ -117,9 +118,14 @@ class Sensitivity(Result):
         return f"Keep the plan: no other {'is' if self.status == 'optimal' else 'was found'} better for {ranges}."
 
     def _on_learning(self, known: Information) -> str:
+        if known.draws < min(known.wanted, _FEWEST_DRAWS):
+            return "Allow more time: too few draws were weighed to say whether to learn more first."
+        if not known.evpi and known.unproved:
+            return (
+                f"No better plan was found in {known.draws:,} draws, but the searches did not prove that none exists."
+            )
         if not known.evpi:
-            found = "none better was found" if known.unproved else "it is the best"
-            return f"Go ahead with the plan: {found} in all {known.draws:,} draws, so learning more would add nothing."
+            return f"Go ahead with the plan: it is the best in all {known.draws:,} draws, so learning adds nothing."
         chance = f"the plan has {_chance(known.chance_best)} chance of being the best"
         first = max(self._influences, key=lambda each: each.evppi or 0, default=None)
         if first and first.evppi and first.evppi > _LEAST_SHARE * known.evpi:
@@ -243,7 +249,7 @@ def _beyond(switch: Switch) -> str:
     moves = [
         f"{move.action} = {move.value}"
         if move.count is None
-        else f"{move.action} = {move.value} for {move.count:,} more"
+        else f"{move.action} = {move.value} for {move.count:,} others"
         for move in switch.moves
     ]
     if switch.is_infeasible:

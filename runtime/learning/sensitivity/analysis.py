@@ -24,6 +24,7 @@ from pdecm.runtime.learning.predictive.plans import best_plan_on_average
 from pdecm.runtime.learning.predictive.readers import for_plans
 from pdecm.runtime.learning.sensitivity.carrying import Chosen
 from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Information, Regret
+from pdecm.runtime.learning.sensitivity.judge import judge_for
 from pdecm.runtime.learning.sensitivity.numbers import Number, Ties
 from pdecm.runtime.learning.sensitivity.rivals import regret_in
 from pdecm.runtime.learning.sensitivity.shares import Share
@@ -86,10 +87,10 @@ def analyse(
     with budget.catching_interrupts():
         if posterior is not None:
             share = Share(budget.child(_DRAWS_SHARE if asked else 1), one_search)
+            predictive = for_plans(lowering)
+            judge = judge_for(lowering, predictive, posterior, decision, budget)
             ties = Ties(lowering, budget)
-            study = Study(
-                lowering, for_plans(lowering), posterior, decision, list(numbers.values()), ties, draws, share
-            )
+            study = Study(lowering, predictive, posterior, decision, judge, list(numbers.values()), ties, draws, share)
             drawn, information = _information(study, budget)
             paths = list(_uncertain(list(numbers), study, drawn))
         share = Share(budget, one_search)

@@ -15,19 +15,19 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.statements import rewritten
 from pdecm.compiler.ir.terms import Atom, Term
-from pdecm.compiler.ir.walk import atoms, has_measure, slots, transformed
-from pdecm.grammar.diagnostics import Diagnostic
+from pdecm.compiler.ir.walk import transformed
 from pdecm.runtime.learning.predictive.batches import Batched
-from pdecm.runtime.learning.predictive.linearity import Linearity
 from pdecm.runtime.learning.predictive.predictive import Predictive
-from pdecm.runtime.learning.sensitivity.carrying import Chosen
+from pdecm.runtime.learning.sensitivity.carrying import Chosen, Menus
 from pdecm.runtime.learning.sensitivity.findings import Regret
+from pdecm.runtime.learning.sensitivity.judge import uncertain_requires
 from pdecm.runtime.learning.sensitivity.numbers import Number
-from pdecm.runtime.learning.sensitivity.rivals import regret_in
+from pdecm.runtime.learning.sensitivity.rivals import regret_beside
 from pdecm.runtime.learning.sensitivity.shares import Share
 from pdecm.runtime.learning.sensitivity.study import Curve, Drawn, Study
 from pdecm.runtime.meu import best_plan
 from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, in_one_step
 
 _DRAWS = 400  # by default
@@ -38,37 +38,54 @@ _STEPS = 4
 
 class Searches(Struct, frozen=True, eq=False):
     predictive: Predictive
-    judge: Model | None  # under the whole posterior, if the params bear on what is feasible
     chosen: Chosen
-
-    def lowering(self, draws: Batched, budget: Budget) -> Lowering:
-        own = self.predictive.over(draws, budget)
-        return own.with_model(_judged_by(own.model, self.judge)) if self.judge else own
+    judge: Model | None = None  # under the whole posterior, if the params bear on what is feasible
+    menus: Menus = {}  # of the judge's rules
+    lists_all: bool = True  # whether every feasible plan is open to the search
 
     def regret(self, draws: Batched, share: Share) -> Regret:
-        return regret_in(self.chosen, partial(best_plan, self.lowering(draws, share.search())), share)
+        budget = share.search()
+        written = self.predictive.over(draws, budget)
+        searched = _with_rules(written, self.menus)
+        searched = searched.with_model(_judged_by(searched.model, self.judge)) if self.judge else written
+        found = attempt(lambda: best_plan(searched, budget))
+        kept = self.chosen.worth(written, share.search())
+        if isinstance(found, Refusal) or kept is None:
+            return Regret(kept, 0.0, math.inf)
+        regret = regret_beside(found, kept, self.chosen)
+        return regret if self.lists_all else replace(regret, doubt=math.inf)
 
 
-def prepare(study: Study, budget: Budget) -> Prepared[Drawn] | Refusal:
+def prepare(study: Study, budget: Budget) -> Prepared[Drawn]:
     model = study.predictive.slotted
-    affected = Linearity(model).affected
-    uncertain = [
-        require
-        for require in model.requires
-        if any(slots(require.condition))
-        or (
-            (require.probability is not None or has_measure(require.condition))
-            and any(atom.variable in affected for atom in atoms(require.condition))
+    searches = Searches(study.predictive, Chosen(study.decision))
+    if uncertain_requires(model):
+        written = study.judge
+        predictive = Predictive(study.lowering.regrouped(written.groups), model.utilities)
+        menus = searches.chosen.ruled(written, lists_all=True)[1]
+        searches = Searches(
+            predictive, searches.chosen, _with_rules(written, menus).model, menus, _books_exactly(written, budget)
         )
-    ]
-    searches = Searches(study.predictive, None, Chosen(study.decision))
-    if uncertain and any(variable.given for variable in model.variables):
-        message = "this depends on the uncertain params, and the rules with `given` are too many to judge it for each"
-        return Refusal(Diagnostic(message, uncertain[0].span, "let the actions see fewer PRVs, or pin params with -D"))
-    if uncertain:
-        predictive = Predictive(study.lowering.regrouped(study.decision.plan.lowering.groups), model.utilities)
-        searches = Searches(predictive, study.decision.evaluator.lowering.model, searches.chosen)
     return in_one_step(Cost(0), Guarantee.BOUNDED, partial(_run, study, searches))
+
+
+def _with_rules(written: Lowering, menus: Menus) -> Lowering:
+    """As a model of plain actions, since the twins of an action that sees must follow the same table."""
+    if not menus:
+        return written
+    from pdecm.runtime.limid.rules import as_plain
+
+    return as_plain(written, menus)
+
+
+def _books_exactly(written: Lowering, budget: Budget) -> bool:
+    """A limit is booked for whatever a rule may do, which is too strict only if what is seen can rule that out."""
+    if not any(each.action.variable.given for each in written.model.restricts):
+        return True
+    from pdecm.runtime.limid.diagram import Limid
+
+    bookings = Limid(written.with_model(replace(written.model, requires=())), budget.aside()).bookings
+    return not isinstance(bookings, Refusal) and bookings.is_exact
 
 
 def _run(study: Study, searches: Searches, budget: Budget) -> Drawn:
@@ -85,7 +102,7 @@ def _run(study: Study, searches: Searches, budget: Budget) -> Drawn:
     every = Batched(many.values, many.weights, True)
     few = every.thinned(_AVERAGED)
     share = study.share
-    kept = searches.chosen.worth(searches.lowering(few, share.search()), share.search()) if study.asked else None
+    kept = searches.chosen.worth(searches.predictive.over(few, share.search()), share.search()) if study.asked else None
     shift = 0.0 if kept is None else study.decision.expected_utility - kept
     curves: list[Curve] = [
         partial(_held, searches, few, each, shift)
@@ -101,7 +118,7 @@ def _weigh(searches: Searches, share: Share, batch: Batched) -> Floats:
     for place in range(len(batch.weights)):
         values = {name: each[place : place + 1] for name, each in batch.values.items()}
         regret = searches.regret(Batched(values, np.ones(1), False), share)
-        found.append((regret.lost, regret.doubt) if regret.kept is not None else (0.0, math.inf))
+        found.append((regret.lost, regret.doubt))
         if share.budget.expired:
             break
     return np.array(found)
@@ -126,10 +143,12 @@ def _near(searches: Searches, every: Batched, number: Number, share: Share, valu
 
 def _judged_by(model: Model, judge: Model) -> Model:
     """With the judge's `require`s, which read twins of the PRVs: a twin network (Balke and Pearl 1994)."""
+    own = {each.name: each for each in model.variables if each.kind == "action"}
     twins = {each: replace(each) for each in judge.variables if each.kind == "prv"}
+    same = twins | {each: own[each.name] for each in judge.variables if each.kind == "action"}
 
     def twinned(term: Term) -> Term:
-        return replace(term, variable=twins.get(term.variable, term.variable)) if isinstance(term, Atom) else term
+        return replace(term, variable=same[term.variable]) if isinstance(term, Atom) else term
 
     judge = rewritten(judge, lambda term: transformed(term, twinned))
     seen = [pin for pin in judge.pins if pin.target.variable in twins]
@@ -139,6 +158,13 @@ def _judged_by(model: Model, judge: Model) -> Model:
         probs=model.probs + judge.probs,
         parfactors=model.parfactors + judge.parfactors,
         pins=(*model.pins, *(replace(pin, target=twinned(pin.target)) for pin in seen)),
-        restricts=judge.restricts,
+        restricts=tuple(
+            replace(
+                each,
+                action=twinned(each.action),
+                uses=tuple(replace(use, amount=transformed(use.amount, twinned)) for use in each.uses),
+            )
+            for each in judge.restricts
+        ),
         requires=judge.requires,
     )

@@ -37,9 +37,8 @@ class Chosen:
                 zip(action.logvars, self._actions[action.name].logvars, strict=True) if action.kind == "action" else ()
             )
             for new, own in ((new.domain, own.domain) for new, own in pairs if new.domain in partitions):
-                cuts = np.arange(new.size)
-                if new.listed is None and own.listed is None:
-                    cuts = np.append(old[own].starts, own.size) + own.low - new.low
+                is_span = new.listed is None and own.listed is None
+                cuts = np.append(old[own].starts, own.size) + own.low - new.low if is_span else np.arange(new.size)
                 starts = partitions[new].cuts_with(cuts)
                 places = _matching(new, starts, own)
                 kinds = np.where(places < 0, -1, old[own].group_of(places.clip(0))) if own.size else places

@@ -19,10 +19,10 @@ from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, split_rows
 from pdecm.common.constants import Constants
 from pdecm.compiler.interface import Lowering, with_values
-from pdecm.compiler.ir.model import Model
+from pdecm.compiler.ir.model import Model, Pin
 from pdecm.compiler.ir.restrictions import Restrictions
 from pdecm.compiler.ir.statements import rewritten
-from pdecm.compiler.ir.terms import Atom, Term, Variable
+from pdecm.compiler.ir.terms import Atom, Const, Term, Variable
 from pdecm.compiler.ir.walk import has_measure, transformed
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.decisions.choices import Choices
@@ -46,7 +46,7 @@ from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, in_
 _BATCH_CELLS = 3e6  # of the model's tables, over a batch's draws
 _TRIED_DRAWS = 4  # on which the shapes of the tables are found
 _SEARCHED_DRAWS = 1_000  # by default, where each takes a search
-_SEARCHED_BATCH = 100
+_SEARCHED_BATCH = 50
 _HELD_CELLS = 1e7  # of the sums of the batches that are under way
 _LISTED_PLANS = 2_048
 _LISTED_CELLS = 2e6
@@ -63,11 +63,17 @@ class Tables(Struct, frozen=True, eq=False):
     counts: Ints  # the chosen plan
     listed: Ints | None  # [plan, option]: all the feasible ones, if they are few
     cells: int  # of one draw's stack
+    in_batches: bool
 
     def stack(self, values: dict[str, Floats]) -> Stack:
+        if self.in_batches:
+            return self._at_once(values)
+        count = len(next(iter(values.values())))
+        return Stack.piled([self._at_once({name: each[[at]] for name, each in values.items()}) for at in range(count)])
+
+    def _at_once(self, values: dict[str, Floats]) -> Stack:
         batch = _batch(self.lowering, self.slotted, values)
-        tables = utility_tables(batch, batch.model.utilities, limits.PLAN_WORK)
-        return _stack(batch, tables, self.rules.choices)
+        return _stack(batch, utility_tables(batch, batch.model.utilities, limits.PLAN_WORK), self.rules.choices)
 
     def regret(self, stack: Stack, layer: int, kept: float, share: Share) -> Regret:
         if self.listed is not None:
@@ -98,11 +104,12 @@ class _Outcome(Struct, frozen=True, eq=False):
     sums: Stack
 
 
-def prepare(study: Study, budget: Budget) -> Prepared[Drawn] | Refusal:
+def prepare(in_batches: bool, study: Study, budget: Budget) -> Prepared[Drawn] | Refusal:
+    """A batch would tie all actions together, if the params bear on a cause that they share."""
     if any(has_measure(utility.value) for utility in study.lowering.model.utilities):
         return Refusal.unsuited("a utility is no mean over the draws")
     with budget.in_force():
-        tables = _tables(study)
+        tables = _tables(study, in_batches)
     if tables.listed is None:
         cost_of_optimum(tables.rules, budget.aside())  # it raises if no solver is for such tables
     return in_one_step(Cost(0), Guarantee.BOUNDED, partial(_run, study, tables))
@@ -110,13 +117,14 @@ def prepare(study: Study, budget: Budget) -> Prepared[Drawn] | Refusal:
 
 def _run(study: Study, tables: Tables, budget: Budget) -> Drawn:
     is_listed = tables.listed is not None
-    draws = study.posterior.draws(study.draws or (EFFECTIVE_DRAWS if is_listed else _SEARCHED_DRAWS))
+    is_quick = is_listed and tables.in_batches
+    draws = study.posterior.draws(study.draws or (EFFECTIVE_DRAWS if is_quick else _SEARCHED_DRAWS))
     count = len(draws.weights)
     design = Design(study.asked, study.predictive.names, draws, study.ties)
     held = design.columns.shape[1] * tables.cells
     study.lowering.grounder.require_memory(8 * (4 * held + 2 * design.columns.size), None)
     cells = max(study.predictive.cells, tables.cells, 0 if tables.listed is None else len(tables.listed))
-    size = int(np.clip(_BATCH_CELLS // cells, 2, count if is_listed else _SEARCHED_BATCH))
+    size = int(np.clip(_BATCH_CELLS // cells, 2, count if is_quick else _SEARCHED_BATCH))
     places = np.array_split(np.arange(count), max(1, min(math.ceil(count / size), count // 2)))
     step = max(2, int(_HELD_CELLS // held))
     lost, doubt = np.full((2, count), np.nan)
@@ -174,22 +182,22 @@ def _given(tables: Tables, smoother: Smoother, spline: Stack, shift: float, shar
     return replace(tables.regret(stack, 0, kept, share), kept=kept + shift)
 
 
-def _tables(study: Study) -> Tables:
+def _tables(study: Study, in_batches: bool) -> Tables:
     chosen = Chosen(study.decision)
-    written = study.decision.evaluator.lowering.regrouped(chosen.plan.lowering.groups)
+    written = study.judge
     ruled, menus = chosen.ruled(written, lists_all=True)
     slotted = study.predictive.slotted
     following = tuple(prob for prob in ruled.model.probs if prob.child.variable.kind == "action")
     slotted = replace(slotted, probs=slotted.probs + following)
-    tried = {name: each[:_TRIED_DRAWS] for name, each in study.posterior.draws().values.items()}
+    tried = {name: each[: _TRIED_DRAWS if in_batches else 1] for name, each in study.posterior.draws().values.items()}
     build = partial(_on_groups, written, slotted, menus, tried)
     lowering, (rules, cells) = lifted(ruled, build)
-    if lowering.groups is not ruled.groups:
+    if lowering.groups is not chosen.plan.lowering.groups:
         lowering, (rules, cells) = lifted(lowering.regrouped(chosen.groups_for(lowering)), build)
     plan = chosen.on(lowering, menus)
     assert plan is not None
     counts = counts_of(plan, rules.choices)
-    return Tables(lowering, slotted, rules, chosen, counts, _listed(rules, counts, cells), cells)
+    return Tables(lowering, slotted, rules, chosen, counts, _listed(rules, counts, cells), cells, in_batches)
 
 
 def _on_groups(
@@ -226,9 +234,8 @@ def _batch(lowering: Lowering, slotted: Model, values: dict[str, Floats]) -> Low
     own = lowering.model
     shared = tuple(prob for prob in own.probs if prob.child.variable is own.draw)
     variables = (*own.variables, draw)
-    return lowering.with_model(
-        replace(model, variables=variables, probs=model.probs + shared, pins=own.pins, draw=None)
-    )
+    pins = (*own.pins, *([Pin(old.span, (), None, Atom(draw, (), old.span), Const(0.0))] if count == 1 else ()))
+    return lowering.with_model(replace(model, variables=variables, probs=model.probs + shared, pins=pins, draw=None))
 
 
 def _blanks(table: UtilityTable, draw: int) -> Iterator[UtilityTable]:

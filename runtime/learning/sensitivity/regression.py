@@ -55,7 +55,7 @@ class Design:
         useful = [at for at in range(len(numbers)) if at < len(asked) or np.any(kinds[: len(asked)] != kinds[at])]
         numbers, self._kinds = [numbers[at] for at in useful], kinds[useful]
         knots = int(np.clip(1 / (weights @ weights) / _DRAWS_PER_KNOT, 3, _MOST_KNOTS))
-        self._splines = [Spline(each.drawn(draws), weights, knots if each in asked else 0) for each in numbers]
+        self._splines = [Spline(each.drawn(draws), weights, knots if each in asked else 1) for each in numbers]
         blocks = [spline(each.drawn(draws)) for spline, each in zip(self._splines, numbers, strict=True)]
         pairs = combinations((at for at, each in enumerate(numbers) if each.param in read), 2)
         products = list(islice(((a, b) for a, b in pairs if self._kinds[a] != self._kinds[b]), _MOST_CONTROLS))

@@ -20,12 +20,15 @@ def regret_in(chosen: Chosen, solve: Callable[[Budget], Decision], share: Share)
         best = solve(share.search())
     except InfeasibleError:
         return Regret(None, math.inf)
-    moves = partial(chosen.moves_to, best.plan)
     if (kept := chosen.worth(best.evaluator.lowering, share.search())) is None:
-        return Regret(None, math.inf, 0.0, moves)
+        return Regret(None, math.inf, 0.0, partial(chosen.moves_to, best.plan))
+    return regret_beside(best, kept, chosen)
+
+
+def regret_beside(best: Decision, kept: float, chosen: Chosen) -> Regret:
     value = best.expected_utility
     lost = float(beyond_rounding(value - kept, max(abs(value), abs(kept))))
     if best.simulation and lost <= _CLEAR_ERRORS * (best.simulation.stderr or 0):
         lost = 0.0
     doubt = 0.0 if best.is_optimal else math.inf if best.bound is None else max(best.bound - kept - lost, 0.0)
-    return Regret(kept, lost, doubt, moves)
+    return Regret(kept, lost, doubt, partial(chosen.moves_to, best.plan))

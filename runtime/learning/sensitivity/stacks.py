@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -17,6 +17,10 @@ from pdecm.runtime.decisions.problem import Problem
 class Layered(Struct, frozen=True, eq=False):
     values: Floats  # [layer, row, option of each choice...]
     choices: Ints  # [row, axis]
+
+    @property
+    def key(self) -> Hashable:
+        return self.choices.tobytes(), self.values.shape[1:]
 
 
 class Stack(Struct, frozen=True, eq=False):
@@ -49,6 +53,18 @@ class Stack(Struct, frozen=True, eq=False):
                         Layered(np.moveaxis(np.broadcast_to(values, (*values.shape[:-1], layers)), -1, 0), own)
                     )
         return Stack(offsets, gains.T, _merged(joint))
+
+    @staticmethod
+    def piled(stacks: Sequence[Stack]) -> Stack:
+        """Of stacks with one layer each."""
+        layers: dict[Hashable, Layered] = {}
+        for place, stack in enumerate(stacks):
+            for payoff in stack.payoffs:
+                if payoff.key not in layers:
+                    layers[payoff.key] = replace(payoff, values=np.zeros((len(stacks), *payoff.values.shape[1:])))
+                layers[payoff.key].values[place] = payoff.values[0]
+        offsets = np.concatenate([each.offsets for each in stacks])
+        return Stack(offsets, np.vstack([each.gains for each in stacks]), tuple(layers.values()))
 
     @property
     def cells(self) -> int:
@@ -89,8 +105,8 @@ def _add_rows(totals: Floats, rows: Ints, values: Floats) -> None:
 
 
 def _merged(payoffs: Iterable[Layered]) -> tuple[Layered, ...]:
-    found: dict[tuple[bytes, tuple[int, ...]], Layered] = {}
+    found: dict[Hashable, Layered] = {}
     for payoff in payoffs:
-        key = payoff.choices.tobytes(), payoff.values.shape
+        key = payoff.key
         found[key] = replace(payoff, values=found[key].values + payoff.values) if key in found else payoff
     return tuple(found.values())

@@ -24,6 +24,7 @@ class Study(Struct, frozen=True, eq=False):
     predictive: Predictive
     posterior: Posterior
     decision: Decision
+    judge: Lowering  # of what is feasible
     asked: list[Number]
     ties: Ties
     draws: int | None  # that the user asked for
