@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.ir.model import Query
+from pdecm.compiler.ir.terms import Slot
+from pdecm.grammar.diagnostics import ModelError
 from pdecm.output.blocks import ROWS, Block, HistogramChart, Line, Table, number
 from pdecm.output.context import Context
 from pdecm.output.files.foreseen import table_name
@@ -27,6 +29,10 @@ _SHOWN_LEVELS = 0.025, 0.5, 0.975
 
 def answer(task: Query, context: Context) -> Inferred:
     """Any query of a model with uncertain params."""
+    for target in task.targets if len(task.targets) > 1 else ():
+        if isinstance(target.term, Slot):
+            message = f"{target.text} is continuous, so it has no table of joint values"
+            raise ModelError.at(task.span, message, "give it a `query` of its own, or compare it with a number")
     if len(task.targets) != 1 or not is_about_params(task):
         return query.answer(task, context)
     asked = Asked(context.lowering, task, posterior(context), np.array(LEVELS))

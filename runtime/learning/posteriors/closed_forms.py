@@ -63,14 +63,18 @@ class ClosedForm(Struct, frozen=True, eq=False):
         return ClosedForm(apart.family, tuple(argument[places] for argument in apart.arguments))
 
     def normal_scores(self, values: Floats) -> Floats:
-        """The standard normal numbers that have the same ranks."""
+        """The standard normal numbers of the same ranks. NaN for a value that is rounded to an end of its range."""
         if self.family in ("normal", "lognormal"):
             centre, spread = self.arguments
             with np.errstate(divide="ignore"):
                 return np.asarray(((values if self.family == "normal" else np.log(values)) - centre) / spread)
         from scipy import special
 
-        return np.asarray(special.ndtri(self._apart()._cumulative(values)))
+        apart = self._apart()
+        is_rounded = (values < _UNDERFLOW) | ((values >= 1 - np.finfo(float).eps) & (apart.family == "beta"))
+        return np.where(
+            is_rounded & (apart.family in ("beta", "gamma")), np.nan, special.ndtri(apart._cumulative(values))
+        )
 
     def draws(self, count: int, rng: np.random.Generator, is_stratified: bool = False) -> Floats:
         """[draw, value]. Where they are stratified, each batch is a Latin hypercube."""

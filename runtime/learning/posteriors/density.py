@@ -45,7 +45,10 @@ class Density:
         return self.points(positions)[:, self.part.places]
 
     def draws(self, positions: Floats, weights: Floats) -> Draws:
-        values = self.part.layout.values(self.points(positions))
+        """One that has no weight may be where the model has no value, so another takes its place."""
+        points = self.points(positions)
+        points[weights == 0] = points[weights.argmax()]
+        values = self.part.layout.values(points)
         return Draws({name: values[name] for name in self.part.names}, weights)
 
     def log_at(self, positions: Floats) -> Floats:

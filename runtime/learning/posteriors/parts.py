@@ -15,6 +15,7 @@ from pdecm.compiler.ir.statements import terms_of
 from pdecm.compiler.ir.terms import Variable
 from pdecm.compiler.ir.walk import atoms
 from pdecm.runtime.exact.answers import LogZ
+from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.learning.evidence import log_probability
 from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.likelihood import LogLikelihood
@@ -64,7 +65,10 @@ class Part:
     @cached_property
     def read(self) -> set[str]:
         """The params on which the probability of the evidence depends."""
-        return {name for name in self.mentioned if self.likelihood.reads[self.layout.places[name]].any()}
+        read = {name for name in self.mentioned if self.likelihood.reads[self.layout.places[name]].any()}
+        if not read and self.likelihood.at(self.layout.typical[None])[0] == -np.inf:
+            raise impossible_evidence(self.lowering)
+        return read
 
     @cached_property
     def priors(self) -> tuple[Prior, ...]:

@@ -142,7 +142,8 @@ class _Marginals(Struct, frozen=True, eq=False):
         return self.views[0].grid.moments()[1][self.numbers]
 
     def quantiles(self, levels: Floats) -> Floats:
-        return np.column_stack([view.quantiles(levels) for view in self.views])[:, self.numbers]
+        numbers, places = np.unique(self.numbers, return_inverse=True)
+        return np.column_stack([self.views[number].quantiles(levels) for number in numbers.tolist()])[:, places]
 
     def take(self, places: Ints) -> _Marginals:
         return _Marginals(self.views, self.numbers[places])

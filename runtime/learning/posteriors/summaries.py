@@ -1,5 +1,7 @@
 """Queries of the params alone: the mean, deviation and quantiles of a number, or the chances of a constant."""
 
+from itertools import accumulate
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,23 +11,22 @@ from pdecm.compiler.interface import Grounder, Lowering, with_values
 from pdecm.compiler.ir.evaluate import Scope, argument, compute, evaluate
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.rows import Rows, fold
-from pdecm.compiler.ir.terms import Aggregate, Atom, Exists, Slot, Term
+from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Exists, Named, Slot, TableTerm, Term
 from pdecm.compiler.ir.walk import is_static, reads_slot, slots, subterms
-from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
+from pdecm.grammar.diagnostics import Diagnostic, ModelError
 from pdecm.runtime.exact.answers import Distributions, Estimate
+from pdecm.runtime.learning.autodiff.slopes import STEPPED
 from pdecm.runtime.learning.posterior import Marginals, Posterior
 from pdecm.runtime.learning.posteriors import samples
 from pdecm.runtime.learning.posteriors.ancestral_sampling import names_in, unsupported
 from pdecm.runtime.learning.posteriors.joint import DRAWS
-from pdecm.runtime.learning.posteriors.panels import Axis, Grid
+from pdecm.runtime.learning.posteriors.transformed import Transformed
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import first_answer
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
 
 _AT_ONCE = 2_000_000  # draws times rows
-_EDGES = np.linspace(-8, 8, 33)  # of the normal scores; floats tell no further levels apart
-_MOST_NODES = 20_000
-_LOST = 1e-10  # of the variance, beyond those
+_MOST_INTEGRATED = 50  # rows
 _CHARTED = (np.arange(1000) + 0.5) / 1000  # levels
 
 
@@ -57,8 +58,10 @@ class Asked:
         self.query = query
         self.posterior = posterior
         self.term = query.targets[0].term
+        self.is_continuous = _is_continuous(self.term)
         self.names = names_in([self.term])
         self.rows = self.lowering.rows(query, self.term)
+        self.wanted = len(levels)  # the others are for a chart
         self.levels = levels if query.logvars else np.append(levels, _CHARTED)
 
     def places(self, slot: Slot) -> Ints | None:
@@ -87,7 +90,7 @@ class Asked:
 def summarised(asked: Asked, budget: Budget) -> tuple[Summary, Estimate | None]:
     if not len(asked.rows):
         nothing = np.zeros(0)
-        return Summary(nothing, nothing, np.zeros((len(asked.levels), 0)), None, Distributions.of([], 1)), None
+        return Summary(nothing, nothing, np.zeros((0, 0)), None, Distributions.of([], 1)), None
     asked.posterior.method(asked.names)  # if no solver gives the posterior, theirs is the refusal to show
     solved = first_answer(SOLVERS, asked, budget)
     if (errors := solved.answer.errors) is None:
@@ -102,48 +105,38 @@ def _exactly(asked: Asked, budget: Budget) -> Prepared[Summary] | Refusal:
     name = read[0].parameter.name
     if len(asked.names) > 1 or any(isinstance(part, Aggregate) for part in subterms(asked.term)):
         return unsuited
-    places = [asked.places(slot) for slot in read]
-    marginals = asked.posterior.marginals(name)
-    if marginals is None or places[0] is None or not all(np.array_equal(each, places[0]) for each in places):  # type: ignore[arg-type]
+    place, *others = map(asked.places, read)
+    if place is None or any(other is None or (other != place).any() for other in others):
         return unsuited
-    own = marginals.take(places[0])
+    if (marginals := asked.posterior.marginals(name)) is None:
+        return unsuited
     if isinstance(asked.term, Slot):
+        own = marginals.take(place)
         summary = Summary(own.mean(), own.deviation(), own.quantiles(asked.levels))
         return in_one_step(Cost(0), Guarantee.EXACT, lambda _: summary)
-    if len(asked.rows) > 1:
+    if len(place) > _MOST_INTEGRATED:
         return unsuited
-    return in_one_step(Cost(0), Guarantee.EXACT, lambda _: _of_one_number(asked, read[0], own))
+    rows = np.arange(len(place))[:, None]
+    found = (_integrated(asked, read[0], marginals.take(place[row]), row) for row in rows)
+    return in_one_step(Cost(0), Guarantee.EXACT, lambda _: _joined(list(found)))
 
 
-def _of_one_number(asked: Asked, slot: Slot, marginal: Marginals) -> Summary:
-    """By quadrature over its normal score. Every part of the term is watched, so that no narrow window is missed."""
-    from scipy import special
-
+def _integrated(asked: Asked, slot: Slot, marginal: Marginals, row: Ints) -> Summary:
+    """Every part of the term is watched, so that no narrow window between two comparisons is missed."""
     parts = [part for part in subterms(asked.term) if reads_slot(part)]
     shape = slot.parameter.values.shape[1:]
 
     def at_levels(levels: Floats) -> Floats:
         draws = marginal.quantiles(levels).reshape(-1, *[1] * len(shape))
         everywhere = {slot.parameter.name: np.broadcast_to(draws, (len(levels), *shape))}
-        return np.nan_to_num(np.hstack(asked.values(parts, everywhere, asked.rows)), posinf=np.inf, neginf=-np.inf)
+        values = np.hstack(asked.values(parts, everywhere, asked.rows.take(row)))
+        return np.where(np.isnan(values), 0, values)
 
-    def integrand(scores: Floats) -> tuple[Floats, Floats]:
-        inside = scores[:, 0].clip(*_EDGES[[0, -1]])
-        return -(scores[:, 0] ** 2) / 2, at_levels(special.ndtr(inside))
-
-    grid = Grid(integrand, [Axis(_EDGES)]).settled(_MOST_NODES)
-    means, deviations = (each[:1] for each in grid.moments())
-    values = grid.numbers[:, 0, 0]
-    masses = grid.masses[:, 0]
-    if asked.query.targets[0].range:
-        return Summary(means, deviations, np.zeros((0, 1)), None, _chances(values[:, None], masses))
-    is_far = np.abs(grid.axes[0].nodes) >= _EDGES[-1]
-    steps = np.diff(values)[np.abs(np.diff(values)) > _LOST * deviations]
-    if masses[is_far] @ (values[is_far] - means) ** 2 > _LOST * deviations**2 or steps.min(initial=0) < 0 < steps.max(
-        initial=0
-    ):
-        raise LimitError.at(None, "it has a heavy tail, or both rises and falls with its param")
-    return Summary(means, deviations, at_levels(asked.levels if steps.sum() > 0 else 1 - asked.levels)[:, :1])
+    function = Transformed(at_levels)
+    if not asked.is_continuous:
+        chances = _chances(function.values[:, None], function.masses)
+        return Summary(function.mean, function.deviation, np.zeros((0, 1)), None, chances)
+    return Summary(function.mean, function.deviation, function.quantiles(asked.levels, asked.wanted)[:, None])
 
 
 def _by_draws(asked: Asked, budget: Budget) -> Prepared[Summary]:
@@ -152,25 +145,51 @@ def _by_draws(asked: Asked, budget: Budget) -> Prepared[Summary]:
         weights = draws.weights
         [values] = asked.values([asked.term], draws.values, asked.rows.take(rows))
         means = weights @ values
-        moments = means, np.sqrt(weights @ (values - means) ** 2)
+        deviations = np.sqrt(weights @ (values - means) ** 2)
         errors = samples.standard_errors(values, weights)
         if (convergence := asked.posterior.convergence(asked.names)) and convergence.worlds:
-            errors = np.hypot(errors, moments[1] / convergence.worlds**0.5)
-        if not asked.query.targets[0].range:
-            return Summary(*moments, samples.quantiles(values, weights, asked.levels), errors)
-        chances = _chances(values, weights)
-        return Summary(*moments, np.zeros((0, len(rows))), errors, replace(chances, rows=rows[chances.rows]))
+            errors = np.hypot(errors, deviations / convergence.worlds**0.5)
+        if not asked.is_continuous:
+            return Summary(means, deviations, np.zeros((0, len(rows))), errors, _chances(values, weights))
+        return Summary(means, deviations, samples.quantiles(values, weights, asked.levels), errors)
 
     def whole(_: Budget) -> Summary:
-        pieces = len(asked.rows) * len(asked.posterior.draws().weights) // _AT_ONCE + 1
-        found = [summary(rows) for rows in np.array_split(np.arange(len(asked.rows)), min(pieces, len(asked.rows)))]
-        arrays = zip(*((each.means, each.deviations, each.quantiles, each.errors) for each in found), strict=True)
-        listed = [(own.rows, own.values, own.probabilities) for each in found if (own := each.chances)]
-        chances = Distributions(*map(np.concatenate, zip(*listed, strict=True))) if listed else None
-        means, deviations, quantiles, errors = map(np.hstack, arrays)
-        return Summary(means, deviations, quantiles, errors, chances)
+        count = len(asked.rows)
+        pieces = min(count * len(asked.posterior.draws().weights) // _AT_ONCE + 1, count)
+        return _joined([summary(rows) for rows in np.array_split(np.arange(count), pieces)])
 
     return in_one_step(Cost(0), Guarantee.HEURISTIC, whole)
+
+
+def _joined(pieces: list[Summary]) -> Summary:
+    """Of their rows, in order."""
+    arrays = zip(*((each.means, each.deviations, each.quantiles) for each in pieces), strict=True)
+    means, deviations, quantiles = map(np.hstack, arrays)
+    errors = [each.errors for each in pieces if each.errors is not None]
+    starts = accumulate((len(each.means) for each in pieces), initial=0)
+    listed = [
+        (own.rows + start, own.values, own.probabilities)
+        for each, start in zip(pieces, starts, strict=False)
+        if (own := each.chances)
+    ]
+    chances = Distributions(*map(np.concatenate, zip(*listed, strict=True))) if listed else None
+    return Summary(means, deviations, quantiles, np.concatenate(errors) if errors else None, chances)
+
+
+def _is_continuous(term: Term) -> bool:
+    """False if it changes with the params only by steps, as a count does."""
+    match term:
+        case Apply() if term.op not in STEPPED:
+            return any(map(_is_continuous, term.operands))
+        case Aggregate() if term.function in ("sum", "prod", "min", "max"):
+            return _is_continuous(term.body)
+        case Named() if term.range is None:
+            return _is_continuous(term.body)
+        case Cases():
+            return any(map(_is_continuous, term.branches))
+        case TableTerm():
+            return any(map(_is_continuous, term.entries))
+    return isinstance(term, Slot)
 
 
 def _chances(values: Floats, weights: Floats) -> Distributions:

@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from pdecm.common.arrays import Floats, Mask
+from pdecm.common.arrays import Floats
 from pdecm.compiler.ir import priors
 from pdecm.compiler.ir.model import Prior
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.answers import ASKED_FOR, LogZ
 from pdecm.runtime.learning.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence
-from pdecm.runtime.learning.posteriors import samples
+from pdecm.runtime.learning.posteriors import coordinates, samples
 from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form, name_of
+from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm
 from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior
 from pdecm.runtime.planner.choice import Solved
 
@@ -22,6 +23,7 @@ _NORMAL_WIDTH = 3.2897  # between the first and the last of those levels
 _NO_NARROWER = 0.97  # of the prior's width
 _SURPRISE = 3.9  # normal deviations, which are passed once in 10,000 times
 _LEAST_LEARNED = 0.25  # share of the variance; below it, the width's own error would decide
+_FAR = np.outer([-1, 1], [4, 8, 16, 32, 100]).ravel()  # in the prior's spreads
 
 
 def worst(each_part: Sequence[Convergence | None]) -> Convergence | None:
@@ -81,8 +83,43 @@ def warnings(part: Part, solved: Solved[PartPosterior]) -> Iterator[Diagnostic]:
         return
     for prior in part.priors:
         if form := closed_form(prior):
-            is_read = part.likelihood.reads[part.layout.places[name_of(prior)]]
-            yield from _compared(prior, form.normal_scores(_quantiles(solved.answer, name_of(prior))), is_read)
+            yield from _compared(part, solved.answer, prior, form)
+
+
+def _compared(part: Part, answer: PartPosterior, prior: Prior, form: ClosedForm) -> Iterator[Diagnostic]:
+    """On a scale where the prior is standard normal, a posterior's centre varies by as much as it has narrowed."""
+    name = name_of(prior)
+    scores = form.normal_scores(_quantiles(answer, name))
+    low, centre, high = np.clip(scores, -np.finfo(np.float32).max, np.finfo(np.float32).max)
+    widths = np.nan_to_num((high - low) / _NORMAL_WIDTH)
+    surprises = np.nan_to_num(centre / np.sqrt(np.maximum(1 - widths**2, _LEAST_LEARNED)))
+    if form.size == 1 and form.members is None and 1 - widths[0] ** 2 < _LEAST_LEARNED and part.likelihood.is_exact:
+        surprises = max(surprises, _pull(part, answer, name, form), key=np.abs)
+    is_read = part.likelihood.reads[part.layout.places[name]]
+    at = int(np.abs(surprises).argmax())
+    if surprises[at] ** 2 > _SURPRISE**2 + 2 * math.log(form.size):
+        side = "above" if surprises[at] > 0 else "below"
+        message = f"the evidence is very unlikely under the prior of {name}: it points far {side} what that expects"
+        hint = "check the units of the data, or widen the prior"
+        yield Diagnostic(message + priors.every_value(prior).describe(at), prior.span, hint, "warning")
+    elif is_read.any() and (widths[is_read] > _NO_NARROWER).all():
+        message = f"the posterior of {name} is no narrower than its prior, though the evidence depends on it"
+        yield Diagnostic(message, prior.span, "the answers rest on this prior, so try another", "warning")
+
+
+def _pull(part: Part, answer: PartPosterior, name: str, form: ClosedForm) -> Floats:
+    """Under a prior that hardly yields: the signed root of the likelihood ratio of the best value far outside it."""
+    sample = answer.draws(BATCHES, np.random.default_rng(0))
+    points = np.tile(part.layout.typical, (len(_FAR) + 1, 1))
+    for each, values in sample.values.items():
+        points[:, part.layout.places[each]] = values[sample.weights.argmax()].ravel()
+    centre, spread = coordinates.middle(form, np.ones(1))
+    with np.errstate(all="ignore"):
+        far = coordinates.mapped(form.family, centre + _FAR[:, None] * spread, form.arguments, np.ones(1), None)
+    points[1:, part.layout.places[name]] = far.values
+    logs = part.likelihood.at(points)
+    best = int(logs[1:].argmax())
+    return np.array([math.copysign(math.sqrt(2 * max(logs[1 + best] - logs[0], 0)), _FAR[best])])
 
 
 def _quantiles(answer: PartPosterior, name: str) -> Floats:
@@ -90,20 +127,3 @@ def _quantiles(answer: PartPosterior, name: str) -> Floats:
         return marginals.quantiles(_LEVELS)
     sample = answer.draws(BATCHES * math.ceil(answer.draws_worth(EFFECTIVE_DRAWS) / BATCHES), np.random.default_rng(0))
     return samples.quantiles(sample.values[name].reshape(len(sample.weights), -1), sample.weights, _LEVELS)
-
-
-def _compared(prior: Prior, scores: Floats, is_read: Mask) -> Iterator[Diagnostic]:
-    """On a scale where the prior is standard normal, a posterior's centre varies by as much as it has narrowed."""
-    name = name_of(prior)
-    low, centre, high = np.clip(scores, -np.finfo(np.float32).max, np.finfo(np.float32).max)
-    widths = np.nan_to_num((high - low) / _NORMAL_WIDTH)
-    surprises = np.nan_to_num(np.abs(centre) / np.sqrt(np.maximum(1 - widths**2, _LEAST_LEARNED)))
-    if surprises.max() > math.sqrt(_SURPRISE**2 + 2 * math.log(len(surprises))):
-        at = int(surprises.argmax())
-        side = "above" if centre[at] > 0 else "below"
-        message = f"the evidence is very unlikely under the prior of {name}: it points far {side} what that expects"
-        hint = "check the units of the data, or widen the prior"
-        yield Diagnostic(message + priors.every_value(prior).describe(at), prior.span, hint, "warning")
-    elif is_read.any() and (widths[is_read] > _NO_NARROWER).all():
-        message = f"the posterior of {name} is no narrower than its prior, though the evidence depends on it"
-        yield Diagnostic(message, prior.span, "the answers rest on this prior, so try another", "warning")
