@@ -26,7 +26,14 @@ def prepare_on_terms(solver: Solver[Terms, Solution], task: PlanTask, budget: Bu
 
     def run(budget: Budget, incumbent: Found | None) -> Iterator[Found | Bound]:
         for step in prepared.run(budget, incumbent.on_terms if incumbent else None):
-            yield step if isinstance(step, Bound) else found_on_terms(step.lowered, step.solution)
+            if isinstance(step, Bound):
+                yield step
+            elif step.lowered.terms.too_fine_in_utilities():
+                from pdecm.runtime.decisions.rounded_utilities import bracketed
+
+                yield bracketed(found_on_terms(step.lowered, step.solution), task.doing_nothing)
+            else:
+                yield found_on_terms(step.lowered, step.solution)
 
     return Prepared(prepared.cost, prepared.guarantee, run, prepared.share)
 

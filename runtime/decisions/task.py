@@ -63,7 +63,7 @@ class Found(Struct, frozen=True, eq=False):
     prices: Floats | None = None  # [row], from a solver that has them without such a problem
     by_utility: dict[str, float] | None = None  # likewise, what each utility comes to
     on_terms: OnTerms | None = None
-    estimate: Estimate | None = None  # if `by_utility` is simulated; `value` is then a little below its sum
+    estimate: Estimate | None = None  # if `by_utility` is not exact; `value` is then a little below its sum
     doing_nothing: float | None = None  # its EU on the same worlds; -inf if it is not feasible
     standings: tuple[Standing, ...] = ()  # unless `on_terms` tells them
 
@@ -108,7 +108,12 @@ class PlanTask:
         from pdecm.runtime.terms.lowering import lower_to_terms
 
         self._budget.report("Weighing the actions")
-        return attempt(lambda: lower_to_terms(self.lowering))
+        lowered = attempt(lambda: lower_to_terms(self.lowering))
+        if isinstance(lowered, Refusal) or not lowered.terms.too_fine_in_utilities():
+            return lowered
+        from pdecm.runtime.search.tails.rounding import UNROUNDED, rounded
+
+        return lowered if rounded(lowered.terms, is_against=True) else UNROUNDED
 
     @property
     def is_past_tables(self) -> bool:

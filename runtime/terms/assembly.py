@@ -50,19 +50,9 @@ def assemble(
     lower, upper, is_whole = map(np.concatenate, zip(*columns.ranges, strict=True))
     options = units.sizes, columns.unit, units.starts, tuple(columns.gates)
     terms = Terms(*options, lower, upper, is_whole, objective, utilities, columns.mapped(rows), origins)
-    _require_exact_utilities(terms)
+    if any(actions.tables or isinstance(each, Tails) for each in terms.too_fine_in_utilities()):
+        raise too_many_values()  # only the `cvar`s of a plan without `given` are bracketed
     return terms, units
-
-
-def _require_exact_utilities(terms: Terms) -> None:
-    """A tail in a row can be rounded to the safe side, but one in a utility would misstate its value."""
-    is_read = np.zeros(terms.width, bool)
-    is_read[terms.utilities.column] = True
-    for gates in reversed(terms.gates):
-        if (own := is_read[gates.columns]).any():
-            if not isinstance(gates, Gates) and np.any(own & gates.are_too_fine(terms.upper)):
-                raise too_many_values()
-            is_read[gates.operands.column] = True
 
 
 def _still_read(circuit: Circuit, read: Ints, gates: Ints, tails: Sequence[TailRecord]) -> Ints:

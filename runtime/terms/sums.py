@@ -28,6 +28,7 @@ from pdecm.runtime.terms.summands import Summands
 
 Function = Callable[[Ints, Floats], Floats]  # of the numbers of some sums, and of points [sum, point]
 
+TOO_MANY_VALUES = "a total can take too many values for its tail to be exact"
 _ROOM = 2  # copies, by which a sum may change within its window
 _SHORT_WINDOW = 4_096  # points: a longer one is not used for a sum that has fewer worlds
 
@@ -191,4 +192,4 @@ def _finite(heights: Floats) -> Floats:
 
 
 def too_many_values() -> LimitError:
-    return LimitError.at(None, "a total can take too many values for its tail to be exact", "round its amounts")
+    return LimitError.at(None, TOO_MANY_VALUES, "round its amounts")

@@ -126,6 +126,18 @@ class Terms(Struct, frozen=True, eq=False):
             columns[gates.columns] = gates.outputs(columns)
         return columns
 
+    def too_fine_in_utilities(self) -> list[Block]:
+        """The blocks of the gates that keep a plan's value from being exact."""
+        is_read = np.zeros(self.width, bool)
+        is_read[self.utilities.column] = True
+        found: list[Block] = []
+        for gates in reversed(self.gates):
+            if (own := is_read[gates.columns]).any():
+                if not isinstance(gates, Gates) and np.any(own & gates.are_too_fine(self.upper)):
+                    found.append(gates)
+                is_read[gates.operands.column] = True
+        return found
+
     def reported_columns(self, counts: Ints) -> Floats:
         """As `columns`, but NaN for a tail that may be too fine to be exact. No utility reads one."""
         columns = np.zeros(self.width)

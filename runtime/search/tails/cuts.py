@@ -147,6 +147,7 @@ def _from_other_options(terms: Terms, tails: Tails, covariances: Floats) -> Floa
     summands = tails.summands
     copies = tails.copies
     is_plain = (copies.lengths == 1) & (copies.constant == 0) & (summands.lengths == 2)
+    is_plain &= summands.most > summands.least
     copies = copies.only(is_plain[copies.row] & (copies.amount == 1) & (copies.column < terms.options))
     same = row_ids([tails.tails[copies.row], copies.column], len(copies.row))[0]
     copies = copies.only(np.bincount(same)[same] == 1)

@@ -23,7 +23,7 @@ from pdecm.runtime.search.tails.bundle import Bundle
 from pdecm.runtime.search.tails.move_limits import MoveLimits, typical
 from pdecm.runtime.search.tails.programmes import good_plan
 from pdecm.runtime.search.tails.quantiles import linearised
-from pdecm.runtime.search.tails.rounding import rounded
+from pdecm.runtime.search.tails.rounding import UNROUNDED, rounded
 from pdecm.runtime.search.tails.slopes import Slopes
 from pdecm.runtime.terms.cvar import Cvars
 from pdecm.runtime.terms.forms import Forms
@@ -45,7 +45,7 @@ _DECAY = 0.8
 
 def prepare(terms: Terms, budget: Budget) -> Prepared[Solution] | Refusal:
     if (coarse := rounded(terms, is_against=True)) is None:
-        return Refusal.unsuited("a total can take too many values for its tail to be exact, and cannot be rounded")
+        return UNROUNDED
     entries = terms.width + sum(len(gates.operands.row) for gates in terms.gates)
     cost = _FOR_EACH_ENTRY.times(entries)
     return Prepared(cost, Guarantee.HEURISTIC, partial(_for_each_hub_value, coarse), share=0.8)
