@@ -152,6 +152,8 @@ class Prober:
         self._trace(marks, (one.values != other.values).T[columns])
         credits = np.zeros(shape)
         for addend, readers in self._readers.items():
+            if not weights[addend.figures].any():
+                continue
             gaps = addend.amounts(one, tangents.get(addend)) - addend.amounts(other, tangents.get(addend))
             self._credit(credits, marks, readers, np.nan_to_num(gaps) * weights[addend.figures])
         marks[nodes, world] = 0  # a probe's own use is priced when it is scored

@@ -20,6 +20,7 @@ from pdecm.compiler.ir.walk import conjuncts, has_measure, is_static, measures, 
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.world_evaluation import Reader, Sample
 
+_ROUNDING = 1e-11
 _NUDGE = 1e-6  # of a measure, to find a slope
 
 
@@ -103,29 +104,55 @@ class Addend:
 
 
 class Goals:
+    """A chance that is far from its limit hardly moves with one action. So where its condition is an inequality, the
+    mean difference of the two sides is a figure too. That *guide* need not be met, but is fined in the chance's place.
+    """
+
     def __init__(self, lowering: Lowering) -> None:
         self._lowering = lowering
         model = lowering.model
         self.addends: list[Addend] = []
         self.utilities = self.count = len(model.utilities)
-        self.requires: list[Require] = []  # for each figure after the utilities
-        self.is_strict: list[bool] = []
-        variances = [np.zeros(0)]
+        self.requires: list[Require] = []  # this and the next three are for each figure after the utilities
+        self.allowances: list[float] = []  # up to which it is met
+        self.least_variances: list[float] = []  # a failure that was never drawn shows no spread
+        self.guides: list[int] = []  # the place among them of the figure that is fined for it
         for number, utility in enumerate(model.utilities):
             rows = lowering.rows(utility, utility.value)
             self._add(utility.value, rows, np.full(len(rows), number))
         for require in filter(is_estimated, model.requires):
             rows = lowering.rows(require, require.condition, require.probability or Const(1))
-            risks = np.zeros(len(rows))
-            if require.probability is not None:
-                risks = 1 - lowering.grounder.evaluate(require.probability, rows)
-            for excess, is_strict in _excesses(require):
-                self._add(excess, rows, self.count + np.arange(len(rows)))
-                self.count += len(rows)
-                self.requires += [require] * len(rows)
-                self.is_strict += [is_strict] * len(rows)
-                variances.append(risks * (1 - risks))
-        self.least_variances = np.concatenate(variances)  # a failure that was never drawn shows no spread
+            if require.probability is None or require.probability == Const(1):
+                for part in conjuncts(require.condition):
+                    if (excess := _excess(part)) is None:
+                        message = "under a queue, a `require` with `expected` or `cvar` must be an inequality"
+                        raise LimitError.at(require.span, message, "use `<=` or `>=`, joined only by `and`")
+                    is_strict = isinstance(part, Apply) and "=" not in part.op
+                    self._require(require, excess, rows, -_ROUNDING if is_strict else _ROUNDING)
+                continue
+            chances = lowering.grounder.evaluate(require.probability, rows)
+            failing = Apply("-", (require.probability, require.condition), require.span)
+            guide = _excess(require.condition)
+            self._require(require, failing, rows, _ROUNDING, chances * (1 - chances), is_guided=guide is not None)
+            if guide is not None:
+                self._require(require, guide, rows, np.inf)
+
+    def _require(
+        self,
+        require: Require,
+        excess: Term,
+        rows: Rows,
+        allowance: float,
+        variances: Floats | float = 0.0,
+        is_guided: bool = False,
+    ) -> None:
+        figures = self.count + np.arange(len(rows))
+        self._add(excess, rows, figures)
+        self.count += len(rows)
+        self.requires += [require] * len(rows)
+        self.allowances += [allowance] * len(rows)
+        self.least_variances += np.broadcast_to(variances, len(rows)).tolist()
+        self.guides += (figures - self.utilities + is_guided * len(rows)).tolist()
 
     def _add(self, term: Term, rows: Rows, figures: Ints) -> None:
         for piece in pieces(term):
@@ -138,18 +165,11 @@ class Goals:
                 self.addends.append(Addend(self._lowering, plain, spread, own))
 
 
-def _excesses(require: Require) -> Iterator[tuple[Term, bool]]:
-    """Terms whose means must not be positive, each with whether it must be negative."""
-    span = require.span
-    if require.probability not in (None, Const(1)):
-        assert require.probability is not None
-        yield Apply("-", (require.probability, require.condition), span), False
-        return
-    for part in conjuncts(require.condition):
-        if not (isinstance(part, Apply) and part.op in ("<", "<=", ">", ">=")):
-            message = "under a queue, a `require` with `expected` or `cvar` must be an inequality"
-            raise LimitError.at(span, message, "use `<=` or `>=`, joined only by `and`")
-        yield Apply("-", part.operands if "<" in part.op else part.operands[::-1], span), "=" not in part.op
+def _excess(condition: Term) -> Term | None:
+    """By how much an inequality fails."""
+    if isinstance(condition, Apply) and condition.op in ("<", "<=", ">", ">="):
+        return Apply("-", condition.operands[:: 1 if "<" in condition.op else -1], condition.span)
+    return None
 
 
 def _without_expected(term: Term) -> Term:

@@ -1,8 +1,8 @@
 """A bound on every policy, from a linear programme over the joint chances of each table's nodes.
 
-Tables need only agree on each single node, and limits need only hold on average. Any policy's chances do so. This is the
-local polytope of Wainwright and Jordan (2008), "Graphical models, exponential families, and variational inference". It is
-tight for chains that do not meet, and loose where much hangs on how causes go together.
+Tables need only agree on each single node, and limits need only hold on average. Any policy's chances do so. This is
+the local polytope of Wainwright and Jordan (2008), "Graphical models, exponential families, and variational inference".
+It is tight for chains that do not meet, and loose where much hangs on how causes go together.
 """
 
 import math

@@ -8,7 +8,7 @@ fresh ones. See Bertsekas (2011), "Approximate policy iteration: a survey and so
 import numpy as np
 from msgspec.structs import replace
 
-from pdecm.common.arrays import Floats, Ints
+from pdecm.common.arrays import Floats, Ints, totals
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import LimitError
@@ -95,12 +95,13 @@ class PolicyIteration:
         ranking = Ranking(queues)
         tallies = {action: Tally(self._written, queues, action) for action in queues.families}
         fines = _Fines(len(goals.requires))
+        guides = np.array(goals.guides, np.int64)
         worth = self._tried[0][1]
         rounds = _PRICED_ROUNDS if goals.requires else _ROUNDS
         for number in range(rounds):
             budget.report("Improving the scores", number / rounds, max(self._merit(each) for _, each in self._tried)[1])
             briefing = self._process.briefing(orders)
-            weights = np.append(np.ones(goals.utilities), -fines.values)
+            weights = np.append(np.ones(goals.utilities), -totals(guides, fines.values, len(guides)))
             for tally in tallies.values():
                 tally.fade(_MEMORY * min(number / 3, 1) * (0.5 if fines.are_moving else 1))
             for lots in in_time(self._episodes.lots(self._count), budget):
@@ -113,7 +114,7 @@ class PolicyIteration:
             self._prices += (margins.prices - self._prices) / (1 + min(number, 4) / 2)
             if self._sides and not budget.expired:
                 orders, worth = self._with_other_tables(orders, worth, advantages, tallies, weights)
-            fines.update(worth.shortfalls(goals, self._count), self._first_fines())
+            fines.update(worth.shortfalls(goals, self._count), self._first_fines()[guides])
             if budget.expired:
                 return
 
@@ -202,7 +203,9 @@ class PolicyIteration:
                 tables[action] = orders.tables[action][own]
         nothing = None
         if idle is not None:
-            found = worth if idle is orders else fresh_worth(self._episodes, self._goals, idle, self._budget)
+            found = worth if idle is orders else self._tried[0][1]
+            if found.episodes and not worth.episodes:
+                found = fresh_worth(self._episodes, self._goals, idle, self._budget)
             nothing = found.value if np.all(found.shortfalls(self._goals) <= 0) else None
         prices = self._prices[same_rows(lowering, process.lowering)]
         queued = Queued(lowering, scores, 0.0, None, {}, np.zeros(0), prices, nothing, tables, self._episodes.converged)

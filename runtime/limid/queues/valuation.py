@@ -24,7 +24,8 @@ STANDARD_ERRORS = 3  # by which an estimated `require` must hold
 FEWEST_EPISODES = 16
 _MOST_EPISODES = 40_000
 _FRESH_CELLS = 2e7
-_ROUNDING = 1e-11
+_PRECISION = 3e-3  # of a value: a larger standard error is worth more episodes
+_CELLS_A_SECOND = 5e6  # of those, for each second allowed
 
 
 class Worth(Struct, frozen=True, eq=False):
@@ -49,7 +50,7 @@ class Worth(Struct, frozen=True, eq=False):
         if np.isnan(self.value):
             return np.full(len(self.excesses), np.inf)
         margin = STANDARD_ERRORS * np.sqrt(self.variances / (episodes or self.episodes)) if self.episodes else 0.0
-        return np.nan_to_num(self.excesses + margin + np.where(goals.is_strict, _ROUNDING, -_ROUNDING), nan=np.inf)
+        return np.nan_to_num(self.excesses + margin - goals.allowances, nan=np.inf, neginf=-1.0)
 
 
 def fresh_episodes(process: Process) -> int:
@@ -121,7 +122,14 @@ def fresh_worth(episodes: Episodes, goals: Goals, orders: Orders, budget: Budget
     exact = attempt(lambda: exact_worth(process, goals, briefing))
     if not isinstance(exact, Refusal):
         return exact
-    return simulated_worth(episodes, goals, briefing, in_time(episodes.lots(fresh_episodes(process)), budget))
+    worth = simulated_worth(episodes, goals, briefing, in_time(episodes.lots(fresh_episodes(process)), budget))
+    # A cause that all share does not average out within an episode, so it can take many more.
+    wanted = (worth.deviation / (_PRECISION * abs(worth.value))) ** 2 if abs(worth.value) > 0 else 0
+    count = int(min(wanted, _MOST_EPISODES, _CELLS_A_SECOND * budget.seconds / process.width))
+    if count < 2 * worth.episodes or not budget.seconds_left:
+        return worth
+    longer = simulated_worth(episodes, goals, briefing, in_time(episodes.lots(count), budget))
+    return longer if longer.episodes > worth.episodes else worth
 
 
 def exactly(queued: Queued) -> Queued:
