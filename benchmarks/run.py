@@ -27,6 +27,7 @@ TOPICS = [
     "sampling",
     "analysts",
     "networks",
+    "posteriors",
     "trades",
     "editor",
 ]
