@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
+from naive.distributions import DISTRIBUTIONS
 from naive.values import AGGREGATES, FUNCTIONS, OPERATORS, Atom, Invalid, TooLarge, finite, member, same, words
 from pdecm.grammar import tree
 
@@ -59,6 +60,8 @@ class Scope:
                 found = [text] if text in self.domains else []
             case tree.Aggregate():
                 found = [name for name in self.free((node.body, node.where)) if name not in self.free(node.bound)]
+            case tree.ListOver():
+                found = [name for name in self.free(node.item) if name != node.bound.text]
             case tree.Factor():
                 found = self.free((node.args, node.value, node.where))
             case tree.Source():
@@ -83,16 +86,19 @@ class Scope:
                 continue
         return built
 
-    def static(self, node, at):
+    def static(self, node, at, picked=()):
+        """`picked` has the values of the actions that it may mention."""
         formula = self.formula(node, at)
-        if formula.atoms:
-            raise Invalid(f"{formula.atoms[0]} stands where only known facts may")
-        return formula.value({})
+        if unknown := [atom for atom in formula.atoms if atom not in picked]:
+            raise Invalid(f"{unknown[0]} stands where only known facts may")
+        return formula.value(dict(picked))
 
     def constants(self, node, at):
         match node:
             case tree.Bool():
                 return (False, True)
+            case tree.Name(text=logvar):
+                return self.domains[logvar]
             case tree.Interval():
                 low, high = round(self.static(node.low, at)), round(self.static(node.high, at))
                 if high - low >= MOST_CONSTANTS:
@@ -139,7 +145,7 @@ class Scope:
             case tree.Name(text=name) if name not in self.heads:
                 return constant(at[name] if name in self.domains else self.params.get(name, name))
             case tree.Call(name=name) if name.text not in self.heads:
-                return apply(FUNCTIONS[name.text], *(self.formula(arg, at) for arg in node.args))
+                return apply((FUNCTIONS | DISTRIBUTIONS)[name.text], *(self.formula(arg, at) for arg in node.args))
             case tree.Name() | tree.Call():
                 return self._reference(node, at)
             case tree.Unary(op=op):
@@ -150,6 +156,10 @@ class Scope:
                 return apply(lambda x: self.matches(x, node.set, at) != node.negated, self.formula(node.operand, at))
             case tree.ListOf():
                 return apply(lambda *items: items, *(self.formula(item, at) for item in node.items))
+            case tree.ListOver(bound=tree.Name(text=logvar)):
+                values = self.domains[logvar]
+                items = [self.formula(node.item, at | {logvar: value}) for value in values]
+                return apply(lambda *entries: dict(zip(values, entries, strict=True)), *items)
             case tree.If():
                 return self._branch(node, at)
             case tree.Aggregate():
@@ -171,6 +181,10 @@ class Scope:
 
     def _reference(self, node, at):
         name, args = (node.text, ()) if isinstance(node, tree.Name) else (node.name.text, node.args)
+        if name in self.lets or name in self.facts:
+            arguments = [self.formula(arg, at) for arg in args]
+            if any(argument.atoms for argument in arguments):
+                return self._looked_up(name, arguments, at)
         if name in self.lets:
             inner = {logvar: self.static(arg, at) for logvar, arg in zip(self.heads[name], args, strict=True)}
             return self.formula(self.lets[name], at | inner)
@@ -178,6 +192,28 @@ class Scope:
             return self.facts[name](dict(zip(self.heads[name], self.atom(node, at).args, strict=True)))
         atom = self.variable(node, at)
         return Formula((atom,), lambda world: world[atom])
+
+    def _looked_up(self, name, arguments, at):
+        """Data or a `let`, at arguments of which some are uncertain or chosen."""
+        logvars = self.heads[name]
+        options = []
+        for logvar, argument in zip(logvars, arguments, strict=True):
+            domain = self.domains[logvar]
+            options.append(domain if argument.atoms else [member(argument.value({}), domain)])
+            if None in options[-1]:
+                raise Missing
+        cells = {}
+        for key in product(*options):
+            inner = dict(zip(logvars, key, strict=True))
+            cells[key] = self.facts[name](inner) if name in self.facts else self.formula(self.lets[name], at | inner)
+
+        def value(world):
+            key = tuple(member(argument.value(world), own) for argument, own in zip(arguments, options, strict=True))
+            if None in key:
+                raise Invalid(f"an argument of {name} is outside its domain")
+            return cells[key].value(world)
+
+        return Formula(mentioned([*arguments, *cells.values()]), value)
 
     def _measure(self, node, at):
         body = self.formula(node.args[0], at)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from naive.declarations import Declarations
+from naive.distributions import Named, listed
 from naive.formulas import Formula, Measured, Missing, Scope, apply, mentioned
 from naive.priors import gauss_rule
 from naive.values import Atom, Impossible, Invalid, TooLarge, member
@@ -56,12 +57,17 @@ def logarithm(potential):
     return math.log(potential) if potential else -math.inf
 
 
-def probability_of(value, entry, values):
+def probability_of(value, entry, values, is_observed):
+    if isinstance(entry, Named):
+        return entry.exactly(value) if is_observed else entry.within(value, values)
+    if isinstance(entry, str) and entry == "uniform" and entry not in values:
+        return 1 / len(values)
+    entry = listed(entry, values)
     if not isinstance(values[0], bool) and not isinstance(entry, tuple):
         if (certain := member(entry, values)) is None:
             raise Invalid(f"{entry} is none of {values}")
         return float(value == certain)
-    entries = (1 - entry, entry) if isinstance(values[0], bool) else entry
+    entries = (1 - entry, entry) if not isinstance(entry, tuple) else entry
     if len(entries) != len(values) or min(entries) < -1e-12 or abs(sum(entries) - 1) > 1e-3 + 1e-12:
         raise Invalid(f"{entry} is no distribution over {values}")
     return max(entries[values.index(value)], 0) / sum(entries)
@@ -88,6 +94,7 @@ class Model:
         self.parents = {}  # ground PRV with a `prob` -> the atoms that it depends on
         self.pinned = {}  # observed PRV or fixed action -> its value
         self.log_weights, self.utilities = [], []  # Tables
+        self.losses = []  # Tables of what a named distribution puts outside the range of a PRV that is not observed
         self.requirements = []  # (Table, the least probability or None)
         self.resources = {}  # ground resource -> Limit
         self.limits = []
@@ -102,6 +109,8 @@ class Model:
             self._declarations.enter(statement)
             self._add(statement)
         for s in file.statements:
+            if isinstance(s, tree.Prob):  # it matters whether its child is observed, so it waits for the evidence
+                self.log_weights += self.each(s, lambda at, s=s: self._prob(s, at))
             if isinstance(s, tree.Require):  # it may read `utility`, so it waits for all of those
                 self.requirements += self.each(s, lambda at, s=s: self._requirement(s, at))
         for statement in file.statements:
@@ -142,8 +151,8 @@ class Model:
             case tree.Resource():
                 for atom, at in self._instances(s.head, None):
                     self.resources[atom] = Limit({}, most=decimal(scope.static(s.amount, at)))
-            case tree.Prob():
-                self.log_weights += self.each(s, lambda at: self._prob(s, at))
+            case tree.Event():
+                self.log_weights += self.each(s, lambda at: self._evidence(s, s.condition, at))
             case tree.Factor(kind="parfactor"):
                 self.log_weights += self.each(s, lambda at: self._parfactor(s, at))
             case tree.Factor(kind="utility"):
@@ -182,7 +191,11 @@ class Model:
         if child in self.parents:
             raise Invalid(f"{child} has two probs")
         self.parents[child] = entry.atoms
-        chance = apply(lambda v, e: probability_of(v, e, self.ranges[child]), self.scope.formula(s.child, at), entry)
+        values, is_observed = self.ranges[child], child in self.pinned
+        if not is_observed:
+            lost = self.tabulate(s, apply(lambda e: e.outside(values) if isinstance(e, Named) else 0, entry))
+            self.losses += [lost] if np.any(lost.cells) else []
+        chance = apply(lambda v, e: probability_of(v, e, values, is_observed), self.scope.formula(s.child, at), entry)
         return self.tabulate(s, Formula(chance.atoms, lambda world: logarithm(chance.value(world))))
 
     def _parfactor(self, s, at):
@@ -214,7 +227,10 @@ class Model:
             self._clashes.append(atom)
 
     def _tally(self, s, at):
-        holds = self.scope.formula(tree.Binary(s.span, "==", s.target, s.value), at)
+        return self._evidence(s, tree.Binary(s.span, "==", s.target, s.value), at)
+
+    def _evidence(self, s, condition, at):
+        holds = self.scope.formula(condition, at)
         return self.tabulate(s, Formula(holds.atoms, lambda world: logarithm(holds.value(world))))
 
     def _requirement(self, s, at):
@@ -226,18 +242,22 @@ class Model:
 
         def grounding(at):
             action = scope.variable(s.action, at)
-            picks = [(action, v) for v in self.ranges[action] if scope.matches(v, s.value, at) != (s.op == "!=")]
-            return at, picks, [(scope.atom(use.resource, at), scope.static(use.amount, at)) for use in s.uses]
+            values = [v for v in self.ranges[action] if not s.op or scope.matches(v, s.value, at) != (s.op == "!=")]
+            for use in s.uses:
+                scope.formula(use.amount, at)  # it must exist, even if no value is covered
+            amounts = [{(action, v): scope.static(use.amount, at, {action: v}) for v in values} for use in s.uses]
+            resources = [scope.atom(use.resource, at) for use in s.uses]
+            return at, [(action, v) for v in values], list(zip(resources, amounts, strict=True))
 
         covered = self.each(s, grounding)
         for item, use in enumerate(s.uses):
             logvars = scope.free((s.action, use))
-            paid_once = {tuple(at[x] for x in logvars): (picks, *uses[item]) for at, picks, uses in covered}
-            for picks, resource, amount in paid_once.values():
-                if amount < 0:
-                    raise Invalid(f"the amount {amount} is negative")
+            paid_once = {tuple(at[x] for x in logvars): uses[item] for at, _, uses in covered}
+            for resource, by_pick in paid_once.values():
+                if any(amount < 0 for amount in by_pick.values()):
+                    raise Invalid(f"an amount of {resource} is negative")
                 amounts = self.resources[resource].amounts
-                amounts |= {pick: amounts.get(pick, 0) + decimal(amount) for pick in picks}
+                amounts |= {pick: amounts.get(pick, 0) + decimal(amount) for pick, amount in by_pick.items()}
 
         def limit(per):
             amounts = {pick: 1 for at, picks, _ in covered if per.items() <= at.items() for pick in picks}

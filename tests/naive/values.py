@@ -86,6 +86,16 @@ def finite(function, *args):
     return result
 
 
+def metres(*degrees):
+    """From the chord between the two points, on a sphere."""
+    lon1, lat1, lon2, lat2 = map(math.radians, degrees)
+    ends = [
+        (math.cos(lat) * math.cos(lon), math.cos(lat) * math.sin(lon), math.sin(lat))
+        for lon, lat in ((lon1, lat1), (lon2, lat2))
+    ]
+    return 2 * 6_371_009 * math.asin(min(1, math.dist(*ends) / 2))
+
+
 OPERATORS = {
     "=>": lambda a, b: not a or bool(b),
     "or": lambda a, b: bool(a or b),
@@ -112,6 +122,10 @@ FUNCTIONS = {
     "floor": whole(math.floor),
     "ceil": whole(math.ceil),
     "sigmoid": lambda x: 1 / (1 + math.exp(-x)) if x > 0 else math.exp(x) / (1 + math.exp(x)),
+    "sin": math.sin,
+    "cos": math.cos,
+    "distance": lambda x1, y1, x2, y2: math.hypot(x1 - x2, y1 - y2),
+    "metres": metres,
     "min": lambda *numbers: 0 + min(numbers),
     "max": lambda *numbers: 0 + max(numbers),
 }
@@ -122,6 +136,8 @@ AGGREGATES = {
     "any": lambda *truths: any(truths),
     "all": lambda *truths: all(truths),
     "sum": lambda *numbers: sum(numbers),
+    "prod": lambda *numbers: math.prod(numbers),
+    "mean": lambda *numbers: sum(numbers) / len(numbers),
     "min": FUNCTIONS["min"],
     "max": FUNCTIONS["max"],
 }

@@ -13,6 +13,7 @@ from naive.values import Impossible, Invalid, TooLarge
 MOST_WORLDS = 2**19
 MOST_PLANS = 2**12
 MOST_PAIRS = 2**23
+MOST_LOST = 0.001
 
 
 class Worlds:
@@ -28,6 +29,20 @@ class Worlds:
         for prv, positions in zip(drawn, options, strict=True):
             self.columns[prv] = np.array(positions, dtype=np.int8)[np.arange(self.count) // stride % len(positions)]
             stride *= len(positions)
+        if model.losses:
+            self._judge_ranges()
+
+    def _judge_ranges(self):
+        """On average over the parents, under every value of the actions."""
+        model = self.model
+        rows = {action: list(product(*(model.ranges[a] for a in given))) for action, given in model.actions.items()}
+        if math.prod(len(self._options(action)) for action in rows) * self.count > MOST_PAIRS:
+            raise TooLarge("too many values of the actions")
+        for values in product(*map(self._options, rows)):
+            outcome = Outcome(self, {a: dict.fromkeys(rows[a], v) for a, v in zip(rows, values, strict=True)})
+            for lost in model.losses if outcome.log_z() > -np.inf else ():
+                if (outcome.probability() * outcome.values(lost)).sum() > MOST_LOST:
+                    raise Invalid(f"the range on line {lost.line} is too short")
 
     @cached_property
     def log_scale(self):
