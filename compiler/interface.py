@@ -11,6 +11,7 @@ from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.lowering.exclusive_cases import shared_parts
 from pdecm.compiler.lowering.tabulation import RowBatch
 from pdecm.compiler.lowering.variables import Assignment, Variables
+from pdecm.compiler.rewriting.certain_values import with_certain_values, without_certain_values
 from pdecm.compiler.rewriting.draws import with_draws, with_values
 from pdecm.compiler.rewriting.fusing import guards_of, signed_summands
 from pdecm.compiler.rewriting.rephrasing import as_maximum, without_product_of_logvars
@@ -43,8 +44,10 @@ __all__ = [
     "split_groups",
     "total_utility",
     "upper_bound",
+    "with_certain_values",
     "with_draws",
     "with_values",
+    "without_certain_values",
     "without_product_of_logvars",
     "without_slots_in_totals",
 ]

@@ -1,6 +1,6 @@
 """`solve meu`: the feasible plan of highest expected utility, whether or not some actions observe."""
 
-from pdecm.compiler.interface import Lowering
+from pdecm.compiler.interface import Lowering, without_certain_values
 from pdecm.compiler.ir.model import Model
 from pdecm.grammar.diagnostics import ModelError
 from pdecm.runtime.decisions import solvers as decisions
@@ -37,7 +37,7 @@ def best_plan(lowering: Lowering, budget: Budget, evaluator: PlanEvaluator | Non
         from pdecm.runtime.limid.solvers import best_policy
 
         return best_policy(lowering, budget.for_search())
-    return best_plain_plan(lowering, budget.for_search(), SOLVERS, evaluator)
+    return best_plain_plan(_reduced(lowering), budget.for_search(), SOLVERS, evaluator)
 
 
 def forecast_plan(lowering: Lowering, budget: Budget) -> Trace:
@@ -50,7 +50,7 @@ def forecast_plan(lowering: Lowering, budget: Budget) -> Trace:
         from pdecm.runtime.limid.solvers import forecast_policy
 
         return forecast_policy(lowering, budget.for_search())
-    return forecast_plain_plan(lowering, budget.for_search(), SOLVERS)
+    return forecast_plain_plan(_reduced(lowering), budget.for_search(), SOLVERS)
 
 
 def methods_for(model: Model) -> tuple[str, ...]:
@@ -68,6 +68,11 @@ def methods_for(model: Model) -> tuple[str, ...]:
 
 def has_queue(model: Model) -> bool:
     return any(variable.queue for variable in model.variables)
+
+
+def _reduced(lowering: Lowering) -> Lowering:
+    model = without_certain_values(lowering.model)
+    return lowering if model is lowering.model else lowering.with_model(model)
 
 
 def _observes(model: Model) -> bool:

@@ -8,17 +8,20 @@ from pdecm.compiler.ir.walk import children, free_logvars, rebuild, substitute, 
 from pdecm.grammar.diagnostics import LimitError, Span
 
 
-def at_value(term: Term, logvar: Logvar, value: Term, span: Span) -> Term:
-    """The term where the logvar has that value. Only a part whose groundings depend on it is written out for each."""
+def at_value(term: Term, logvar: Logvar, value: Term, span: Span, is_child: bool = False) -> Term:
+    """The term where the logvar has that value. Only a part whose groundings depend on it is written out for each.
+
+    So is any aggregate, if the value is a `prob`'s child: a total that read the child would be its own cause.
+    """
     if term is logvar:
         return value
     if logvar not in free_logvars(term):
         return term
-    if isinstance(term, Atom | Aggregate) and any(_picks_groundings(part, logvar) for part in subterms(term)):
+    if isinstance(term, Atom | Aggregate) and (is_child or any(_picks_groundings(p, logvar) for p in subterms(term))):
         domain = logvar.domain
         entries = for_each(term, logvar, domain.values().tolist(), span)
         return TableTerm((value,), (domain,), np.arange(domain.size), entries, span)
-    return rebuild(term, [at_value(child, logvar, value, span) for child in children(term)])
+    return rebuild(term, [at_value(child, logvar, value, span, is_child) for child in children(term)])
 
 
 def for_each(term: Term, logvar: Logvar, values: list[float], span: Span) -> tuple[Term, ...]:

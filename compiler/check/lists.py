@@ -38,7 +38,7 @@ def entry_of(scope: Namespace, listed: TableTerm, child: Atom) -> Term:
         return in_order(scope, listed, child)
     bound = _bound(listed, child)
     span = listed.span
-    entry = at_value(listed.entries[0], bound, recoded(child, among, bound.domain, span), span)
+    entry = at_value(listed.entries[0], bound, recoded(child, among, bound.domain, span), span, is_child=True)
     is_test = isinstance(entry, Apply) and entry.op == "=="  # which would pass for a certain value, known to sum to 1
     return Apply("*", (Const(1.0), entry), span) if is_test else entry
 

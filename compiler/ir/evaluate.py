@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -169,7 +170,17 @@ def _read(term: TableTerm, scope: Scope) -> Floats:
     result = np.asarray(np.array([*fixed, np.nan])[chosen])
     for number, entry in enumerate(term.entries):
         if not isinstance(entry, Const):
-            result = np.where(chosen == number, compute(entry, scope), result)
+            result = _put(result, chosen == number, compute(entry, scope))
+    return result
+
+
+def _put(result: Floats, cells: Mask, values: Floats) -> Floats:
+    """As `np.where`, but in place where the cells are one slice, so that a long list takes one pass over its table."""
+    if np.count_nonzero(cells) != 1 or np.broadcast_shapes(result.shape, values.shape) != result.shape:
+        return np.where(cells, values, result)
+    place = np.unravel_index(cells.argmax(), cells.shape)
+    index: Any = (..., *(at if length > 1 else slice(None) for at, length in zip(place, cells.shape, strict=True)))
+    result[index] = np.broadcast_to(values, result.shape)[index]
     return result
 
 

@@ -59,6 +59,7 @@ class Pin(Statement, frozen=True, eq=False):
 class Resource(Statement, frozen=True, eq=False):
     name: str
     amount: Term
+    spent: Term | None = None  # where a `require` on this total stands for its uses
 
 
 class Use(Struct, frozen=True):
@@ -155,6 +156,7 @@ class Model(Struct, frozen=True, eq=False):
     draw: Variable | None = None  # the PRV that picks the parameters' values, if there are any
     priors: tuple[Prior, ...] = ()
     is_normalised: bool = False  # its weights sum to 1 before the evidence, since a param is declared with `~`
+    propagated: tuple[Prob, ...] = ()  # certain values that a plan's model reads in place of their PRVs
 
     def __post_init__(self) -> None:
         force_setattr(self, "params", FrozenDict(self.params))

@@ -7,6 +7,7 @@ CONVOLVED_PAIRS = 256  # of values in one row, past which a sum is convolved
 FFT_SUMS = 1_500  # that a direct window of a convolution would settle before its peak, past which it takes an FFT
 STRIDED_INDIVIDUALS = 100  # from which neighbouring histograms share their partial sums
 CLIQUE_LOG_CELLS = 12.0  # of a uniform clique's joint table, below which it is as well to form it
+ROUND_WORK = 1_000_000  # multiply-adds that take as long as one round of elimination on a small graph
 SEARCHED_NODES = 4_000  # up to which an order of elimination is searched one node at a time
 GROUNDED_INDIVIDUALS = 30  # up to which a group that is too costly to count is grounded
 JOINT_QUERY_CELLS = 3_000_000  # past which the groundings of a query are also planned one by one

@@ -91,6 +91,9 @@ class Eliminator:
             is_thin &= ~self._would_tangle(linked, sources, targets)
         cheap = eligible & (is_covered | is_thin)
         left = int(eligible.sum())
+        if not self.links and self._peels(eligible & is_covered, cheap & ~is_covered, results, count + edges):
+            self._eliminate(independent(eligible & is_covered, sources, targets))
+            return True
         # A long band offers only its two ends as cheap. Cutting it in many places at once takes log n rounds instead.
         threshold = np.partition(results[eligible], left // _CUT)[left // _CUT] if left > _MANY else np.inf
         is_band = cheap.sum() < left * _FEW_CHEAP and not self.links
@@ -121,6 +124,14 @@ class Eliminator:
             self._eliminate(np.array(nodes))
             self.blocks = merged(self.tape, self.blocks, lazily=True)
         return True
+
+    def _peels(self, ends: Mask, inner: Mask, results: Floats, round_size: int) -> bool:
+        """Whether chains are better taken from their ends, a vector at a time, than halved by products of matrices."""
+        if not ends.any() or not inner.any():
+            return False
+        rounds = inner.sum() / ends.sum()
+        halving = np.exp(results[inner] + self._log_sizes[inner]).sum()
+        return bool(halving > rounds * (crossovers.ROUND_WORK + _ROUND_CELLS * round_size))
 
     def _feeds_one_term(self, linked: Ints) -> Mask:
         """The nodes that are in one table with their causes and in another with a term, which can take their place."""

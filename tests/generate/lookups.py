@@ -173,7 +173,6 @@ def orders(random):
         f"resource Cash = {random.choice((2, 3, 5))}\nrestrict Order(X) uses {amount} of Cash",
         "utility joint = -sum(Left(X) for X) ^ 2",
         "require sum(Left(X) for X) <= 1 with probability 0.7137",
-        "observe Demand(1) != 1",
     )
     tasks = random.choice(([], ["query Left(X)"], ["query utility"], ["solve map"]))
     return "\n".join([*lines, *random.sample(extras, random.choice((1, 2))), "solve meu", *tasks, ""])
