@@ -35,6 +35,7 @@ DISTINCT_INDIVIDUALS = 20_000_000  # of one domain, told apart one by one
 GROUNDINGS = 20_000_000  # of one statement, after alike individuals are grouped; less past three logvars
 ALIKE_GROUNDINGS = 10**250  # of one statement; floats count little further
 FACTOR_CELLS = 60_000_000  # of one statement's tables, over all its groups
+SHARED_MATRICES = 16  # groundings of a `prob` with one parent that count as one, where they share its table
 RANGE_PLANS = 64  # under which a named distribution is judged, where actions bear on its parents
 AGGREGATE_VALUES = 12_000_000  # that one aggregate can take
 AGGREGATE_JOINTS = 3_000  # different pairs of value sets that one aggregate adds up

@@ -12,6 +12,7 @@ from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Query, Sampling, Solve, Task
 from pdecm.compiler.lowering.variables import Assignment
 from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError, LimitError
+from pdecm.runtime.decisions.averaging import averaged_utilities
 from pdecm.runtime.decisions.expectations import first_steps
 from pdecm.runtime.exact.lifted_elimination import Elimination
 from pdecm.runtime.meu import forecast_plan, has_queue
@@ -124,7 +125,7 @@ def _queue(lowering: Lowering, task: Query | Solve, budget: Budget) -> CostEstim
 
 
 def _up_to_the_actions(lowering: Lowering) -> tuple[Elimination, str]:
-    plan, is_averaged = first_steps(lowering.graph(lowering.utility_factors()))
+    plan, is_averaged = first_steps(lowering.graph(averaged_utilities(lowering, lowering.model.utilities)))
     note = (
         "The steps of elimination give each action's expected utility; the plan is then chosen under the restrictions."
     )

@@ -128,9 +128,12 @@ class Tabulator:
             axes = sorted({owner for owner in owners if owner >= 0})
             values = [each.values(chosen) for each in inputs]
             sizes = tuple(len(values[axis]) for axis in axes)
-            cells += math.prod(sizes) * len(chosen) * len(terms)
-            _check(cells, len(axes), span)
             varying = _cells_to_compute(terms, sizes, len(chosen), values)
+            # A transition matrix is held once, however many periods read it.
+            is_matrix = child is not None and len(axes) == 2
+            spread_cells = math.prod(sizes) * len(chosen)
+            cells += max(varying, spread_cells // (limits.SHARED_MATRICES if is_matrix else 1)) * len(terms)
+            _check(cells, len(axes), span)
             computed += varying * len(terms)
             working = computed * memory.CELL_BYTES + memory.operand_bytes(varying, *terms)
             self._account.require(working + len(rows) * len(inputs) * memory.INPUT_BYTES, span)

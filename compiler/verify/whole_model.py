@@ -19,12 +19,14 @@ from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.lowering.occurrence import Undecided
 from pdecm.compiler.lowering.variables import Assignment
 from pdecm.compiler.rewriting.rephrasing import on_ordered_pairs
+from pdecm.compiler.rewriting.wide_amounts import with_requires_for
 from pdecm.compiler.verify.check_tasks import check_in_full
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.errors import collected, raise_all
 from pdecm.compiler.verify.intervals import is_sound, require_sound_measures
 from pdecm.compiler.verify.lost_groundings import lost_groundings
 from pdecm.compiler.verify.ranges import check_ranges
+from pdecm.compiler.verify.wide_resources import wide_resources
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
 
 _FEW_CELLS = 1_000  # of one grounding's table
@@ -55,6 +57,8 @@ def compile_with(model: Model, host: Host) -> tuple[Lowering, tuple[Diagnostic, 
         warnings += check_ranges(lowering, _known_in_advance(model, named))
     with suppress(LimitError, ModelError):  # the task reports those
         warnings += lost_groundings(lowering)
+    if wide := wide_resources(lowering):
+        lowering = lowering.with_model(with_requires_for(model, wide))
     if not model.tasks:
         check_in_full(lowering)
     return lowering, tuple(warnings)

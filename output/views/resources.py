@@ -7,7 +7,10 @@ import numpy as np
 
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.model import Resource
 from pdecm.compiler.ir.restrictions import Restrictions
+from pdecm.compiler.ir.rows import Rows
+from pdecm.compiler.ir.terms import Term
 from pdecm.output.blocks import ROWS, Bars, Block, Diagram, Table
 from pdecm.output.naming import describe
 from pdecm.output.tables import Columns
@@ -27,6 +30,9 @@ class Usage:
         self.available = self.restrictions.limits[self.rows]
         used = plan.used(self.restrictions)[self.rows]
         used = used if slack is None else self.available - slack[self.rows]
+        for block in self.restrictions.blocks:
+            if isinstance(resource := block.statement, Resource) and resource.spent is not None:
+                used[block.rows] = _spent(plan, resource, resource.spent, block.groundings)
         self.used = np.minimum(_as_decimals(used), self.available)
 
     def names(self, first: int | None = None) -> list[str]:
@@ -53,6 +59,14 @@ class Usage:
                 len(self.rows) - len(names),
             )
             yield Bars("Resources used", names, used, available)
+
+
+def _spent(plan: Plan, resource: Resource, spent: Term, rows: Rows) -> Floats:
+    held = plan.lowering.under(plan.assignment)
+    used = np.zeros(len(rows))
+    for probe in held.probes([spent], rows, resource.span):
+        used[probe.rows] = probe.values[0].reshape(len(probe.values[0]))
+    return used
 
 
 def _as_decimals(sums: Floats) -> Floats:

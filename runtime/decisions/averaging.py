@@ -27,14 +27,16 @@ _CELLS_AT_ONCE = 2_000_000
 def averaged_utilities(lowering: Lowering, utilities: Iterable[Utility]) -> list[Factor]:
     """Factors with the same expected sum as the utilities, under every plan."""
     model = lowering.model
-    read = {
-        atom.variable for prob in model.probs for atom in atoms(prob.value) if atom != prob.child
-    } | {atom.variable for parfactor in model.parfactors for atom in atoms(parfactor.value)}
+    read = {atom.variable for prob in model.probs for atom in atoms(prob.value) if atom != prob.child} | {
+        atom.variable for parfactor in model.parfactors for atom in atoms(parfactor.value)
+    }
     leaves = {prob.child.variable for prob in model.probs} - read
     factors: list[Factor] = []
     for utility in utilities:
         parts = [piece.term for piece in pieces(utility.value)]
-        if any(_is_worth_averaging(lowering, utility, part, leaves) for part in parts) and not any(map(has_total, parts)):
+        if any(_is_worth_averaging(lowering, utility, part, leaves) for part in parts) and not any(
+            map(has_total, parts)
+        ):
             require_sound(lowering, utility)
             factors += _of_pieces(lowering, utility, leaves)
         else:

@@ -18,6 +18,7 @@ from pdecm.compiler.ir.slots import is_plated
 from pdecm.compiler.ir.terms import Apply
 from pdecm.compiler.ir.walk import atoms
 from pdecm.grammar.diagnostics import LimitError, Span
+from pdecm.runtime.decisions.averaging import averaged_utilities
 from pdecm.runtime.planner.solver import Cost
 from pdecm.runtime.structure.components import mentioned
 from pdecm.runtime.structure.graph_structure import Structure, anchor_nodes
@@ -43,7 +44,8 @@ def refuse_hopeless_coupling(graph: Graph) -> None:
 
 def has_chains(model: Model) -> bool:
     """Whether some PRV follows from an earlier period."""
-    return any(prob.child.variable in mentioned(prob.value) or _looks_back(prob) for prob in model.probs)
+    probs = (prob for prob in model.probs if any(atom != prob.child for atom in atoms(prob.value)))
+    return any(prob.child.variable in mentioned(prob.value) or _looks_back(prob) for prob in probs)
 
 
 def cost_of_long_chains(lowering: Lowering) -> Cost | None:
@@ -53,7 +55,7 @@ def cost_of_long_chains(lowering: Lowering) -> Cost | None:
     """
     if not has_chains(lowering.model):
         return None
-    graph = lowering.graph(lowering.utility_factors(plain_utilities(lowering.model.utilities)))
+    graph = lowering.graph(averaged_utilities(lowering, plain_utilities(lowering.model.utilities)))
     structure = Structure(graph)
     parents, children = structure.arcs
     reached = structure.actions

@@ -20,6 +20,7 @@ from pdecm.compiler.ir.model import Utility
 from pdecm.compiler.ir.restrictions import Restrictions
 from pdecm.compiler.ir.walk import atoms, has_measure, has_total
 from pdecm.grammar.diagnostics import Span
+from pdecm.runtime.decisions.averaging import averaged_utilities
 from pdecm.runtime.decisions.coupling import cost_of_long_chains
 from pdecm.runtime.decisions.expectations import Deferred, action_tables
 from pdecm.runtime.decisions.own_counts import as_restrict
@@ -156,7 +157,7 @@ def utility_tables(
         from pdecm.runtime.decisions.measured_plans import measured_table
 
         tables.append(measured_table(lowering, utility, at_once))
-    graph = lowering.graph(lowering.utility_factors(plain))
+    graph = lowering.graph(averaged_utilities(lowering, plain))
     return tables + (
         estimator.tables(lowering, graph, _TOP) if estimator else action_tables(graph, _TOP, work, at_once)
     )

@@ -13,12 +13,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints, Mask
-from pdecm.compiler.ir.model import Require
+from pdecm.compiler.ir.model import Require, Resource
 from pdecm.runtime.decisions.doing_nothing import idle_plan, idle_value
 from pdecm.runtime.decisions.optimum import optimum
 from pdecm.runtime.decisions.problem import Problem
 from pdecm.runtime.decisions.runners_up import RunnersUp, runners_up_on_tables
 from pdecm.runtime.decisions.solvers import Decision
+from pdecm.runtime.decisions.task import OnTerms
 from pdecm.runtime.milp.programme import Solution
 from pdecm.runtime.planner.budget import Budget, Interrupted
 from pdecm.runtime.planner.candidates import attempt
@@ -87,7 +88,26 @@ def explain(decision: Decision) -> Reasons:
     requires = tuple(
         each for each in _binding_requires(decision) if all(each is not own.limit.require for own in standings)
     )
-    return Reasons(parts, _doing_nothing(decision), binds, worth, prices, runners_up, requires, standings)
+    reasons = Reasons(parts, _doing_nothing(decision), binds, worth, prices, runners_up, requires, standings)
+    return _with_spent_resources(decision, reasons)
+
+
+def _with_spent_resources(decision: Decision, reasons: Reasons) -> Reasons:
+    """The rows of a resource that a `require` stands for are empty, so their reasons are those of the `require`."""
+    for block in decision.evaluator.restrictions.blocks:
+        if isinstance(resource := block.statement, Resource) and resource.spent is not None:
+            binds, worth, prices = reasons.binds.copy(), reasons.worth.copy(), reasons.prices.copy()
+            binds[block.rows], worth[block.rows], prices[block.rows] = False, np.nan, np.nan
+            if on_terms := decision.on_terms:
+                spans = [each.span for each in on_terms.lowered.lowering.model.requires]
+                if len(own := np.flatnonzero(on_terms.lowered.sources == spans.index(resource.span))) == len(
+                    block.groundings
+                ):
+                    binds[block.rows] = _binding_rows(on_terms)[own]
+                    prices[block.rows] = on_terms.solution.prices[own]
+            others = tuple(each for each in reasons.binding_requires if each.span != resource.span)
+            reasons = replace(reasons, binds=binds, worth=worth, prices=prices, binding_requires=others)
+    return reasons
 
 
 def _standings(decision: Decision) -> tuple[Standing, ...]:
@@ -97,15 +117,17 @@ def _standings(decision: Decision) -> tuple[Standing, ...]:
     return tuple(each for each in found if each.limit.is_as_stated and not np.isnan(each.slack).all())
 
 
+def _binding_rows(found: OnTerms) -> Mask:
+    terms = found.lowered.terms
+    slack = -terms.rows.at(terms.reported_columns(found.solution.counts))
+    return np.asarray((slack <= _NO_SLACK * np.abs(terms.rows.constant)) | (found.solution.prices > 0))
+
+
 def _binding_requires(decision: Decision) -> tuple[Require, ...]:
     if not (uncertain := decision.evaluator.restrictions.uncertain) or not decision.on_terms:
         return ()
     lowered = decision.on_terms.lowered
-    solution = decision.on_terms.solution
-    rows = lowered.terms.rows
-    slack = -rows.at(lowered.terms.reported_columns(solution.counts))
-    binds = (slack <= _NO_SLACK * np.abs(rows.constant)) | (solution.prices > 0)
-    binding = set(lowered.sources[binds].tolist())
+    binding = set(lowered.sources[_binding_rows(decision.on_terms)].tolist())
     requires = lowered.lowering.model.requires
     return tuple(each for place, each in enumerate(requires) if place in binding and each in uncertain)
 

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from pdecm.common.arrays import Ints, Mask, distinct, row_ids, run_starts, split_rows
+from pdecm.common.arrays import Floats, Ints, Mask, distinct, row_ids, run_starts, split_rows
 from pdecm.runtime.terms.algebra import FEW_CELLS, Algebra
 from pdecm.runtime.terms.cells import Cells, cell_counts, on_one_variable
 from pdecm.runtime.terms.conditioning import Conditioning, Dependence, Parts
@@ -23,7 +23,7 @@ from pdecm.runtime.terms.gates import Kind
 from pdecm.runtime.terms.guards import chances_beside
 from pdecm.runtime.terms.hubs import by_hub, hubs_of
 from pdecm.runtime.terms.logic import at_least_value, conjunction
-from pdecm.runtime.terms.short_sums import convolved, is_short
+from pdecm.runtime.terms.short_sums import LONG_LIST, convolved, is_one_list, is_short, listed_values
 from pdecm.runtime.terms.tail_gates import TailGates, crossed_by_any, is_tail, outcomes_of
 
 _FEW_FACTORS = 3  # on one level
@@ -144,7 +144,18 @@ class Expectation:
             ]
             return by_first(cases, lambda gates, _: self._of_long_sums(gates, parts_of(gates)), own, hubs)
 
-        return self._by_parts(columns, of_sums, is_tail)
+        def of_others(own: Ints) -> Forms:
+            return self._by_parts(own, of_sums, is_tail)
+
+        sums = self._circuit.operand(columns)
+        if sums.lengths.max(initial=0) <= LONG_LIST:
+            return of_others(columns)
+        return by_first([(is_one_list(Parts(self._circuit, sums)), self._of_lists)], of_others, columns)
+
+    def _of_lists(self, gates: Ints) -> Forms:
+        parts = Parts.of_gates(self._circuit, gates)
+        rows, values, literals = listed_values(parts)
+        return self._over_values(gates, parts, rows, values, self._mean(Forms.columns(literals)))
 
     def _of_long_sums(self, gates: Ints, parts: Parts) -> Forms:
         """A step that any one part can cross, from either end, is a noisy-OR. All else is a tail."""
@@ -165,9 +176,12 @@ class Expectation:
         return self.tails.add(gates, parts, outcomes)
 
     def _of_short_sums(self, gates: Ints, parts: Parts) -> Forms:
-        circuit = self._circuit
         owners, values, indicators = outcomes_of(parts)
-        rows, sums, chances = convolved(self._algebra, parts, owners, values, self._mean(indicators))
+        return self._over_values(gates, parts, *convolved(self._algebra, parts, owners, values, self._mean(indicators)))
+
+    def _over_values(self, gates: Ints, parts: Parts, rows: Ints, sums: Floats, chances: Forms) -> Forms:
+        """The random parts of the gate in each of these rows come to that sum with that chance."""
+        circuit = self._circuit
         kind = Kind(circuit.kind[gates[0]])
         worth = self._algebra.function(kind, parts.rest[rows] + sums, circuit.parameter[gates][rows])
         return self._algebra.product(chances, worth).summed(rows, len(gates))

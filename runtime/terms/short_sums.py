@@ -4,9 +4,11 @@ import numpy as np
 
 from pdecm.common.arrays import Floats, Ints, Mask, expand, row_ids, run_lengths, run_starts, spans, totals
 from pdecm.runtime.terms.algebra import Algebra
+from pdecm.runtime.terms.cells import on_one_variable
 from pdecm.runtime.terms.conditioning import Parts
 from pdecm.runtime.terms.forms import Forms
 
+LONG_LIST = 200  # values of one variable
 _FEW_PARTS = 5
 _FEW_ENTRIES = 24  # of all of them, which bounds the sums that they can come to
 
@@ -42,3 +44,23 @@ def convolved(
         rows = rows[firsts]
         sums = sums[firsts]
     return rows, sums, weights
+
+
+def is_one_list(parts: Parts) -> Mask:
+    """Whether all that is random in each sum is the value of one variable, with too many values to condition on."""
+    circuit = parts.circuit
+    forms = parts.forms
+    is_list = on_one_variable(circuit, forms) & (forms.lengths > LONG_LIST) & (parts.plates < 0)
+    return np.asarray((parts.counts == 1) & (np.bincount(parts.rows[is_list], minlength=len(parts.rest)) == 1))
+
+
+def listed_values(parts: Parts) -> tuple[Ints, Floats, Ints]:
+    """For each value of the variable of each such sum: the sum, what the variable then adds to it, and the literal."""
+    circuit = parts.circuit
+    forms = parts.forms
+    variables = circuit.variable[forms.column[run_starts(forms.row)]]
+    circuit.require_room(float(circuit.size[variables].sum()))
+    literals, owners = circuit.literals(variables)
+    values = np.zeros(len(literals))
+    values[run_starts(owners)[forms.row] + forms.column - variables[forms.row]] = forms.amount
+    return parts.rows[owners], values, literals

@@ -35,6 +35,7 @@ def given(algebra: Algebra, forms: Forms, rows: Ints, literals: Ints) -> Forms:
         return operands, gate, is_cut
 
     case, variables = circuit.below(cases[forms.row], forms.column, may_change, lambda *each: read(*each)[:2])
+    circuit.require_room(float(circuit.size[variables].sum()))
     columns, origin = circuit.literals(variables)
     keys = np.sort(case[origin] * count + columns)
     images = FormTable()

@@ -71,11 +71,11 @@ def gamma(shape, rate):
         if x <= 0:
             return 0
         total, term = 0, math.exp(shape * math.log(x * rate) - x * rate - math.lgamma(shape + 1))
-        for n in count(1):
-            if term < 1e-18 * total:
-                return total
+        divisors = count(shape + 1)
+        while term > 1e-18 * total:
             total += term
-            term *= x * rate / (shape + n)
+            term *= x * rate / next(divisors)
+        return total
 
     return rounded(below)
 
