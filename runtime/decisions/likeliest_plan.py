@@ -11,25 +11,28 @@ from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Require, Utility
 from pdecm.compiler.ir.rows import Rows
+from pdecm.compiler.ir.terms import Apply, Term
+from pdecm.compiler.ir.walk import has_measure
 from pdecm.runtime.decisions.expectations import exactly
 from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.decisions.shortfall import MOST_NAMED
 from pdecm.runtime.decisions.shortfall_words import figure, whom
 from pdecm.runtime.planner.budget import PROVED_GAP, Budget
 from pdecm.runtime.planner.shattering import lifted
+from pdecm.runtime.terms.measure_limits import measure_limits
 from pdecm.runtime.terms.risks import allowed_failure
 
 BestPlan = Callable[[Lowering, Budget], tuple[Plan, float] | None]  # with a bound on its value; None if infeasible
 _ROUNDING = 1e-12
+_FIGURE_GAP = 1e-4
 _DIGITS = 6  # of a probability's distance from 1
 
 
 def failures(lowering: Lowering, require: Require, best_plan: BestPlan, budget: Budget) -> str | None:
     """None if there is no more to say than that it cannot hold."""
-    model = lowering.model
-    aim = Utility(require.span, require.logvars, require.where, "", require.condition)
-    others = tuple(each for each in model.requires if each is not require)
-    if (found := best_plan(lowering.with_model(replace(model, requires=others, utilities=(aim,))), budget)) is None:
+    if has_measure(require.condition):
+        return _least_excess(lowering, require, best_plan, budget)
+    if (found := best_plan(_aiming_at(require.condition, lowering, require), budget)) is None:
         return None
     plan, bound = found
     held, (rows, chances) = lifted(plan.lowering.under(plan.assignment), _chances)
@@ -48,6 +51,27 @@ def failures(lowering: Lowering, require: Require, best_plan: BestPlan, budget: 
     if more := rows.counts[failing[MOST_NAMED:]].sum():
         named.append(f"and {more:,.0f} more {'falls' if more == 1 else 'fall'} short")
     return f"{opening}{line} holds with " + "; ".join(named)
+
+
+def _aiming_at(value: Term, lowering: Lowering, require: Require) -> Lowering:
+    """With that utility in the place of the `require`."""
+    model = lowering.model
+    aim = Utility(require.span, require.logvars, require.where, "", value)
+    others = tuple(each for each in model.requires if each is not require)
+    return lowering.with_model(replace(model, requires=others, utilities=(aim,)))
+
+
+def _least_excess(lowering: Lowering, require: Require, best_plan: BestPlan, budget: Budget) -> str | None:
+    """Of a limit on `expected` or `cvar`, added up over its groundings."""
+    limit, *_ = measure_limits(lowering, require) or [None]
+    if limit is None or not limit.is_as_stated:
+        return None
+    aim = Apply("neg", (limit.excess,), require.span)
+    found = best_plan(_aiming_at(aim, lowering, require), budget.aside(_FIGURE_GAP))
+    if found is None or not found[1] < 0:
+        return None
+    in_all = " in all" if limit.groundings.counts.sum() > 1 else ""
+    return f"line {require.span.line} is missed by at least {figure(-found[1])}{in_all}"
 
 
 def _chances(held: Lowering) -> tuple[Rows, Floats]:

@@ -16,6 +16,8 @@ from pdecm.runtime.milp.randomized_rounding import evenly_spread, rounded
 from pdecm.runtime.planner.budget import Budget
 
 _COOLING = 5.0
+_HEATING = 3.0
+_QUICK_HEATINGS = 2
 _COLDEST = 1e-9  # of the spread of the gains
 _NEGLIGIBLE = 1e-6  # of the same: the reduced costs of all that is taken, once the prices have settled
 _DECIDED = 18.0  # temperatures: an option that loses more is taken by no one
@@ -64,6 +66,7 @@ def _settle(programme: Programme, budget: Budget, undecided: float) -> _State | 
     centre = state
     warmer = None
     settled = True
+    heatings = waited = 0
     for _ in range(_ROUNDS):
         if budget.expired and (not undecided or len(programme.sizes) > _SAMPLE_FROM):  # the smallest sample is quick
             return state
@@ -80,7 +83,11 @@ def _settle(programme: Programme, budget: Budget, undecided: float) -> _State | 
                 doubt = _NEGLIGIBLE * (abs(worst) + np.abs(programme.limits) @ state.prices)
                 is_proved = programme.safely_priced(state.prices)[1] < worst - doubt
                 return replace(state, is_hopeless=True) if is_proved else None
-            state = replace(state, temperature=state.temperature * (3 if retrying else 1))
+            waited += retrying
+            if waited > heatings // _QUICK_HEATINGS:  # ever more rarely, since a row may need a price of many degrees
+                state = replace(state, temperature=_HEATING * state.temperature)
+                heatings += state.temperature > spread
+                waited = 0
             warmer = None
             continue
         split = np.sum(working.sizes - working.highest(counts))
