@@ -17,7 +17,7 @@ from pdecm.runtime.planner.budget import Budget
 
 _COOLING = 5.0
 _HEATING = 3.0
-_QUICK_HEATINGS = 2
+_HOTTEST = 3.0  # of the spread of the gains
 _COLDEST = 1e-9  # of the spread of the gains
 _NEGLIGIBLE = 1e-6  # of the same: the reduced costs of all that is taken, once the prices have settled
 _DECIDED = 18.0  # temperatures: an option that loses more is taken by no one
@@ -66,7 +66,8 @@ def _settle(programme: Programme, budget: Budget, undecided: float) -> _State | 
     centre = state
     warmer = None
     settled = True
-    heatings = waited = 0
+    is_hot = False
+    stride = 1.0  # times the usual reach; beyond that, no unit counts as decided
     for _ in range(_ROUNDS):
         if budget.expired and (not undecided or len(programme.sizes) > _SAMPLE_FROM):  # the smallest sample is quick
             return state
@@ -74,22 +75,24 @@ def _settle(programme: Programme, budget: Budget, undecided: float) -> _State | 
         if working is programme or not settled or np.max(np.abs(state.prices - centre.prices) * amounts) > margin:
             working = programme
             centre = state
-        working = _undecided(working, state)
+        working = _undecided(working, state) if stride == 1 else programme
         retrying = not settled
-        state, counts, settled = _newton(working, state, amounts, precision=0.3)
+        state, counts, settled = _newton(working, state, amounts, precision=0.3, stride=stride)
         if not settled:
             worst = programme.offset - programme.highest(-programme.gains) @ programme.sizes
             if programme.lagrangian_bound(state.prices) < worst:
                 doubt = _NEGLIGIBLE * (abs(worst) + np.abs(programme.limits) @ state.prices)
                 is_proved = programme.safely_priced(state.prices)[1] < worst - doubt
                 return replace(state, is_hopeless=True) if is_proved else None
-            waited += retrying
-            if waited > heatings // _QUICK_HEATINGS:  # ever more rarely, since a row may need a price of many degrees
+            # Heat lets the prices move further. But it also raises the price that a row with a limit near 0 needs.
+            is_hot |= retrying and state.temperature > _HOTTEST * spread
+            if retrying and is_hot:
+                stride *= _HEATING
+            elif retrying:
                 state = replace(state, temperature=_HEATING * state.temperature)
-                heatings += state.temperature > spread
-                waited = 0
             warmer = None
             continue
+        stride = 1.0
         split = np.sum(working.sizes - working.highest(counts))
         losing = float(working.priced(state.prices)[0] @ counts)
         if split <= undecided or losing < _NEGLIGIBLE * spread or state.temperature < _COLDEST * spread:
@@ -148,13 +151,15 @@ def _smoothed(programme: Programme, state: _State) -> tuple[float, Floats]:
     return float(dual), weights * (programme.sizes / totals)[programme.unit]
 
 
-def _newton(programme: Programme, state: _State, amounts: Floats, precision: float) -> tuple[_State, Floats, bool]:
+def _newton(
+    programme: Programme, state: _State, amounts: Floats, precision: float, stride: float = 1
+) -> tuple[_State, Floats, bool]:
     """Minimise the dual over prices that are not negative, until a step is `precision` temperatures or less.
 
     Also says whether that was done within reach of the start.
     """
     start = state.prices
-    reach = _REACH * state.temperature / amounts
+    reach = stride * _REACH * state.temperature / amounts
     dual, counts = _smoothed(programme, state)
     for _ in range(_NEWTON_STEPS):
         slack = programme.slack(counts)
