@@ -83,6 +83,8 @@ FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "mean": (_OVER_NUMBERS, "The total over the number of terms; an error of none."),
     "min": (("first", "second", "..."), "The least of its arguments, or of `number for X`."),
     "max": (("first", "second", "..."), "The greatest of its arguments, or of `number for X`."),
+    "expected": (("number",), "The mean over all worlds, under the plan; for a truth value, its probability."),
+    "cvar": (("loss", "level"), "The mean of the highest losses: at a level of 0.99, of the highest 1%."),
     "exp": (("number",), "e to this power."),
     "log": (("number",), "The natural logarithm."),
     "sqrt": (("number",), "The square root."),

@@ -216,7 +216,7 @@ async def test_completion_replaces_the_word_and_knows_every_function(buffer):
     buffer.type(MODEL + "query 1 + La‸t + 2")
     items = {item.label: item for item in await buffer.ask_here(lsp.TEXT_DOCUMENT_COMPLETION)}
     assert buffer.edited([items["Late"].text_edit]).endswith("query 1 + Late + 2")
-    assert items.keys() >= {*FUNCTIONS, *AGGREGATES}
+    assert items.keys() >= {*FUNCTIONS, *AGGREGATES, "expected", "cvar"}
 
 
 async def test_signature_help(buffer):
