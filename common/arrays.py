@@ -29,7 +29,7 @@ def row_ids(columns: Sequence[NDArray[Any]], count: int) -> tuple[Ints, Ints]:
     code, radix = _row_codes(columns, count)
     if radix == 1:
         return code, np.zeros(1, np.int64)
-    if count > _FEW and _ascends(code):
+    if count > _FEW and ascends(code):
         return np.arange(count), np.arange(count)
     if radix > _SPARSE * count:
         code, radix = _digits(code, dense=True)
@@ -55,7 +55,7 @@ def _row_codes(columns: Iterable[NDArray[Any]], count: int) -> tuple[Ints, int]:
     return code, radix
 
 
-def _ascends(values: Ints) -> bool:
+def ascends(values: Ints) -> bool:
     return bool((values[1:] > values[:-1]).all())
 
 
@@ -94,9 +94,9 @@ def find_rows(table: Sequence[Ints], wanted: Sequence[Ints]) -> Ints:
         places = np.full(radix, -1)
         places[listed] = np.arange(known)
         return places[sought]
-    order = np.arange(known) if _ascends(listed) else np.argsort(listed)
+    order = np.arange(known) if ascends(listed) else np.argsort(listed)
     listed = listed[order]
-    turns = np.arange(count) if _ascends(sought) else np.argsort(sought)  # in order, the searches stay in the cache
+    turns = np.arange(count) if ascends(sought) else np.argsort(sought)  # in order, the searches stay in the cache
     sought = sought[turns]
     if known == count and (listed == sought).all():
         found = order
@@ -114,7 +114,7 @@ def sorted_rows(columns: Sequence[Ints]) -> Ints:
     if not count:
         return NO_INTS
     code = _row_codes(columns, count)[0]
-    if _ascends(code):
+    if ascends(code):
         return np.arange(count)
     order = np.argsort(code)
     return order[run_starts(code[order])]

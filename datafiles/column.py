@@ -66,7 +66,7 @@ class Column:
         return domain
 
     def numbers(self) -> Floats:
-        """NaN where a value is missing."""
+        """NaN where a value is missing. The array may be read-only."""
         return self._numbers(None)
 
     def positions(self, among: Constants, what: str, *, key: bool = False) -> Ints:
@@ -115,6 +115,8 @@ class Column:
             if what and fault.message == NOT_A_NUMBER:
                 raise self._error(row, f"is not in {what}", "it holds integers only") from None
             raise self._error(row, fault.message, fault.hint) from None
+        if len(read) == len(is_text) and not np.isnan(read).any():
+            return read
         if len(read) == len(is_text):
             values = read.copy()
         else:

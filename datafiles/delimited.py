@@ -40,6 +40,7 @@ class Delimited:
         self._skipped = 1 if declared else 0
         separators = declared[1].decode(errors="replace") if declared else SEPARATORS
         self._first_rows = {separator: self._read_first_rows(separator) for separator in separators}
+        self._located: dict[tuple[str, ...], tuple[str, int]] = {}
         self._grids: dict[tuple[str, int], Grid] = {}
 
     def header(self, columns: Sequence[str]) -> list[str]:
@@ -54,6 +55,11 @@ class Delimited:
 
     def locate(self, columns: Sequence[str]) -> tuple[str, int]:
         """The separator, and the index of the header's row."""
+        if (key := tuple(columns)) not in self._located:
+            self._located[key] = self._locate(columns)
+        return self._located[key]
+
+    def _locate(self, columns: Sequence[str]) -> tuple[str, int]:
         wanted = frozenset(map(fold, columns))
         headers = {
             separator: index

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pdecm.common.arrays import Floats, Ints
+from pdecm.common.arrays import Floats, Ints, ascends
 from pdecm.common.constants import BOOL, Constants
 from pdecm.common.spelling import nearest
 from pdecm.compiler.check.params import Params, word_of
@@ -136,11 +136,17 @@ class Sources:
             ]
             cells = _cells(table, value, among, name, blank)
             quoted = [text for text, _ in written if text is not None] + ([value.text] if value else [])
-            rows = table.distinct_rows(keys or [np.zeros(table.size, np.int64)], cells, quoted)
+            is_numbered = any(text is None for text, _ in written)  # so no key repeats
+            rows = (
+                np.flatnonzero(~np.isnan(cells))
+                if is_numbered
+                else table.distinct_rows(keys or [np.zeros(table.size, np.int64)], cells, quoted)
+            )
             has_else = value is not None and not math.isnan(default)
             listed = len(table.distinct_rows(keys)) if has_else and len(rows) < table.size else len(rows)
             gaps = (listed - len(rows), math.prod(each.size for each in domains) - listed) if has_else else (0, 0)
-            table.memo[memo] = stamp, store([key[rows] for key in keys], cells[rows], domains, default), gaps
+            kept = slice(None) if len(rows) == table.size else rows
+            table.memo[memo] = stamp, store([key[kept] for key in keys], cells[kept], domains, default), gaps
         _, (stored_keys, stored_values), (filled, unlisted) = table.memo[memo]
         read = self.readings[table.grid]
         self.readings[table.grid] = replace(read, filled=read.filled + filled, unlisted=read.unlisted + unlisted)
@@ -211,6 +217,8 @@ def store(
 ) -> tuple[Ints | None, Floats]:
     """The `keys` and `values` of facts."""
     if len(domains) == 1 and domains[0].size <= _DENSE * len(values):
+        if len(values) == domains[0].size and ascends(keys[0]):
+            return None, values
         dense = np.full(domains[0].size, default)
         dense[keys[0]] = values
         return None, dense

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common.arrays import Floats, Ints, Mask, find_rows
+from pdecm.common.arrays import Floats, Ints, Mask, ascends, find_rows
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir import operators
 from pdecm.compiler.ir.terms import (
@@ -30,6 +30,7 @@ from pdecm.compiler.ir.walk import children, is_static
 from pdecm.grammar.diagnostics import ModelError
 
 _DENSER = 2  # cells of a table for each one that is wanted, up to which an index of them all beats a search
+_MANY = 10_000  # rows, whose copy is worth avoiding
 
 
 def _unknown(term: Term) -> Floats:
@@ -120,6 +121,8 @@ def cells_at(facts: Facts, keys: list[Ints]) -> Floats:
     """The values at positions that broadcast together; NaN where one is -1."""
     if facts.keys is None:
         found = keys[0]
+        if found.shape == facts.values.shape and len(found) > _MANY and found[0] == 0 and ascends(found):
+            return facts.values  # a whole column, in its order
     elif keys:
         wanted = np.broadcast_arrays(*keys)
         sizes = [domain.size for domain in facts.domains]

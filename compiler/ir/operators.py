@@ -13,6 +13,7 @@ from pdecm.compiler.ir.distributions import FAMILIES
 _ROUNDING = 1e-12  # the relative error that comparisons, floor and ceil forgive
 _CANCELLED = 2e-15  # a sum this small beside its operands is rounding error alone
 _FEW_MEMBERS = 8  # of a set; in a larger one, only the nearest two are compared
+_MANY = 10_000  # values, among which it pays to look for a rare case first
 _MOST_FORGIVEN = 0.01  # large integers must still differ from their neighbours
 
 
@@ -38,6 +39,8 @@ def _is_whole(value: Floats) -> Mask:
 
 def _add(left: Floats, right: Floats) -> Floats:
     total = left + right
+    if total.size > _MANY and not ((total < _MOST_FORGIVEN) & (total > -_MOST_FORGIVEN) & (total != 0)).any():
+        return total
     smaller = left if left.size < right.size else right
     return np.where(np.abs(total) < np.minimum(np.abs(smaller) * _CANCELLED, _MOST_FORGIVEN), 0.0, total)
 

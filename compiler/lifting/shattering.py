@@ -7,11 +7,12 @@ Poole (2003), "First-order probabilistic inference", where it is called splittin
 "Lifted first-order probabilistic inference".
 """
 
+import math
 from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from pdecm.common.arrays import Ints
+from pdecm.common.arrays import Floats, Ints, distinct, row_ids
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir.evaluate import Scope, compute
 from pdecm.compiler.ir.groups import Groups, Partition, check_distinct
@@ -31,6 +32,8 @@ from pdecm.compiler.lifting.existence import exists
 from pdecm.grammar.diagnostics import Span
 
 _LARGE = 10_000  # individuals
+_VAST = 200_000
+_ALIKE_PAIRS = 200
 
 
 def model_groups(model: Model, host: Host) -> Groups:
@@ -39,7 +42,7 @@ def model_groups(model: Model, host: Host) -> Groups:
     given = [Selection(v.span, v.logvars, None, atom) for v in model.variables for atom in v.given]
     factors = model.probs + model.parfactors + model.utilities
     statements = *declared, *given, *model.pins, *factors, *model.resources, *model.restricts, *model.requires
-    groups = split_groups(Groups.whole(logvar.domain for logvar in model.logvars), statements, host)
+    groups = split_groups(Groups.whole(logvar.domain for logvar in model.logvars), statements, host, is_hasty=True)
     # Where nearly all differ, the few who happen to be alike save less than their groups cost.
     nearly_single = (p.size >= _LARGE and 2 * len(p.sizes) > p.size for p in groups.partitions.values())
     chosen = np.repeat(
@@ -48,21 +51,28 @@ def model_groups(model: Model, host: Host) -> Groups:
     return groups.shatter(np.flatnonzero(chosen)) if (groups.sizes[chosen] > 1).any() else groups
 
 
-def split_groups(groups: Groups, statements: Iterable[Statement], host: Host) -> Groups:
-    """The groups split further, until these statements treat their members alike. The same object if they do now."""
-    splitter = _Splitter(groups, host)
+def split_groups(groups: Groups, statements: Iterable[Statement], host: Host, is_hasty: bool = False) -> Groups:
+    """The groups split further, until these statements treat their members alike. The same object if they do now.
+
+    If it `is_hasty`, a vast domain is grounded as soon as a sample shows that most of its individuals differ.
+    """
+    splitter = _Splitter(groups, host, is_hasty)
     for statement in statements:
         splitter.span = statement.span
         for term in terms_of(statement):
             splitter.visit(term)
+    splitter.finish()
     if all(len(splitter.partitions[domain].sizes) == len(old.sizes) for domain, old in groups.partitions.items()):
         return groups
     return Groups(splitter.partitions)
 
 
 class _Splitter:
-    def __init__(self, groups: Groups, host: Host) -> None:
+    def __init__(self, groups: Groups, host: Host, is_hasty: bool) -> None:
         self._host = host
+        self._is_hasty = is_hasty
+        self._put_off: dict[Constants, list[tuple[Term, Logvar]]] = {}
+        self._sampled: dict[Constants, Ints] = {}  # the kind of each of a sample, by the features that are put off
         self.partitions: dict[Constants, Partition] = dict(groups.partitions)
         self.span: Span | None = None
         self._seen: set[Hashable] = set()
@@ -92,6 +102,12 @@ class _Splitter:
             case _:
                 for child in children(term):
                     self.visit(child)
+
+    def finish(self) -> None:
+        for features in self._put_off.values():
+            for feature, logvar in features:
+                if not (partition := self.partitions[logvar.domain]).all_single:
+                    self._refine(feature, logvar, np.arange(partition.size))
 
     def _visit_atom(self, atom: Atom) -> None:
         for arg, declared in zip(atom.args, atom.variable.logvars, strict=True):
@@ -139,16 +155,38 @@ class _Splitter:
         cuts = cuts_of(feature, logvar)
         if cuts is None:
             self._check_one_by_one(partition, feature)
-        starts = np.arange(partition.size) if cuts is None else partition.cuts_with(cuts)
-        scope = _with_existence({logvar: starts})
-        keys = [np.broadcast_to(compute(term, scope), len(starts)) for term in (feature, Exists(feature))]
-        self.partitions[logvar.domain] = partition.refine(starts, [key for key in keys if (key != key[0]).any()])
+        if cuts is None and self._is_hasty and partition.size >= _VAST:
+            self._try_on_sample(feature, logvar)
+        else:
+            self._refine(feature, logvar, np.arange(partition.size) if cuts is None else partition.cuts_with(cuts))
+
+    def _refine(self, feature: Term, logvar: Logvar, starts: Ints) -> None:
+        self.partitions[logvar.domain] = self.partitions[logvar.domain].refine(starts, _keys(feature, logvar, starts))
+
+    def _try_on_sample(self, feature: Term, logvar: Logvar) -> None:
+        """As in the birthday problem: with half as many groups as individuals, a sample has many alike pairs."""
+        domain = logvar.domain
+        count = math.isqrt(2 * _ALIKE_PAIRS * domain.size)
+        sample = distinct(np.random.default_rng(0).integers(domain.size, size=count))
+        earlier = self._sampled.get(domain, 0 * sample)
+        self._sampled[domain], firsts = row_ids([earlier, *_keys(feature, logvar, sample)], len(sample))
+        self._put_off.setdefault(domain, []).append((feature, logvar))
+        if len(sample) - len(firsts) < _ALIKE_PAIRS / 2:
+            partition = self.partitions[domain]
+            self.partitions[domain] = partition.shatter(partition.sizes > 0, self.span)
 
     def _check_one_by_one(self, partition: Partition, feature: Term) -> None:
         check_distinct(partition.size, self.span)
         held = sum(other.stored_bytes for other in self.partitions.values())
         working = partition.size * memory.INDIVIDUAL_BYTES + memory.operand_bytes(partition.size, feature)
         self._host.allow(held, working, self.span)
+
+
+def _keys(feature: Term, logvar: Logvar, positions: Ints) -> list[Floats]:
+    """What tells these individuals apart."""
+    scope = _with_existence({logvar: positions})
+    keys = [np.broadcast_to(compute(term, scope), len(positions)) for term in (feature, Exists(feature))]
+    return [key for key in keys if (key != key[0]).any()]
 
 
 def _with_existence(positions: dict[Logvar, Ints]) -> Scope:

@@ -3,7 +3,9 @@
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from scipy import optimize, special, stats
 
 import pdecm
 from pdecm.runtime.exact.backward_sampling import Drawer
@@ -150,3 +152,149 @@ def test_monte_carlo_finds_a_peak_at_a_phase_transition(fit, tmp_path):
     drawn = fit(FIELD, *flags, "--method", MONTE_CARLO, rows=9, cols=9, pull=2, lean=0.5)
     for name, wanted in exact["params"].items():
         assert drawn["params"][name]["value"] == pytest.approx(wanted["value"], abs=0.15 * wanted["stderr"])
+
+
+def regression(inputs, outcomes, link="sigmoid({})", among="bool"):
+    """A model with a coefficient for each column, and its frame."""
+    names = [f"b{number}" for number in range(inputs.shape[1])]
+    text = 'logvar R from "rows"\n'
+    text += "".join(f'param {name} = 0\ndata X{name}(R): number from "rows"[{name}]\n' for name in names)
+    score = " + ".join(f"{name} * X{name}(R)" for name in names)
+    text += f'prv Y(R): {among}\nprob Y(R) = {link.format(score)}\nobserve Y(R) from "rows"[y]\n'
+    frame = pa.table({**dict(zip(names, inputs.T, strict=True)), "y": outcomes})
+    return pdecm.load(text, data={"rows": frame}).fit(*names)
+
+
+@pytest.mark.parametrize(
+    ("rows", "shift", "scale"), [(300, 0, 1), (3_000, 2_000, 1), (3_000, 0, 1e6), (3_000, 0, 1e-4), (210_000, 0, 1)]
+)
+def test_a_logistic_regression_in_any_units(rows, shift, scale):
+    rng = np.random.default_rng(rows)
+    plain = np.column_stack([np.ones(rows), 5 * rng.normal(size=rows), rng.random(rows) < 0.3])
+    outcomes = rng.random(rows) < special.expit(plain @ [-0.5, 0.2, 1])
+    inputs = plain * [1, scale, 1] + [0, shift, 0]
+    found = regression(inputs, outcomes)
+    chances = special.expit(inputs @ list(found.params.values()))
+    covariance = np.linalg.inv(inputs.T * chances * (1 - chances) @ inputs)
+    errors = np.sqrt(np.diag(covariance))
+    assert (found.status, found.json()["warnings"]) == ("exact", [])
+    assert covariance @ inputs.T @ (outcomes - chances) / errors == pytest.approx(0, abs=1e-5)
+    assert list(found.stderrs.values()) == pytest.approx(errors, rel=1e-3)
+
+
+def test_a_poisson_regression():
+    rng = np.random.default_rng(0)
+    inputs = np.column_stack([np.ones(800), rng.normal(size=800)])
+    counts = rng.poisson(np.exp(inputs @ [1, 0.4]))
+    found = regression(inputs, counts, "poisson(exp({}))", "0..60")
+    means = np.exp(inputs @ list(found.params.values()))
+    assert inputs.T @ (counts - means) == pytest.approx(0, abs=1e-4)
+    assert list(found.stderrs.values()) == pytest.approx(np.diag(np.linalg.inv(inputs.T * means @ inputs)) ** 0.5)
+
+
+def test_a_rate_of_zero_runs_off(fit):
+    found = fit(COIN.replace("p * q", "sigmoid(p)"), "p", n=10, heads=0)
+    assert (found["status"], found["converged"], found["params"]["p"]["stderr"]) == ("approximate", False, None)
+    [warning] = found["warnings"]
+    assert "p runs off to minus infinity" in warning and "prior" in warning
+
+
+@pytest.mark.parametrize("rows", [60, 5_000])
+@pytest.mark.parametrize("kind", ["complete", "one class", "the other class"])
+def test_separation_names_the_params_that_run_off(rows, kind):
+    rng = np.random.default_rng(1)
+    inputs = np.column_stack([np.ones(rows), rng.normal(size=rows), np.arange(rows) % 4 == 0])
+    mixed = rng.random(rows) < special.expit(inputs[:, 1])
+    inputs, outcomes, names = {
+        "complete": (inputs[:, :2], inputs[:, 1] > 0.5, ["b0", "b1"]),
+        "one class": (inputs, mixed | (inputs[:, 2] == 1), ["b2"]),
+        "the other class": (inputs, mixed & (inputs[:, 2] == 1), ["b0", "b2"]),
+    }[kind]
+    found = regression(inputs, outcomes)
+    assert [warning.split(" runs off")[0] for warning in found.json()["warnings"]] == names
+    assert [name for name, error in found.stderrs.items() if error is None] == names
+
+
+@pytest.mark.parametrize("rows", [60, 5_000])
+def test_collinear_columns_are_not_identified(rows):
+    rng = np.random.default_rng(2)
+    is_first = np.arange(rows) % 3 == 0
+    inputs = np.column_stack([np.ones(rows), is_first, ~is_first, rng.normal(size=rows)])
+    outcomes = rng.random(rows) < 0.4
+    found = regression(inputs, outcomes)
+    assert [error is None for error in found.stderrs.values()] == [True, True, True, False]
+    assert all("not identified" in warning for warning in found.json()["warnings"])
+    assert found.stderrs["b3"] == pytest.approx(regression(inputs[:, 1:], outcomes).stderrs["b2"], rel=1e-4)
+
+
+@pytest.mark.parametrize(("first", "start"), [(7, 0.1), (7, 1), (10, 0.3), (0, 0.3)])
+def test_a_peak_on_an_edge_that_two_params_share(fit, first, start):
+    text = """
+        param p = 0.1
+        param q = 0
+        param first = 7
+        logvar X in 1..10
+        prv Vote(X): {a, b, c}
+        prob Vote(X) = [p, q, 1 - p - q]
+        observe Vote(X) = a where X <= first
+        observe Vote(X) = b where X > first"""
+    found = fit(text, "p", "q", p=start, first=first)
+    assert [each["value"] for each in found["params"].values()] == pytest.approx([first / 10, 1 - first / 10], abs=1e-5)
+    assert found["converged"]
+
+
+def test_a_param_that_also_sets_a_limit(fit):
+    plan = "action Bet(X): bool\nresource Purse = 100 * p\nrestrict Bet(X) = true uses p of Purse\nutility u = Bet(X)"
+    assert fit(COIN + plan, "p")["params"]["p"]["value"] == pytest.approx(0.3)
+
+
+def test_a_posterior_in_closed_form(fit):
+    text = COIN.replace("p = 0.5", "p ~ beta(2, 3)")
+    wanted = stats.beta(17, 38)
+    for found in (fit(text), fit(text, "p")):
+        assert (found["status"], found["log_likelihood"]) == ("exact", None)
+        [param] = found["params"].values()
+        assert (param["value"], param["stderr"]) == pytest.approx((wanted.mean(), wanted.std()))
+        assert param["quantiles"]["0.975"] == pytest.approx(wanted.ppf(0.975))
+    assert fit(text, "p", p=0.5)["params"]["p"]["value"] == pytest.approx(0.3)
+
+
+def test_an_uncertain_param_that_the_evidence_does_not_rest_on(fit):
+    found = fit(COIN + "logvar K in {low, high}\nparam Gain(K) ~ normal(p, 2)", "Gain", "p")
+    assert list(found["params"]) == ["Gain(low)", "Gain(high)", "p"]
+    assert [each["value"] for each in found["params"].values()] == pytest.approx([0.3] * 3)
+    assert found["status"] == "exact"
+
+
+def test_uncertain_params_are_integrated_out(fit):
+    text = """
+        param a = 1
+        logvar J in 1..6
+        logvar X in 1..20
+        param Rate(J) ~ beta(a, 4)
+        prv Head(J, X): bool
+        prob Head(J, X) = Rate(J)
+        observe Head(J, X) = true where X <= 2 * J
+        observe Head(J, X) = false where X > 2 * J"""
+    heads = 2 * np.arange(1, 7)
+
+    def loss(a):
+        return -stats.betabinom.logpmf(heads, 20, a, 4).sum()
+
+    peak = optimize.minimize_scalar(loss, bounds=(0.1, 20), method="bounded").x
+    error = 0.01 / math.sqrt(loss(peak - 0.01) - 2 * loss(peak) + loss(peak + 0.01))
+    found = fit(text, "a", "Rate")
+    assert (found["status"], found["converged"]) == ("approximate", True)
+    assert found["params"]["a"] == pytest.approx({"value": peak, "stderr": error}, abs=0.05 * error)
+    assert found["params"]["Rate(6)"]["value"] == pytest.approx((peak + 12) / (peak + 24), abs=0.005)
+
+
+def test_a_plain_param_beside_an_uncertain_one_in_a_prob(fit):
+    text = COIN.replace("p = 0.5", "p ~ beta(30, 10)")
+    rates = np.linspace(0, 1, 2001)
+
+    def loss(q):
+        return -math.log(stats.beta.pdf(rates, 30, 10) @ stats.binom.pmf(15, 50, q * rates))
+
+    peak = optimize.minimize_scalar(loss, bounds=(0.1, 1), method="bounded").x
+    assert fit(text, "q", q=0.9)["params"]["q"]["value"] == pytest.approx(peak, abs=0.005)
