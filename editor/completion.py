@@ -7,6 +7,7 @@ from lsprotocol.types import CompletionItemKind as Kind
 from pdecm.compiler.check import Symbol
 from pdecm.compiler.check.tasks import CRITERIA, SOLVERS
 from pdecm.compiler.check.wording import spell
+from pdecm.compiler.ir.priors import ARGUMENTS as PRIORS
 from pdecm.datafiles import header_names
 from pdecm.editor.cursor import Cursor, commas, outermost
 from pdecm.editor.vocabulary import FUNCTIONS, KEYWORDS, SAMPLING_ITEMS, STYLES
@@ -89,6 +90,8 @@ def _patterns(cursor: Cursor) -> Items | None:
 def _settings(cursor: Cursor) -> Items | None:
     last = cursor.at(-1)
     keyword = cursor.at(0).kind
+    if last.kind == "~":
+        return [item for item in _functions() if item.label in PRIORS]
     if last.kind == "solve":
         return _keywords(*SOLVERS)
     if last.kind == "KEYWORD" and last.text == "criterion":

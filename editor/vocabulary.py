@@ -39,7 +39,7 @@ SAMPLING_ITEMS = {
 }
 
 KEYWORDS = {
-    "param": "A named number, truth value or string. `-D name=value` overrides it.",
+    "param": "A named number, truth value or string; with `~`, a number to learn. `-D name=value` overrides it.",
     "logvar": "Ranges over a population. Logvars declared together share their domain.",
     "prv": "A random variable, one for each grounding of its logvars.",
     "action": "A decision, one for each grounding of its logvars.",
@@ -102,5 +102,9 @@ FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "negative_binomial": (("mean", "size"), "The distribution of a count, with variance mean + mean^2 / size."),
     "normal": (("mean", "sd"), "The normal distribution; in a `prob`, rounded to the nearest integer."),
     "lognormal": (("mu", "sigma"), "The distribution of exp of a normal; in a `prob`, rounded."),
+    "beta": (("a", "b"), "A prior for a share, with mean a / (a + b)."),
+    "uniform": (("lo", "hi"), "A prior that is flat from lo to hi. Alone in a `prob`, it is flat over the range."),
+    "triangular": (("lo", "mode", "hi"), "A prior from the least, the likeliest and the most."),
+    "dirichlet": (("weight for X",), "A prior for shares that sum to 1 over X."),
     "gamma": (("shape", "rate"), "The gamma distribution, with mean shape / rate; in a `prob`, rounded."),
 }

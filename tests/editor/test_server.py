@@ -181,6 +181,7 @@ async def test_positions_after_text_beyond_ascii(buffer, start):
         ("re‸", ["param", "logvar"], "Late"),
         ("solve ‸", ["meu", "relia", "map", "logz"], "param"),
         ("restrict ‸", ["Help"], "Late"),
+        ("param p ~ ‸", ["normal", "lognormal", "beta"], "poisson"),
         ("restrict Help(X) = true ‸", ["and", "at"], "Late"),
         ("restrict Help(X) = true at ‸", ["least", "most"], "at"),
         ("observe L‸", ["Late"], "Help"),

@@ -29,7 +29,7 @@ def with_priors(text, random):
             line = changed(_AMOUNT, lambda found: f"({found[0]} + rate)", line) if "exp(" not in line else line
         elif line.startswith("utility"):
             line = changed(_AMOUNT, lambda found: f"({found[0]} * {gain})", line)
-        if not (line.startswith(("query utility", "scenario")) or "800" in line):
+        if not (line.startswith("scenario") or re.search(r"^query.*\butility\b|800", line)):
             lines.append(line)
     return "\n".join(lines) + "\n"
 

@@ -1,10 +1,20 @@
 """Tasks that are averaged over the posterior, against the naive interpreter and closed forms."""
 
+import re
+from functools import cache
+
+import naive
+import numpy as np
 import pytest
 from generate.families import FAMILIES, measured_plans
 from generate.priors import with_priors, without_parfactors
 from properties.agreement import assert_agrees
+from properties.answers import solve
 from properties.search import try_out
+from pytest import approx
+
+import pdecm
+from pdecm.common import limits
 
 
 def agrees(text, random):
@@ -29,3 +39,130 @@ def test_measures():
         return with_priors(without_parfactors(measured_plans, random), random)
 
     try_out(family, "uncertain measures", 6, agrees)
+
+
+@pytest.mark.parametrize("name", ["separable", "coupled", "policies"])
+def test_draws_are_within_their_errors(name):
+    def holds(text, random):
+        try:
+            best = naive.Worlds(naive.Model(text)).best[0].expected_utility()
+        except (naive.Invalid, naive.Impossible):
+            return
+        plan = solve(text, method="posterior draws")["meu"]
+        assert plan.expected_utility == approx(best, abs=5 * (plan.stderr or 0) + 1e-3 * abs(best) + 1e-9)
+
+    def family(random):
+        text = with_priors(without_parfactors(FAMILIES[name], random), random)
+        return re.sub(r"^(query|solve (?!meu)|require).*\n", "", text, flags=re.MULTILINE)
+
+    try_out(family, f"drawn {name}", 4, holds)
+
+
+PILOT = """
+param rate ~ beta(2, 8)
+logvar P in 1..30
+logvar C in 1..1000000000
+prv Tries(P): bool
+prv Buys(C): bool
+action Launch: bool
+prob Tries(P) = rate
+prob Buys(C) = rate
+utility sales = Launch * Buys(C) / 10000
+utility plant = -19000 * Launch
+sampling pilot { sites Tries(P); criterion meu; steps 12; alpha 50 }
+"""
+
+
+@cache
+def worth_of_pilot(yes, no):
+    chance = (2 + yes) / (10 + yes + no)
+    stop = max(1e5 * chance - 19000, 0)
+    if yes + no == 12:
+        return stop
+    return max(stop, chance * worth_of_pilot(yes + 1, no) + (1 - chance) * worth_of_pilot(yes, no + 1) - 50)
+
+
+def test_a_pilot_is_valued_for_what_it_teaches():
+    [result] = solve(PILOT)
+    assert (result.status, result.value) == ("optimal", approx(worth_of_pilot(0, 0), rel=1e-9))
+    assert result.deciding_at_once == approx(1000)
+    [drawn] = solve(PILOT, method="posterior draws")
+    assert (drawn.status, drawn.value) == ("approximate", approx(worth_of_pilot(0, 0), rel=0.03))
+
+
+def test_the_next_site_heeds_what_the_visits_taught():
+    survey = pdecm.load(PILOT).survey()
+    survey.observe("Tries(1)", True)
+    assert survey.next() == ["Tries(2)"]
+    survey.observe("Tries(2)", True)
+    assert survey.next() == []
+    assert survey.advice().quality == approx(1e5 * 4 / 12 - 19000)
+    assert "Gauss rule" in survey.advice().text()
+
+
+LOANS = """
+param a ~ normal(-2, 0.4)
+param b ~ normal(0.02, 0.01)
+param c ~ normal(0, 0.2)
+logvar L in 1..30
+action Lend(L): bool
+prv Fails(L): bool
+prob Fails(L) = sigmoid(a + b * L + c * (L % 2))
+let Loss = sum(Lend(L) * Fails(L) * (1 + L % 3) for L)
+utility gain = Lend(L) * (1 + L % 3) * (0.4 - Fails(L))
+solve meu
+"""
+
+
+@pytest.mark.parametrize(
+    ("limit", "figure", "most"),
+    [
+        ("Loss <= 12 with probability 0.9", lambda loss: np.mean(loss > 12), 0.1),
+        ("expected(Loss) <= 5", np.mean, 5),
+        ("cvar(Loss, 0.9) <= 14", lambda loss: np.sort(loss)[-len(loss) // 10 :].mean(), 14),
+    ],
+)
+def test_a_limit_holds_beyond_the_draws_that_chose_the_plan(limit, figure, most, monkeypatch):
+    monkeypatch.setattr(limits, "SHARED_CELLS", 0)
+    monkeypatch.setattr(limits, "DRAWN_CELLS", 150_000)
+    plan = solve(f"{LOANS}require {limit}\n", gap=0.05)["meu"]
+    assert "3 standard errors" in plan.json()["convergence"]
+    rng = np.random.default_rng(0)
+    loans = np.arange(1, 31)
+    a, b, c = rng.normal([-2, 0.02, 0], [0.4, 0.01, 0.2], (200_000, 3)).T[..., None]
+    fails = rng.random((200_000, 30)) < 1 / (1 + np.exp(-(a + b * loans + c * (loans % 2))))
+    assert 0.75 * most < figure(fails @ (plan.to_pandas("Lend")["Lend"].to_numpy() * (1 + loans % 3))) <= most
+
+
+CALLS = """
+param rate ~ beta(2, 8)
+param worth ~ gamma(60, 2)
+logvar C in 1..100
+action Call(C): bool
+prv Buys(C): bool
+prob Buys(C) = Call(C) * rate
+utility sales = worth * Buys(C)
+utility calls = -4 * Call(C)
+restrict Call(C) = true at most 40
+"""
+
+
+def test_why_and_relia_are_averaged():
+    model = pdecm.load(CALLS + "solve relia")
+    assert model.run()["relia"].expected_utility == approx(40 * (30 * 0.2 - 4))
+    contrast = model.why("Call(C) = false where C > 10")
+    assert (contrast.status, contrast.loses) == ("optimal", approx(30 * (30 * 0.2 - 4)))
+
+
+def test_explain_forecasts_each_task_on_its_own_model():
+    explanation = pdecm.load(CALLS + "solve meu\nquery count(Buys(C) for C)\nquery rate").explain()
+    plan, total, param = (task["notes"][0] for task in explanation.json()["tasks"])
+    assert "first averaged" in plan and "shared cause" in total and "answered by the posterior" in param
+    assert "the params" not in [statement["text"] for statement in explanation.json()["statements"]]
+
+
+def test_the_reports_risk_has_the_spread_of_the_params():
+    model = pdecm.load(CALLS.replace("~ gamma(60, 2)", "= 30") + "solve meu")
+    deviation = 30 * (40 * 0.2 * 0.8 * (10 + 40) / 11) ** 0.5  # of a beta-binomial
+    page = model.run().html()
+    assert f"standard deviation {deviation:.6g}" in page and "rate ~ beta(2, 8)" in page
