@@ -27,7 +27,7 @@ def with_priors(text, random):
             line = changed(_LIST, lambda found: f"[{found[1]} * rate, {found[2]} + {found[1]} * (1 - rate)", line)
         elif line.startswith("parfactor"):
             line = changed(_AMOUNT, lambda found: f"({found[0]} + rate)", line) if "exp(" not in line else line
-        elif line.startswith("utility"):
+        elif line.startswith("utility") and not re.search("expected|cvar", line):
             line = changed(_AMOUNT, lambda found: f"({found[0]} * {gain})", line)
         if not (line.startswith("scenario") or re.search(r"^query.*\butility\b|800", line)):
             lines.append(line)

@@ -131,7 +131,8 @@ def test_a_limit_holds_beyond_the_draws_that_chose_the_plan(limit, figure, most,
     loans = np.arange(1, 31)
     a, b, c = rng.normal([-2, 0.02, 0], [0.4, 0.01, 0.2], (200_000, 3)).T[..., None]
     fails = rng.random((200_000, 30)) < 1 / (1 + np.exp(-(a + b * loans + c * (loans % 2))))
-    assert 0.75 * most < figure(fails @ (plan.to_pandas("Lend")["Lend"].to_numpy() * (1 + loans % 3))) <= most
+    lent = (plan.to_pandas("Lend")["Lend"] == "true").to_numpy()
+    assert 0.75 * most < figure(fails @ (lent * (1 + loans % 3))) <= most
 
 
 CALLS = """

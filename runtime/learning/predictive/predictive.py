@@ -28,6 +28,7 @@ from pdecm.runtime.learning.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.predictive.averages import averaged, bodies, can_average, with_averages
 from pdecm.runtime.learning.predictive.batches import Batched
 from pdecm.runtime.learning.predictive.linearity import Linearity, reads_params
+from pdecm.runtime.learning.predictive.node_removal import with_chances_inlined
 from pdecm.runtime.learning.predictive.relevance import relevant_to
 from pdecm.runtime.learning.predictive.smoothness import is_smooth
 from pdecm.runtime.planner.budget import Budget
@@ -44,16 +45,20 @@ class Predictive:
 
     def __init__(self, lowering: Lowering, readers: Sequence[Statement], task: Task | None = None) -> None:
         self._lowering = lowering = lowering.split_for(readers)
-        self._readers = readers
         self.task = task  # if there is one, it asks for the distribution of all that they read
         relevant = relevant_to(lowering, readers)
-        self._model = model = replace(
+        model = replace(
             relevant.model,
             utilities=tuple(each for each in lowering.model.utilities if each in readers),
             requires=tuple(each for each in lowering.model.requires if each in readers),
             tasks=(task,) if task else (),
             priors=(),
         )
+        if task is None:  # a plan needs only the mean of each utility
+            model = with_chances_inlined(model, relevant.evidence)
+            readers = (*model.utilities, *model.requires)
+        self._model = model
+        self._readers = readers
         self._linearity = linearity = Linearity(model)
         self._has_evidence = any(self._is_uncertain(term) for each in relevant.evidence for term in terms_of(each))
         self._check_parfactors()
