@@ -23,6 +23,7 @@ TOPICS = [
     "decisions",
     "plans",
     "policies",
+    "queues",
     "inspection",
     "sampling",
     "analysts",

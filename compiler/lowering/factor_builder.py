@@ -59,6 +59,8 @@ class FactorBuilder:
         self._totals = Totals(self.variables, self._table, self.known, model.probs, self._plain_probs, host)
         self.tabulator = self._totals.tabulator
         self._rows: dict[tuple[object, ...], tuple[Rows, tuple[Term, ...]]] = {}  # the terms keep their ids alive
+        families = self.variables.families  # whose rows most statements can share
+        self._all_groundings = {each.logvars: families[each].rows for each in families if each.where is None}
         self._factors: dict[Statement, tuple[Factor, ...]] = {}
 
     def __getstate__(self) -> dict[str, object]:
@@ -66,8 +68,13 @@ class FactorBuilder:
 
     def rows(self, statement: Statement, *terms: Term) -> Rows:
         if (key := (statement, *map(id, terms))) not in self._rows:
-            rows = self.grounder.rows(statement.logvars, statement.where, statement.span, terms)
-            self.account.hold(rows.counts, *rows.positions.values())
+            whole = None if statement.where is not None else self._all_groundings.get(statement.logvars)
+            if whole is None:
+                rows = self.grounder.rows(statement.logvars, statement.where, statement.span, terms)
+            else:
+                rows = self.grounder.extend(whole, (), None, statement.span, terms)[0]
+            if rows is not whole:
+                self.account.hold(rows.counts, *rows.positions.values())
             self._rows[key] = rows, terms
         return self._rows[key][0]
 

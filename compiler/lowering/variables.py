@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -54,6 +55,10 @@ class Variables(Frozen):
         listed = [family.rows.positions[logvar] for logvar in variable.logvars]
         if len(listed) == 1 and len(family.rows) == variable.logvars[0].domain.size:
             found = wanted[0]
+        elif variable.where is None and len(family.rows) == math.prod(x.domain.size for x in variable.logvars):
+            found = wanted[0]  # every tuple of individuals has a row, in order
+            for logvar, at in zip(variable.logvars[1:], wanted[1:], strict=True):
+                found = found * logvar.domain.size + at
         else:
             found = find_rows(listed, wanted)
         return np.where((found < 0) | (np.minimum.reduce(positions) < 0), -1, family.first + found)

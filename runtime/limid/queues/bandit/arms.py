@@ -6,6 +6,7 @@ PRVs. A *move* is a joint value of its actions in that stage.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,11 @@ class Stage(Struct, frozen=True, eq=False):
     @property
     def idle_move(self) -> int:
         return int(np.argmin(sum((each.values != each.idle for each in self.choices), np.zeros(1))))
+
+    @property
+    def work(self) -> int:
+        """Cells, for one unit."""
+        return max(len(self.signals), len(self.chances)) * math.prod(self.chances.shape[1:-1])
 
     def back(self, values: Floats) -> Floats:
         """From [next signal, next state, unit] to its expectation, [signal, state, move, unit]."""

@@ -84,9 +84,13 @@ def sales(arms: Arms, market: Market, policies: list[Floats]) -> Floats:
 
 
 def dual_value(bandit: Bandit, prices: Floats, solved: list[Solved]) -> float:
-    """The Lagrangian bound: what all there is would fetch, plus what the individuals net."""
+    """What all there is would fetch, plus what the individuals net."""
     nets = sum(float(each.values[0][0, 0] @ arms.members) for arms, each in zip(bandit.arms, solved, strict=True))
     return float(bandit.constants.sum() + prices @ bandit.market.supply) + nets
+
+
+def lagrangian_bound(bandit: Bandit, prices: Floats) -> float:
+    return dual_value(bandit, prices, [solve(arms, bandit.market, prices) for arms in bandit.arms])
 
 
 def expected_utilities(bandit: Bandit, policies: list[list[Floats]]) -> Floats:

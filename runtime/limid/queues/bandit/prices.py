@@ -14,14 +14,15 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
 from pdecm.runtime.limid.queues.bandit.arms import Arms, Bandit
-from pdecm.runtime.limid.queues.bandit.induction import dual_value, sales, solve
+from pdecm.runtime.limid.queues.bandit.induction import dual_value, lagrangian_bound, sales, solve
 from pdecm.runtime.planner.budget import Budget
 
 _TEMPERATURES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # of what is at stake in a typical move
 _SETTLED = 2e-5  # of the bound: a temperature that gains less is the last
-_MOST_STEPS = 60  # at one temperature
-_MOST_WORK = 2e8  # cells that the steps at one temperature visit, beyond the least steps
-_LEAST_STEPS = 8
+_MOST_STEPS = 50  # at one temperature, and one more for each price
+_MOST_WORK = 6e7  # cells that the steps at one temperature visit, beyond the least steps
+_LEAST_STEPS = 15
+_STAGE_WORK = 8_000  # cells that could be visited while numpy is called for one stage
 _SAMPLE = 1_000  # units
 _SAMPLED_PER_ROW = 200  # units, for a sample to stand for them
 
@@ -63,11 +64,13 @@ class PriceSearch:
         self._cool(self._bandit, min(self._level, 1))
 
     def _cool(self, bandit: Bandit, first: int) -> None:
-        best = self._bound(bandit, self.prices) if len(self._open) else 0.0
+        if not len(self._open):
+            return
+        best = lagrangian_bound(bandit, self.prices)
         prices = self.prices
-        for level in range(first, len(_TEMPERATURES)) if len(self._open) else ():
+        for level in range(first, len(_TEMPERATURES)):
             prices = self._minimised(bandit, prices, self.stake * _TEMPERATURES[level])
-            bound = self._bound(bandit, prices)
+            bound = lagrangian_bound(bandit, prices)
             gained = best - bound
             if gained > 0:
                 best = bound
@@ -75,9 +78,6 @@ class PriceSearch:
                 self._level = level
             if abs(gained) <= _SETTLED * min(abs(best), self._size) or self._budget.expired:
                 break
-
-    def _bound(self, bandit: Bandit, prices: Floats) -> float:
-        return dual_value(bandit, prices, [solve(arms, bandit.market, prices) for arms in bandit.arms])
 
     def _minimised(self, bandit: Bandit, start: Floats, temperature: float) -> Floats:
         from scipy.optimize import Bounds, minimize
@@ -103,8 +103,8 @@ class PriceSearch:
             if self._budget.expired:
                 raise StopIteration
 
-        cells = sum(each.chances[..., 0].size * len(arms.members) for arms in bandit.arms for each in arms.stages)
-        steps = int(min(_MOST_STEPS, _LEAST_STEPS + _MOST_WORK / cells))
+        cells = sum(_STAGE_WORK + each.work * len(arms.members) for arms in bandit.arms for each in arms.stages)
+        steps = int(_LEAST_STEPS + min(_MOST_STEPS + len(self._open), _MOST_WORK / cells))
         found = minimize(
             smoothed,
             start[self._open] / self._scales,

@@ -21,15 +21,16 @@ from pdecm.runtime.limid.queues.bandit.induction import dual_value, solve
 from pdecm.runtime.limid.queues.serving import Line, room_under, serve
 from pdecm.runtime.planner.budget import Budget
 
-_BANDS = 64  # into which a group is cut, where it matters which of its members are served
+_BAND_CELLS = 4_096  # of the bands into which large groups are cut, where it matters which members are served
+_LEAST_BANDS = 16  # of one group
+_COARSER = 4  # times as wide are the bands that show what that costs
 _MOST_SINGLES = 20_000  # alike members who are followed one by one for that
 _FIRST_WORK = 2e6  # seats times stages times episodes
-_MOST_WORK = 4e6
 _HELD = 2e6  # cells of the episodes that are run together
 _LEAST_EPISODES = 8
 _FIRST_EPISODES = 1_000
 _MOST_EPISODES = 20_000
-_PRECISION = 1e-4  # of the value: the standard error that is enough
+_EFFORTS = ((1e-4, 4e6), (2e-3, 2e7))  # standard errors, as shares of the value, and the work that each is worth
 
 
 class Estimate(Struct, frozen=True, eq=False):
@@ -67,16 +68,20 @@ class Simulation:
         self._prices = prices
         self.solved = [solve(arms, bandit.market, prices) for arms in bandit.arms]
         self._budget = budget
-        self._is_private = list(map(_has_private_history, bandit.arms))
+        self._bands = []  # [population]: of each group that is counted
         self._is_counted = []  # [population][unit]
         self._width = 1.0  # cells of one episode in one stage
-        for arms, is_private in zip(bandit.arms, self._is_private, strict=True):
-            cells = max(math.prod(stage.chances.shape[2:4]) for stage in arms.stages) * (_BANDS if is_private else 1)
-            is_counted = arms.members > cells
-            if is_private and arms.members[is_counted].sum() <= _MOST_SINGLES:
+        for arms in bandit.arms:
+            cells = max(math.prod(stage.chances.shape[2:4]) for stage in arms.stages)
+            bands = 1
+            if _has_private_history(arms):
+                bands = max(_BAND_CELLS // (cells * max(np.count_nonzero(arms.members > cells), 1)), _LEAST_BANDS)
+            is_counted = arms.members > cells * bands
+            if bands > 1 and arms.members[is_counted].sum() <= _MOST_SINGLES:
                 is_counted[:] = False
             self._is_counted.append(is_counted)
-            self._width += np.where(is_counted, cells, arms.members).sum()
+            self._bands.append(int(bands) if is_counted.any() else 1)
+            self._width += np.where(is_counted, cells * bands, arms.members).sum()
         check_cells(_LEAST_EPISODES * self._width)
         self.bound = dual_value(bandit, prices, self.solved)
 
@@ -85,15 +90,16 @@ class Simulation:
         random = np.random.default_rng(self._budget.options.seed)
         work = self._width * len(ranked)
         first = int(np.clip(_FIRST_WORK / work, _LEAST_EPISODES, _FIRST_EPISODES))
-        runs = list(self._runs(ranked, first, _BANDS, random))
+        runs = list(self._runs(ranked, first, 1, random))
         mean, stderr = _mean_loss(runs)
-        wanted = first * (stderr / (_PRECISION * abs(self.bound - mean) or math.inf)) ** 2
-        if (more := int(min(wanted, _MOST_WORK / work, _MOST_EPISODES)) - first) > 0 and not self._budget.expired:
-            runs += self._runs(ranked, more, _BANDS, random)
+        spread = stderr * math.sqrt(first) / (abs(self.bound - mean) or math.inf)
+        wanted = max(min((spread / precision) ** 2, most / work) for precision, most in _EFFORTS)
+        if (more := int(min(wanted, _MOST_EPISODES)) - first) > 0 and not self._budget.expired:
+            runs += self._runs(ranked, more, 1, random)
             mean, stderr = _mean_loss(runs)
-        if any(is_private and each.any() for is_private, each in zip(self._is_private, self._is_counted, strict=True)):
+        if max(self._bands) > 1:
             # The order within a band is lost. That costs less than it does in wider bands.
-            stderr = math.hypot(stderr, mean - _mean_loss(list(self._runs(ranked, first, _BANDS // 4, random)))[0])
+            stderr = math.hypot(stderr, mean - _mean_loss(list(self._runs(ranked, first, _COARSER, random)))[0])
         utilities = np.vstack([each.utilities for each in runs])
         by_utility = utilities.mean(axis=0) + self._bandit.constants
         noise = utilities.var(axis=0)
@@ -102,27 +108,29 @@ class Simulation:
         used = self._bandit.market.spent + sum(each.used for each in runs) / len(utilities)
         return Estimate(self.bound - mean, math.hypot(stderr, stake / len(utilities)), by_utility, used)
 
-    def _runs(self, ranked: list[Ranking], count: int, bands: int, random: np.random.Generator) -> Iterator[_Episodes]:
+    def _runs(
+        self, ranked: list[Ranking], count: int, coarser: int, random: np.random.Generator
+    ) -> Iterator[_Episodes]:
         states = max(stage.chances.shape[4] for arms in self._bandit.arms for stage in arms.stages)
         together = max(int(_HELD / (self._width * states + len(self._bandit.market.room))), 1)
         for first in range(0, count, together):
             if first >= _LEAST_EPISODES and self._budget.expired:
                 return
-            yield self._run(ranked, min(together, count - first), bands, random)
+            yield self._run(ranked, min(together, count - first), coarser, random)
 
-    def _cohorts(self, episodes: int, bands: int, random: np.random.Generator) -> Iterator[tuple[int, Cohort]]:
+    def _cohorts(self, episodes: int, coarser: int, random: np.random.Generator) -> Iterator[tuple[int, Cohort]]:
         for population, (arms, is_counted) in enumerate(zip(self._bandit.arms, self._is_counted, strict=True)):
             if not is_counted.all():
                 units = np.flatnonzero(~is_counted)
                 yield population, Singles(np.repeat(units, arms.members[units].astype(np.int64)), episodes, random)
             if is_counted.any():
-                own = bands if self._is_private[population] else 1
-                yield population, Bands(arms, np.flatnonzero(is_counted), own, episodes, random)
+                bands = max(self._bands[population] // coarser, 1)
+                yield population, Bands(arms, np.flatnonzero(is_counted), bands, episodes, random)
 
-    def _run(self, ranked: list[Ranking], episodes: int, bands: int, random: np.random.Generator) -> _Episodes:
+    def _run(self, ranked: list[Ranking], episodes: int, coarser: int, random: np.random.Generator) -> _Episodes:
         bandit = self._bandit
         market = bandit.market
-        cohorts = list(self._cohorts(episodes, bands, random))
+        cohorts = list(self._cohorts(episodes, coarser, random))
         height = len(market.spent)
         start = room_under(market.room[:height] + market.spent, market.spent)
         room = np.tile(start, (episodes, 1))

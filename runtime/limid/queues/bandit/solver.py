@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,7 @@ from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.limid.queues.bandit.arms import Bandit, Stage
 from pdecm.runtime.limid.queues.bandit.indices import Outlook, Ranking, rankings, score_tables
 from pdecm.runtime.limid.queues.bandit.individuals import Entangled, populations_of, with_single_periods
-from pdecm.runtime.limid.queues.bandit.induction import expected_utilities, flow, sales, solve
+from pdecm.runtime.limid.queues.bandit.induction import expected_utilities, flow, lagrangian_bound, sales, solve
 from pdecm.runtime.limid.queues.bandit.memoryless import memoryless_outlooks
 from pdecm.runtime.limid.queues.bandit.places import Places
 from pdecm.runtime.limid.queues.bandit.prices import PriceSearch
@@ -24,6 +24,7 @@ from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Bound, Guarantee, Prepared, Refusal
 
 _NARROW_GAP = 1e-3  # within which no better prices or scores are sought
+_SAMPLES_GAP = 0.02  # a wider one is not down to a sample's prices
 _PRICING_SHARE = 0.5  # of the time
 
 
@@ -46,7 +47,13 @@ def _run(
         bandit = tabulation.bandit(budget)
     except Entangled as reason:
         raise LimitError.at(None, str(reason)) from None
-    yield from _Search(lowering, bandit, budget).run()
+    search = _Search(lowering, bandit, budget)
+    yield from search.run()
+    if search.is_open and (longer := tabulation.with_memory()):
+        budget.report("Narrowing the bound")
+        prices = PriceSearch(bandit := longer.bandit(budget), budget)
+        prices.settle()
+        yield Bound(lagrangian_bound(bandit, prices.prices))
 
 
 class _Search:
@@ -58,6 +65,7 @@ class _Search:
         self._idle = expected_utilities(bandit, idle)
         self._search = PriceSearch(bandit, budget.child(_PRICING_SHARE))
         self._value = -np.inf
+        self._bound = np.inf
 
     def run(self) -> Iterator[Queued | Bound]:
         bandit = self._bandit
@@ -65,20 +73,26 @@ class _Search:
         yield self._queued([], Estimate(float(self._idle.sum()), None, self._idle, bandit.market.spent))
         self._budget.report("Pricing the limits")
         search.settle()
-        simulation = Simulation(bandit, search.prices, self._budget)
+        simulation = yield from self._at_best_prices()
+        if not all(arms.is_state_seen for arms in bandit.arms):
+            if self.is_open:
+                yield self._simulated(simulation, *memoryless_outlooks(bandit, search, self._budget))
+        elif search.is_sampled and self.is_open and self._bound - self._value < _SAMPLES_GAP * abs(self._value):
+            search.refine()
+            yield from self._at_best_prices()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether there is time, and a gap that is worth it."""
+        budget = self._budget
+        return not budget.expired and self._bound - self._value > budget.gap(_NARROW_GAP) * abs(self._value)
+
+    def _at_best_prices(self) -> Generator[Queued | Bound, None, Simulation]:
+        simulation = Simulation(self._bandit, self._search.prices, self._budget)
+        self._bound = min(self._bound, simulation.bound)
         yield Bound(simulation.bound)
         yield self._as_if_all_were_seen(simulation)
-        if not all(arms.is_state_seen for arms in bandit.arms):
-            if self._is_open(simulation.bound):
-                yield self._simulated(simulation, *memoryless_outlooks(bandit, search, self._budget))
-        elif search.is_sampled and self._is_open(simulation.bound):
-            search.refine()
-            simulation = Simulation(bandit, search.prices, self._budget)
-            yield Bound(simulation.bound)
-            yield self._as_if_all_were_seen(simulation)
-
-    def _is_open(self, bound: float) -> bool:
-        return not self._budget.expired and bound - self._value > self._budget.gap(_NARROW_GAP) * abs(self._value)
+        return simulation
 
     def _as_if_all_were_seen(self, simulation: Simulation) -> Queued:
         bandit = self._bandit

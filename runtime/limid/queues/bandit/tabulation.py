@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints, distinct
+from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.limid.queues.bandit.arms import Arms, Bandit, Choice, Stage, check_cells
 from pdecm.runtime.limid.queues.bandit.charges import Charges
 from pdecm.runtime.limid.queues.bandit.individuals import Entangled
@@ -24,18 +27,36 @@ _Table = tuple[Scope, Floats]  # [value of each place..., unit]; ~place is its c
 _PASSES = 20  # over all the arrays, until the first answer
 _HELD = 4  # arrays of the size of the rewards, beside the utilities
 _MOST_AXES = 24
+_MOST_MEMORY = 8  # stages
+_MOST_SIGNALS = 1_000  # of all stages together, with that memory
+_MEMORY_WORK = 4e7
 
 
 class Tabulation:
-    def __init__(self, places: Places) -> None:
+    def __init__(self, places: Places, memory: int = 0) -> None:
         self._places = places
-        self._timeline = timeline = Timeline(places)
-        self._charges = Charges(places)
+        self._timeline = timeline = Timeline(places, memory)
         self._utilities: dict[tuple[int, int], list[tuple[int, Piece]]] = defaultdict(list)
         for number, piece in places.utilities:
             self._utilities[piece.population, timeline.last_of(piece.scope)].append((number, piece))
         self._populations = range(SHARED + 1, len(places.members))
         self.cost = self._cost()
+        self.signals = sum(self._size(timeline.state(SHARED, stage)) for stage in range(timeline.count))
+
+    @cached_property
+    def _charges(self) -> Charges:
+        return Charges(self._places)
+
+    def with_memory(self) -> Tabulation | None:
+        """The same with as much of the shared causes' history in the signal as is cheap. None if that is none."""
+        found = self
+        with suppress(LimitError):
+            for memory in range(1, _MOST_MEMORY + 1) if self.signals > self._timeline.count else ():
+                longer = Tabulation(self._places, memory)
+                if not found.signals < longer.signals <= _MOST_SIGNALS or longer.cost.work > _MEMORY_WORK:
+                    break
+                found = longer
+        return None if found is self else found
 
     def bandit(self, budget: Budget) -> Bandit:
         """Raises Entangled if the evidence is impossible."""

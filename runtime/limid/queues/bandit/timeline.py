@@ -15,8 +15,11 @@ from pdecm.runtime.limid.queues.bandit.places import SHARED, Places, Scope
 
 
 class Timeline:
-    def __init__(self, places: Places) -> None:
+    """Shared causes are kept for `memory` stages longer than they are needed, so that prices can depend on them."""
+
+    def __init__(self, places: Places, memory: int = 0) -> None:
         self._places = places
+        self._memory = memory
         self.count = max(places.stages.values(), default=0) + 1  # of stages
         self.parents: dict[int, Scope] = dict.fromkeys(range(len(places.places)), ())
         for child, pieces in places.probs.items():
@@ -110,6 +113,8 @@ class Timeline:
                 last[at] = max(last[at], stage, self.stage_of[at] + (whose[at] == SHARED != population))
         states: dict[tuple[int, int], list[int]] = defaultdict(list)
         for at in sorted(last):
+            if whose[at] == SHARED and self.stage_of[at] < last[at] < self.count:
+                last[at] = min(last[at] + self._memory, self.count - 1)
             for stage in range(self.stage_of[at] + 1, last[at] + 1):
                 states[whose[at], stage].append(at)
         return states
