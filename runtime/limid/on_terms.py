@@ -59,7 +59,7 @@ def slack_on_terms(found: OnTerms) -> Floats:
     declared = lowered.lowering.variables.declared
     is_plain = plan.nodes < declared
     plain = Plan(lowered.lowering, plan.nodes[is_plain], plan.values[is_plain], plan.counts[is_plain])
-    slack = restrictions.limits - restrictions.uses.times(plain.totals(restrictions.columns))
+    slack = restrictions.limits - plain.used(restrictions)
     sees = np.zeros(declared, bool)
     for action, family in lowered.lowering.variables.families.items():
         sees[family.nodes] = bool(action.given)

@@ -145,12 +145,13 @@ class Algebra:
         circuit = self.circuit
         few = np.minimum(left.lengths, right.lengths)
         are_binary = ~left.any(~circuit.is_binary(left.column)) & ~right.any(~circuit.is_binary(right.column))
+        in_full = partial(multiplied_out, circuit)
         cases: list[Case] = [
             (few == 0, lambda a, b: a.varying * b.constant + b * a.constant),
             (self._is_step_on(left, right), self._ramped),
             (self._is_step_on(right, left), lambda a, b: self._ramped(b, a)),
             (self._are_negated_gates(left, right), lambda a, b: at_least_value(circuit, -(a + b))),
-            (are_binary & ((few == 1) | (left.lengths * right.lengths <= _FEW_PRODUCTS)), self._multiplied_out),
+            (are_binary & ((few == 1) | (left.lengths * right.lengths <= _FEW_PRODUCTS)), in_full),
             (((left - right).lengths == 0) & (left.constant == right.constant), self._squared),
         ]
         return by_first(cases, self._product_gate, left, right)
@@ -282,9 +283,6 @@ class Algebra:
         kinked = forms.varying * (1 / slopes) + np.where(is_smooth, forms.constant / slopes, operands.constant)
         above = self.ramp(kinked) * slopes + Forms.columns(switches.column) * np.where(is_smooth, 0, jumps)
         return above * switches.amount + forms * switches.constant
-
-    def _multiplied_out(self, left: Forms, right: Forms) -> Forms:
-        return multiplied_out(self.circuit, left, right)
 
     def _squared(self, forms: Forms, _: Forms) -> Forms:
         return self.function(Kind.POWER, forms, 2.0)

@@ -58,6 +58,39 @@ def test_an_exact_method_proves_what_the_naive_interpreter_finds(method, text):
     assert result.expected_utility == pytest.approx(naive.Worlds(naive.Model(text)).best[0].expected_utility())
 
 
+def single_decisions(random):
+    """Two or three, each of which sees some of what came before, and an effect on 3 alike individuals."""
+
+    def chance():
+        return random.choice([0.1, 0.25, 0.4, 0.7, 0.9])
+
+    lines = ["logvar X in 1..3", "prv Good: bool", f"prob Good = {chance()}"]
+    known = []
+    for stage in range(random.choice([2, 3])):
+        seen = known[-2:] if random.random() < 0.7 else random.sample(known, min(1, len(known)))
+        lines += [
+            f"action A{stage}: bool" + (f" given {', '.join(seen)}" if seen else ""),
+            f"prv S{stage}: bool",
+            f"prob S{stage} = if A{stage} then (if Good then {chance()} else {chance()}) else 0.5",
+            f"utility u{stage} = A{stage} * ({random.randint(-3, 1)} + {random.randint(0, 4)} * Good)",
+        ]
+        known += [f"A{stage}", f"S{stage}"]
+    lines += ["prv Buys(X): bool", f"prob Buys(X) = if Good then {chance()} else {chance()}"]
+    return "\n".join([*lines, f"utility sales = A{stage} * (4 * Buys(X) - 2)", "solve meu"])
+
+
+def test_lifted_induction_proves_what_the_naive_interpreter_finds():
+    proved = 0
+    for number in range(20):
+        text = single_decisions(random.Random(number))
+        with suppress(LimitError):  # an action forgets what an earlier one saw
+            result = best(text, "lifted backward induction")
+            assert result.status == "optimal"
+            assert result.expected_utility == pytest.approx(naive.Worlds(naive.Model(text)).best[0].expected_utility())
+            proved += 1
+    assert proved >= 10
+
+
 def test_a_signal_that_single_actions_share_agrees_with_the_naive_interpreter():
     text = "prv Alarm: bool\nprob Alarm = 0.3\nresource Crew = 2\n"
     for number in range(5):
