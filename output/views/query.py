@@ -10,6 +10,7 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
+from pdecm.compiler.ir.terms import Measure
 from pdecm.output.blocks import ROWS, Bars, Block, HistogramChart, Line, Table, number
 from pdecm.output.context import Context
 from pdecm.output.files.foreseen import table_name
@@ -45,7 +46,13 @@ def answer(task: Query, context: Context) -> "QueryResult":
 
 def _all_answers(context: Context) -> dict[Query, Answer]:
     queries = [task for task in context.model.tasks if isinstance(task, Query)]
-    return dict(zip(queries, answer_queries(context.once(under_plan), queries, context.budget), strict=True))
+    return dict(zip(queries, answer_queries(context.once(under_plan), queries, context.budget, _as_term), strict=True))
+
+
+def _as_term(lowering: Lowering, measure: Measure) -> float:
+    from pdecm.runtime.terms.figures import exact_figure
+
+    return exact_figure(lowering, measure)
 
 
 class GroupAnswer(Struct, omit_defaults=True, gc=False):
@@ -69,6 +76,7 @@ class QueryResult(Inferred):
         super().__init__(lowering, found.estimate)
         self._lowering = lowering
         self._found = found
+        self.method = found.method or self.method
         targets = found.query.targets
         self.query = ", ".join(target.text for target in targets) or "utility"
         self.title = f"Query {self.query}" if targets else "Risk: the total utility"

@@ -122,6 +122,7 @@ class Answer(Struct, frozen=True, eq=False):
     exact_means: Floats | None = None  # where only the distribution is estimated
     draws: float | None = None  # how many independent ones the distribution is worth
     errors: Floats | None = None  # the standard error of each row's one number, where that is made of measures
+    method: str | None = None  # of an exact answer that elimination did not give
 
 
 class LogZ(Struct, frozen=True):

@@ -7,6 +7,7 @@ value-at-risk for general loss distributions". An error in t moves that only to 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -19,12 +20,18 @@ from pdecm.compiler.ir.model import Query, Statement, Target
 from pdecm.compiler.ir.rows import Rows, fold
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Exists, Measure, Term
 from pdecm.compiler.ir.walk import children, conjuncts, free_logvars, has_measure, is_static, measures, rebuild, shape
+from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.exact.answers import Answer, Distributions, Estimate, combined
 from pdecm.runtime.exact.marginals import query_terms
+from pdecm.runtime.planner.candidates import attempt
+from pdecm.runtime.planner.solver import Refusal
 
 _FEWEST_IN_A_TAIL = 20  # draws, below which their spread says little
 _WIDEST_VARIANCE = 0.25  # of an event
 
+BY_TERMS = "characteristic function"
+
+AsTerm = Callable[[Lowering, Measure], float]  # NaN if it cannot tell
 Guards = tuple[Term, ...]  # what all the groundings that are read pass
 
 
@@ -68,16 +75,24 @@ def _query_for(measure: Measure, guards: Guards) -> Query:
 
 
 class Measuring:
-    """`ask` answers a query without measures, or one for a single `expected`."""
+    """`ask` answers a query without measures, or one for a single `expected`.
 
-    def __init__(self, lowering: Lowering, ask: Callable[[Lowering, Query], Answer]) -> None:
+    `as_term` may give the exact value of a measure without free logvars, where that answer is only an estimate.
+    """
+
+    def __init__(
+        self, lowering: Lowering, ask: Callable[[Lowering, Query], Answer], as_term: AsTerm | None = None
+    ) -> None:
+        self._as_term = as_term
+        self._has_terms = False
         self._lowering = lowering
         self._ask = ask
-        self._answers: dict[Hashable, Answer] = {}
+        self._answers: dict[Hashable, Answer | Refusal] = {}
         self.estimates: list[Estimate] = []  # that the figures so far rest on
 
     def answer(self, query: Query) -> Answer:
         self.estimates = []
+        self._has_terms = False
         terms = [target.term for target in query.targets] or query_terms(self._lowering, query)
         if any(map(is_random, terms)):  # the total utility, or a comparison of it
             target = query.targets[0] if query.targets else Target("utility", terms[0], None)
@@ -90,7 +105,7 @@ class Measuring:
         lowering, rows, figures = self.figures(query, *terms)
         distributions = Distributions.sure([each.values for each in figures])
         if not self.estimates:
-            return Answer(query, lowering.grounder, rows, distributions)
+            return Answer(query, lowering.grounder, rows, distributions, method=BY_TERMS if self._has_terms else None)
         estimate = combined(self.estimates)
         errors = None if estimate.stderr is None else np.max([each.errors for each in figures], axis=0)
         estimate = replace(estimate, stderr=None if errors is None else float(errors.max(initial=0)))
@@ -158,8 +173,15 @@ class Measuring:
         terms = query.targets[0].term, query.where or Const(1), *query.logvars
         key = lowering.groups, *(shape(term, numbers) for term in terms)
         if key not in self._answers:
-            self._answers[key] = self._ask(lowering, query)
+            self._answers[key] = attempt(lambda: self._ask(lowering, query))
         answer = self._answers[key]
+        if self._as_term and not numbers and (isinstance(answer, Refusal) or answer.estimate):
+            value = attempt(partial(self._as_term, lowering, measure))
+            if not isinstance(value, Refusal) and not np.isnan(value):
+                self._has_terms = True
+                return Figures(np.full(len(rows), value), np.zeros(len(rows)))
+        if isinstance(answer, Refusal):
+            raise LimitError(answer.cause)
         if not len(answer.rows):
             return Figures(np.full(len(rows), np.nan), np.zeros(len(rows)))
         # An earlier answer is over logvars of its own, in the same order.

@@ -21,7 +21,7 @@ from pdecm.runtime.planner.choice import first_answer, forecast
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Problem, Refusal, Solver, in_one_step
 from pdecm.runtime.planner.trace import Trace
 from pdecm.runtime.queries.exactly import prepare_log_z, prepare_queries
-from pdecm.runtime.queries.measures import Measuring, is_measured
+from pdecm.runtime.queries.measures import AsTerm, Measuring, is_measured
 from pdecm.runtime.queries.posed import COMPONENTS, EXACT, Found, PosedQuery, allowance, because
 from pdecm.runtime.queries.questions import Likeliest, Question, planned, questions, summing_out
 
@@ -39,16 +39,18 @@ _ONE_PART = Refusal.unsuited("the task needs the whole model")
 _ESTIMATED_LOG_Z: WeakKeyDictionary[Lowering, dict[object, LogZ]] = WeakKeyDictionary()
 
 
-def answer_queries(lowering: Lowering, queries: Sequence[Query], budget: Budget) -> list[Answer]:
+def answer_queries(
+    lowering: Lowering, queries: Sequence[Query], budget: Budget, as_term: AsTerm | None = None
+) -> list[Answer]:
     plain = [query for query in queries if not is_measured(lowering, query)]
     answers = dict(zip(plain, _distributions(lowering, plain, budget), strict=True))
-    measuring = measuring_under(lowering, budget)
+    measuring = measuring_under(lowering, budget, None if budget.options.methods else as_term)
     return [answers.get(query) or measuring.answer(query) for query in queries]
 
 
-def measuring_under(lowering: Lowering, budget: Budget) -> Measuring:
+def measuring_under(lowering: Lowering, budget: Budget, as_term: AsTerm | None = None) -> Measuring:
     """For a lowering that leaves no action open."""
-    return Measuring(lowering, lambda finer, query: _distributions(finer, [query], budget)[0])
+    return Measuring(lowering, lambda finer, query: _distributions(finer, [query], budget)[0], as_term)
 
 
 def _distributions(lowering: Lowering, queries: Sequence[Query], budget: Budget) -> list[Answer]:

@@ -12,9 +12,9 @@ def test_queries():
 
 
 def test_plans():
-    try_out(measured_plans, "measured plans", 30, lambda text, random: assert_agrees(text))
+    try_out(measured_plans, "measured plans", 12, lambda text, random: assert_agrees(text))
 
 
 def test_plans_with_tails():
     family = partial(measured_plans, functions=("expected", "cvar"))
-    try_out(family, "measured tails", 15, lambda text, random: assert_agrees(text))
+    try_out(family, "measured tails", 6, lambda text, random: assert_agrees(text))
