@@ -28,6 +28,7 @@ TOPICS = [
     "sampling",
     "analysts",
     "networks",
+    "fitting",
     "posteriors",
     "trades",
     "editor",

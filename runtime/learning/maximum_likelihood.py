@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.walk import slots
-from pdecm.grammar.diagnostics import ModelError, UsageError
+from pdecm.grammar.diagnostics import LimitError, ModelError, UsageError
 from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.likelihood import Pinned, Surface
@@ -55,6 +55,9 @@ def fit(lowering: Lowering, pinned: Pinned, budget: Budget) -> Fit:
     names = list(plain.places)
     part = with_evidence(model)
     if any(slot.parameter.name in uncertain for each in part.probs + part.parfactors for slot in slots(each.value)):
+        if budget.options.exact:
+            message = "the evidence rests on uncertain params too, so the likelihood can only be estimated"
+            raise LimitError.at(None, message, "leave out --exact, or pin them with -D")
         from pdecm.runtime.learning.marginal_likelihood import MarginalLikelihood
 
         marginal = MarginalLikelihood(lowering, plain, pinned, budget)
