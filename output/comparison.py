@@ -1,6 +1,6 @@
 """Scenarios, or the points of a sweep, side by side."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from pdecm.compiler.ir.model import ParamValue
@@ -37,14 +37,23 @@ class Comparison:
         self._shown = {name: _told_apart(values, readings) for name, values in self.params.items()}
         self.figures: dict[str, list[Any]] = {}
         self.headlines: list[str] = []  # each task's main figure
+        self._parts: dict[str, list[str]] = {}  # of each headline
         fullest = max((run.results for run in self.runs.values()), key=len)
+        details = []
         for position, result in enumerate(fullest):
-            summaries = [_summary(run, position, result.task) for run in self.runs.values()]
-            for place, name in enumerate(dict.fromkeys(name for summary in summaries for name in summary)):
-                column = unused(name, self.params | self.figures)
-                self.figures[column] = [summary.get(name) for summary in summaries]
-                self.headlines += [] if place else [column]
+            answers = [_answer(run, position, result.task) for run in self.runs.values()]
+            if figures := _columns([each.summary() if each else {} for each in answers]):
+                self.headlines.append(headline := self._add(*figures[0]))
+                parts = _columns([each.parts() if each else {} for each in answers])
+                self._parts[headline] = [self._add(*part) for part in parts]
+                details += figures[1:]
+        self._details = [self._add(*detail) for detail in details]
         self._task_count = len(fullest)
+
+    def _add(self, name: str, values: list[Any]) -> str:
+        column = unused(name, self.params | self.figures)
+        self.figures[column] = values
+        return column
 
     def columns(self) -> Columns:
         columns: Columns = {} if self.swept else {"scenario": list(self.runs)}
@@ -53,18 +62,18 @@ class Comparison:
 
     def blocks(self) -> Iterator[Block]:
         yield Heading(f"Sweep of {', '.join(self.swept)}" if self.swept else "Comparison of scenarios")
-        details = [name for name in self.figures if name not in self.headlines]
-        hidden = set(details[max(MOST_FIGURES - len(self.headlines), 0) :])
+        hidden = set(self._details[max(MOST_FIGURES - len(self.headlines), 0) :])
         columns = self.columns() | self._shown
         shown: Columns = {name: cells(columns[name], slice(MOST_ROWS)) for name in columns if name not in hidden}
         yield Table("", shown, max(len(self.runs) - MOST_ROWS, 0))
         for name in self.headlines:
-            known = [row for row, value in enumerate(self.figures[name]) if isinstance(value, int | float)]
-            if known:
-                yield self._chart(name, known)
+            charts = {each: self._chart(each) for each in (name, *self._parts[name][: MOST_CURVES - 1])}
+            yield from _overlaid([(each, chart) for each, chart in charts.items() if chart])
 
-    def _chart(self, figure: str, rows: list[int]) -> Bars | Curves:
+    def _chart(self, figure: str) -> Bars | Curves | None:
         values = self.figures[figure]
+        if not (rows := [row for row, value in enumerate(values) if isinstance(value, int | float)]):
+            return None
         numeric = [name for name in self.swept if not isinstance(self.params[name][0], str | bool)]
         if not numeric:
             points = (
@@ -82,6 +91,17 @@ class Comparison:
         return Curves(f"{figure} by {axis}", axis, figure, {name: (xs, ys) for name, (xs, ys) in series.items()})
 
 
+def _overlaid(charts: list[tuple[str, Bars | Curves]]) -> Iterator[Block]:
+    """A figure's chart, and then its parts': in one, if each is a single curve."""
+    yield from (chart for _, chart in charts[:1])
+    curves = [chart for name, chart in charts[1:] if isinstance(chart, Curves) and list(chart.series) == [name]]
+    if curves and len(curves) == len(charts) - 1:
+        series = {name: points for chart in curves for name, points in chart.series.items()}
+        yield Curves(f"Each utility by {curves[0].x_label}", curves[0].x_label, "expected", series)
+    else:
+        yield from (chart for _, chart in charts[1:])
+
+
 def _told_apart(values: list[ParamValue], readings: list[Reading]) -> list[ParamValue]:
     """Files by their names alone, with a number where two folders hold the same name."""
     namesakes: dict[ParamValue, list[ParamValue]] = {}
@@ -95,10 +115,14 @@ def _told_apart(values: list[ParamValue], readings: list[Reading]) -> list[Param
     return [shown[value] for value in values]
 
 
-def _summary(run: Compared, position: int, task: str) -> dict[str, float | str]:
-    """Empty if the run has no such result, for lack of a feasible plan or after Ctrl-C."""
+def _answer(run: Compared, position: int, task: str) -> Result | None:
+    """None if the run has no such result, for lack of a feasible plan or after Ctrl-C."""
     is_answered = position < len(run.results) and run.results[position].task == task
-    return run.results[position].summary() if is_answered else {}
+    return run.results[position] if is_answered else None
+
+
+def _columns(rows: Sequence[Mapping[str, float | str]]) -> list[tuple[str, list[Any]]]:
+    return [(name, [row.get(name) for row in rows]) for name in dict.fromkeys(name for row in rows for name in row)]
 
 
 def _status(run: Compared, task_count: int) -> str:

@@ -14,6 +14,7 @@ class Digest(Result):
         self.interrupted = result.interrupted
         self.title = result.title
         self._summary = result.summary()
+        self._parts = result.parts()
         self._fields = result.essentials() if with_fields else {}
 
     def fields(self) -> dict[str, Any]:
@@ -21,6 +22,9 @@ class Digest(Result):
 
     def summary(self) -> dict[str, float | str]:
         return self._summary
+
+    def parts(self) -> dict[str, float]:
+        return self._parts
 
     def blocks(self) -> tuple[Block, ...]:
         return ()

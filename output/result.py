@@ -125,6 +125,10 @@ class Result(Presentable):
         """Its cells in a comparison of scenarios, the main figure first."""
         return {}
 
+    def parts(self) -> dict[str, float]:
+        """What its main figure is the sum of, if that is more than one thing."""
+        return {}
+
     def work_out(self) -> None:
         """Do now the long work that `fields` and `blocks` would do when they are first asked."""
 

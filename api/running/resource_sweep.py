@@ -11,8 +11,9 @@ from pdecm.compiler.ir.model import ParamValue
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import ModelError
 from pdecm.running.compiled import CompiledModel
+from pdecm.running.param_uses import ParamUses
 from pdecm.running.tasks import kind_of
-from pdecm.runtime.decisions.formulate import PlanEvaluator, evaluator_for
+from pdecm.runtime.decisions.formulate import PlanEvaluator, evaluator_for, with_parts
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.options import Options
 
@@ -44,24 +45,17 @@ def stocks(
         found = [Stock(each.params, {one.name: constant(one.amount) for one in each.resources}) for each in checked]
     except ModelError:  # an amount needs more than params, or is wrong, which checking the whole model will say
         return None
-    evaluator = evaluator_for(model.lowering, Budget(options).for_search().enforced())
-    return (evaluator, found) if evaluator.problem else None
+    budget = Budget(options).for_search().enforced()
+    evaluator = evaluator_for(model.lowering, budget)
+    return (with_parts(evaluator, budget), found) if evaluator.problem else None
 
 
 def _excerpt(model: CompiledModel, swept: Iterable[str]) -> tree.File | None:
     """The params, and the resources that depend on those swept, without their logvars. None if anything else does."""
-    uses = {symbol.name: symbol.references for symbol in model.analysis().symbols if symbol.kind == "param"}
-    changed = {span for name in swept for span in uses.get(name, ())}
-    kept: list[tree.Statement] = []
-    for statement in model.tree.statements:
-        start = (statement.span.line, statement.span.column)
-        end = (statement.span.end_line, statement.span.end_column)
-        is_changed = any(start <= (span.line, span.column) < end for span in changed)
-        if isinstance(statement, tree.Param):
-            kept.append(statement)
-            changed.update(uses[statement.name.text] if is_changed else ())
-        elif is_changed and isinstance(statement, tree.Resource):
-            kept.append(replace(statement, head=replace(statement.head, logvars=())))
-        elif is_changed and not isinstance(statement, tree.Scenario):
-            return None
-    return replace(model.tree, statements=tuple(kept))
+    users = ParamUses(model, swept).statements()
+    resources = [each for each in users if isinstance(each, tree.Resource)]
+    if len(resources) < len(users):
+        return None
+    params = (each for each in model.tree.statements if isinstance(each, tree.Param))
+    plain = (replace(each, head=replace(each.head, logvars=())) for each in resources)
+    return replace(model.tree, statements=(*params, *plain))

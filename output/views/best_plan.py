@@ -13,7 +13,7 @@ from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans, standings
 from pdecm.output.views.resources import Usage, resource_diagram
-from pdecm.runtime.decisions.reasons import LISTED, Reasons, explain, is_settled
+from pdecm.runtime.decisions.reasons import LISTED, Reasons, by_utility, explain, is_settled
 from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.exact.answers import Estimate
 
@@ -46,11 +46,19 @@ class BestPlan(Result):
         self.bound: float | None = decision.bound
 
     def work_out(self) -> None:
-        _ = self._reasons
+        _ = self._reasons, self.utilities
 
     @cached_property
     def _reasons(self) -> Reasons:
         return explain(self.decision)
+
+    @cached_property
+    def utilities(self) -> dict[str, float]:
+        """What each `utility` comes to under the plan."""
+        return by_utility(self.decision)
+
+    def parts(self) -> dict[str, float]:
+        return self.utilities if len(self.utilities) > 1 else {}
 
     @cached_property
     def _usage(self) -> Usage:
@@ -74,7 +82,8 @@ class BestPlan(Result):
     def essentials(self) -> dict[str, Any]:
         plan = plans.records(self._plan)
         resources = self._usage.records()
-        return {"expected_utility": self.expected_utility, "bound": self.bound, "plan": plan, "resources": resources}
+        figures = {"expected_utility": self.expected_utility, "bound": self.bound}
+        return figures | {"plan": plan, "resources": resources, "utilities": self.utilities}
 
     def fields(self) -> dict[str, Any]:
         reasons = self._reasons
@@ -96,7 +105,7 @@ class BestPlan(Result):
             "resources": self.resources,
             "binding_limits": limits,
             **({"measured_limits": measured} if measured else {}),
-            "utilities": reasons.by_utility,
+            "utilities": self.utilities,
             "doing_nothing": reasons.doing_nothing,
             "gain": None if reasons.doing_nothing is None else self.expected_utility - reasons.doing_nothing,
         }
@@ -116,7 +125,7 @@ class BestPlan(Result):
         yield from self._usage.blocks(self._worth(self._usage.rows[:ROWS], "one more adds"))
         yield from self._limit_blocks()
         yield from standings.blocks(self.measured_limits)
-        if len(parts := reasons.by_utility) > 1:
+        if len(parts := self.utilities) > 1:
             yield Table("", {"utility": list(parts), "expected": list(parts.values())})
             yield Bars("Expected utility by source", list(parts), list(parts.values()))
         if len(self._usage.restrictions.limits):

@@ -78,7 +78,7 @@ class BestQueue(Result):
     def essentials(self) -> dict[str, Any]:
         error = {} if self.stderr is None else {"stderr": self.stderr, "converged": self._queued.converged}
         figures = {"expected_utility": self.expected_utility, "bound": self.bound, **error}
-        return figures | {"plan": self.plan, "resources": self.resources}
+        return figures | {"plan": self.plan, "resources": self.resources, "utilities": self._queued.by_utility}
 
     def fields(self) -> dict[str, Any]:
         nothing = self._queued.doing_nothing
@@ -87,10 +87,12 @@ class BestQueue(Result):
             "policies": self.policies,
             "priorities": self.priorities,
             "work_list": self.work_list,
-            "utilities": self._queued.by_utility,
             "doing_nothing": nothing,
             "gain": None if nothing is None else self.expected_utility - nothing,
         }
+
+    def parts(self) -> dict[str, float]:
+        return self._queued.by_utility if len(self._queued.by_utility) > 1 else {}
 
     def summary(self) -> dict[str, float | str]:
         error = {} if self.stderr is None else {"standard error": self.stderr}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -24,7 +25,7 @@ from pdecm.runtime.decisions.averaging import averaged_utilities
 from pdecm.runtime.decisions.coupling import cost_of_long_chains
 from pdecm.runtime.decisions.expectations import Deferred, action_tables
 from pdecm.runtime.decisions.own_counts import as_restrict
-from pdecm.runtime.decisions.payoffs import UtilityTable, recast
+from pdecm.runtime.decisions.payoffs import UtilityTable, recast, recast_like
 from pdecm.runtime.decisions.plan import Plan, counts_of
 from pdecm.runtime.decisions.problem import Problem
 from pdecm.runtime.planner.budget import Budget
@@ -46,6 +47,7 @@ class PlanEvaluator(Struct, frozen=True, eq=False):
     lowering: Lowering
     problem: Problem | None
     estimator: Estimator | None = None  # where even one plan is past the limits
+    parts: tuple[Problem, ...] = ()  # the problem for each utility alone, if many plans are to be taken apart
 
     @property
     def restrictions(self) -> Restrictions:
@@ -85,6 +87,24 @@ def evaluator_for(lowering: Lowering, budget: Budget) -> PlanEvaluator:
     with budget.in_force():
         posed = attempt(lambda: formulate(lowering, plan_work(budget)))
     return PlanEvaluator(lowering, None) if isinstance(posed, Refusal) else PlanEvaluator(*posed)
+
+
+def with_parts(evaluator: PlanEvaluator, budget: Budget) -> PlanEvaluator:
+    """With the tables of each utility too, unless those are past a limit."""
+    lowering, problem = evaluator.lowering, evaluator.problem
+    if problem is None or len(lowering.model.utilities) < 2:
+        return evaluator
+    blank = replace(problem, offset=0.0, gains=np.zeros(len(problem.gains)), payoffs=())
+
+    def part(utility: Utility) -> Problem:
+        return blank.adding(
+            recast_like(lowering, utility_tables(lowering, [utility], plan_work(budget)), blank.choices)[1]
+        )
+
+    with budget.in_force(), suppress(NeedsGrounding):
+        parts = attempt(lambda: tuple(map(part, lowering.model.utilities)))
+        return evaluator if isinstance(parts, Refusal) else replace(evaluator, parts=parts)
+    return evaluator
 
 
 def posed_if_quick(lowering: Lowering, budget: Budget) -> PlanEvaluator | Cost:

@@ -14,6 +14,7 @@ from msgspec import Struct
 from pdecm.common.arrays import NO_INTS, Floats, Ints, Mask, find_rows, split_rows
 from pdecm.compiler.interface import Lowering, Variables
 from pdecm.compiler.ir.slots import widen
+from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.decisions.choices import Choices, check_cells
 from pdecm.runtime.planner.shattering import NeedsGrounding
 
@@ -64,6 +65,17 @@ def recast(
     left, right = map(np.concatenate, zip(*links, strict=True))
     choices = Choices.of(variables, (left, right), np.concatenate(counted))
     return choices, [payoff for table in tables for payoff in _payoffs(choices, table)]
+
+
+def recast_like(lowering: Lowering, tables: Sequence[UtilityTable], like: Choices) -> tuple[Choices, list[Payoff]]:
+    """With these choices first, though other tables had a say in them. The lowering may have more actions."""
+    nodes = np.flatnonzero(like.of_node >= 0)
+    owners = like.of_node[nodes]
+    firsts = nodes[np.unique(owners, return_index=True)[1]]
+    choices, payoffs = recast(lowering, tables, (nodes, firsts[owners]), nodes[np.isin(owners, list(like.histograms))])
+    if not np.array_equal(choices.widths[: len(like.widths)], like.widths):
+        raise LimitError.at(None, "these tables tie the actions together in another way")
+    return choices, payoffs
 
 
 def _slots(variables: Variables, table: UtilityTable) -> tuple[Ints, Ints]:

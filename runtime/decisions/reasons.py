@@ -42,7 +42,6 @@ _DOUBT = 1e-3  # of a difference between two plans: what their gaps may leave op
 
 
 class Reasons(Struct, frozen=True, eq=False):
-    by_utility: dict[str, float]
     doing_nothing: float | None  # its EU, if there is such a plan and it is feasible
     binds: Mask  # [row]
     worth: Floats  # [row]: the EU that one more unit adds; NaN if not known
@@ -73,23 +72,30 @@ def explain(decision: Decision) -> Reasons:
         if decision.is_optimal and on_terms.lowered.terms.width <= _RESOLVED_COLUMNS:
             worth = _by_solving_again(decision, on_terms.solution, partial(added_on_terms, on_terms))
     binds = (decision.slack <= _NO_SLACK * np.abs(limits)) | (worth > 0) | (prices > 0)
+    standings = _standings(decision)
+    requires = tuple(
+        each for each in _binding_requires(decision) if all(each is not own.limit.require for own in standings)
+    )
+    reasons = Reasons(_doing_nothing(decision), binds, worth, prices, runners_up, requires, standings)
+    return _with_spent_resources(decision, reasons)
+
+
+def by_utility(decision: Decision) -> dict[str, float]:
+    """What each comes to under the plan."""
+    evaluator = decision.evaluator
     utilities = evaluator.lowering.model.utilities
     values = [decision.expected_utility]
     if decision.by_utility is not None:
         values = list(decision.by_utility.values())
+    elif evaluator.parts and decision.solution is not None:
+        values = [part.at(decision.solution.counts)[0] for part in evaluator.parts]
     elif len(utilities) > 1 and (on_terms := decision.on_terms):
         terms = on_terms.lowered.terms
         values = terms.utilities.at(terms.reported_columns(on_terms.solution.counts)).tolist()
     elif len(utilities) > 1:
         is_too_slow = decision.budget.interrupted and evaluator.estimator is not None  # each is estimated anew
-        values = [] if is_too_slow else list(evaluator.expected(plan, *zip(utilities)))
-    parts = dict(zip((utility.name for utility in utilities), values, strict=False))
-    standings = _standings(decision)
-    requires = tuple(
-        each for each in _binding_requires(decision) if all(each is not own.limit.require for own in standings)
-    )
-    reasons = Reasons(parts, _doing_nothing(decision), binds, worth, prices, runners_up, requires, standings)
-    return _with_spent_resources(decision, reasons)
+        values = [] if is_too_slow else list(evaluator.expected(decision.plan, *zip(utilities)))
+    return dict(zip((utility.name for utility in utilities), values, strict=False))
 
 
 def _with_spent_resources(decision: Decision, reasons: Reasons) -> Reasons:

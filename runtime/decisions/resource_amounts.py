@@ -20,7 +20,7 @@ def restocked(evaluator: PlanEvaluator, params: dict[str, ParamValue], amounts: 
             limits[block.rows] = net_limits[block.rows] = amounts[block.statement.name]
     model = _with_amounts(evaluator.lowering.model, params, amounts)
     lowering = evaluator.lowering.with_amounts(model, replace(restrictions, limits=limits))
-    return PlanEvaluator(lowering, replace(evaluator.problem, limits=net_limits))
+    return replace(evaluator, lowering=lowering, problem=replace(evaluator.problem, limits=net_limits))
 
 
 def _with_amounts(model: Model, params: dict[str, ParamValue], amounts: Mapping[str, float]) -> Model:

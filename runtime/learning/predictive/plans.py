@@ -37,12 +37,13 @@ _OVERSHOOT = 1.2  # a stricter limit also changes the plan, so a margin that onl
 _UNCHECKED = Diagnostic("its limits could not be checked on a finer rule")
 
 
-def best_plan_on_average(lowering: Lowering, posterior: Knowledge, budget: Budget) -> Decision:
+def best_plan_on_average(lowering: Lowering, posterior: Knowledge, budget: Budget, with_error: bool = True) -> Decision:
+    """Finding the Monte Carlo error of its expected utility takes about as long again."""
     predictive = for_plans(lowering)
     limits = [each for each in lowering.model.requires if is_limit(each) and predictive.bears_on(each)]
     seconds = budget.options.time_limit
     own = budget.with_time_limit(seconds / 2) if limits and seconds else budget
-    found = over_posterior(predictive, posterior, _Planned(), own)
+    found = over_posterior(predictive, posterior, _Planned(), own, with_error)
     if limits and found.checks:
         return _within_limits(lowering, limits, found, posterior, own)
     return replace(found.answer, over_draws=found.first_figure())

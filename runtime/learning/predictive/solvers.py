@@ -55,6 +55,7 @@ class Posed(Struct, Generic[T], frozen=True):
     predictive: Predictive
     posterior: Posterior
     task: Task[T]
+    with_error: bool  # whether an average over draws is to have one
 
 
 class Averaged(Struct, Generic[T], frozen=True):
@@ -76,10 +77,12 @@ class Averaged(Struct, Generic[T], frozen=True):
         return combined([replace(self.estimate, stderr=error), *([own] if own else [])])
 
 
-def over_posterior(predictive: Predictive, posterior: Knowledge, task: Task[T], budget: Budget) -> Averaged[T]:
+def over_posterior(
+    predictive: Predictive, posterior: Knowledge, task: Task[T], budget: Budget, with_error: bool = True
+) -> Averaged[T]:
     if not predictive.names:
         return Averaged(task.solve(predictive.plain(), budget))
-    solved = first_answer(SOLVERS, Posed(predictive, posterior(), task), budget)
+    solved = first_answer(SOLVERS, Posed(predictive, posterior(), task, with_error), budget)
     budget.warn(posterior().warnings)
     found: Averaged[T] = solved.answer
     refusals = [entry.refusal for entry in solved.trace.entries if entry.refusal]
@@ -173,8 +176,8 @@ def _by_draws(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]]:
         budget.report("Finding the error of the average")
         batches = range(BATCHES if predictive.cells <= _QUICK_CELLS else _FEWEST_BATCHES)
         own = (partial(predictive.in_batch, draws=used, batch=batch, budget=budget) for batch in batches)
-        figures = attempt(lambda: [posed.task.figures(answer, each, budget) for each in own])
-        errors = None if isinstance(figures, Refusal) else standard_errors(figures)
+        figures = attempt(lambda: [posed.task.figures(answer, each, budget) for each in own if posed.with_error])
+        errors = None if isinstance(figures, Refusal) or not figures else standard_errors(figures)
         wider = draws.thinned(predictive.most_checked)
         checks = tuple(partial(predictive.in_batch, draws=wider, batch=each, budget=budget) for each in range(BATCHES))
         return Averaged(answer, estimate, errors, checks, effective)

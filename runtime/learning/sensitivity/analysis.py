@@ -108,7 +108,7 @@ def analyse(
 def _decide(lowering: Lowering, posterior: Posterior | None, budget: Budget) -> Decision:
     if posterior is None:
         return best_plan(lowering, budget)
-    return best_plan_on_average(lowering, lambda: posterior, budget)
+    return best_plan_on_average(lowering, lambda: posterior, budget, with_error=False)
 
 
 def _information(study: Study, budget: Budget) -> tuple[Drawn, Information | None]:

@@ -28,7 +28,7 @@ from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.decisions.choices import Choices
 from pdecm.runtime.decisions.formulate import forbidding, problem_of, utility_tables
 from pdecm.runtime.decisions.optimum import cost_of_optimum, optimum
-from pdecm.runtime.decisions.payoffs import UtilityTable, recast
+from pdecm.runtime.decisions.payoffs import UtilityTable, recast_like
 from pdecm.runtime.decisions.plan import counts_of, plan_of
 from pdecm.runtime.decisions.problem import Problem
 from pdecm.runtime.learning.posterior import EFFECTIVE_DRAWS
@@ -249,13 +249,7 @@ def _blanks(table: UtilityTable, draw: int) -> Iterator[UtilityTable]:
 
 
 def _stack(batch: Lowering, tables: list[UtilityTable], choices: Choices) -> Stack:
-    """On these choices, which what is feasible has had a say in."""
-    nodes = np.flatnonzero(choices.of_node >= 0)
-    firsts = nodes[np.unique(choices.of_node[nodes], return_index=True)[1]]
-    counted = nodes[np.isin(choices.of_node[nodes], list(choices.histograms))]
-    own, payoffs = recast(batch, tables, (nodes, firsts[choices.of_node[nodes]]), counted)
-    if not np.array_equal(own.widths[:-1], choices.widths):
-        raise LimitError.at(None, "the draws tie the actions together in different ways")
+    own, payoffs = recast_like(batch, tables, choices)
     return Stack.of(choices, payoffs, int(own.widths[-1]))
 
 
