@@ -24,6 +24,7 @@ TOPICS = [
     "plans",
     "policies",
     "queues",
+    "sensitivity",
     "inspection",
     "sampling",
     "analysts",

@@ -14,6 +14,7 @@ LISTS = {
     "milp/solvers": ["SOLVERS"],
     "surveys/solvers": ["SOLVERS"],
     "learning/solvers": ["SOLVERS"],
+    "learning/sensitivity/solvers": ["SOLVERS"],
     "learning/posteriors/solvers": ["SOLVERS"],
     "learning/posteriors/summaries": ["SOLVERS"],
 }

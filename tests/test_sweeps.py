@@ -103,3 +103,30 @@ def test_an_error_names_its_scenario_and_check_finds_it(cli, model_file):
         done = cli(command, path)
         assert done.code == 1
         assert "in the scenario wild" in done.err
+
+
+@pytest.mark.parametrize("name", ["budget", "price"])
+@pytest.mark.parametrize("rate", ["= 0.3", "~ beta(1, 3)"])
+def test_each_utility_and_query_stands_beside_the_expected_utility(name, rate):
+    text = f"""
+        param rate {rate}
+        param budget = 2
+        param price = 1
+        logvar X in 1..5
+        action Call(X): bool
+        prv Buys(X): bool
+        prob Buys(X) = Call(X) * rate ^ 2
+        utility sales = 100 * Buys(X)
+        utility calls = -price * Call(X)
+        resource Time = budget
+        restrict Call(X) = true uses 1 of Time
+        solve meu
+        query count(Buys(X) for X)"""
+    run = pdecm.load(text).run(sweep={name: [1, 3]}, jobs=1)
+    chance = 0.09 if "=" in rate else 0.1
+    calls, prices = ([1, 3], [1, 1]) if name == "budget" else ([2, 2], [1, 3])
+    columns = run.tables()["scenarios"]
+    assert list(columns)[:5] == [name, "EU", "sales", "calls", "mean count(Buys(X) for X)"]
+    assert columns["sales"] == pytest.approx([100 * chance * each for each in calls])
+    assert columns["calls"] == pytest.approx([-each * price for each, price in zip(calls, prices, strict=True)])
+    assert [point["results"][0]["utilities"]["sales"] for point in run.json()["scenarios"]] == columns["sales"]

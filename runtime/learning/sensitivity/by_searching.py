@@ -16,6 +16,7 @@ from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.statements import rewritten
 from pdecm.compiler.ir.terms import Atom, Term
 from pdecm.compiler.ir.walk import transformed
+from pdecm.runtime.learning.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.predictive.batches import Batched
 from pdecm.runtime.learning.predictive.predictive import Predictive
 from pdecm.runtime.learning.sensitivity.carrying import Chosen, Menus
@@ -98,9 +99,8 @@ def _run(study: Study, searches: Searches, budget: Budget) -> Drawn:
     for place, found in study.share.map("Searching each draw", work, [whole.take(own) for own in places]).items():
         own = places[place][: len(found)]
         lost[own], doubt[own] = found.T
-    many = study.posterior.draws()
-    every = Batched(many.values, many.weights, True)
-    few = every.thinned(_AVERAGED)
+    every, few = (Batched(e.values, e.weights, True) for e in map(study.posterior.draws, (EFFECTIVE_DRAWS, _AVERAGED)))
+    few = few.thinned(_AVERAGED)
     share = study.share
     kept = searches.chosen.worth(searches.predictive.over(few, share.search()), share.search()) if study.asked else None
     shift = 0.0 if kept is None else study.decision.expected_utility - kept
@@ -133,12 +133,13 @@ def _held(searches: Searches, few: Batched, number: Number, shift: float, share:
 
 
 def _near(searches: Searches, every: Batched, number: Number, share: Share, value: float) -> Regret:
-    """A param that is tied to others is not held, but the draws nearest to the value in rank are taken."""
-    drawn = number.drawn(every)
-    order = np.argsort(drawn, kind="stable")
+    """A param that is tied to others is not held. The draws are those next in rank whose mean is nearest the value."""
+    order = np.argsort(drawn := number.drawn(every), kind="stable")
     rank = int(np.searchsorted(drawn[order], value))
-    reach = max(min(_AVERAGED // 2, rank, len(order) - rank), _BATCH)
-    return searches.regret(every.take(order[max(rank - reach, 0) : rank + reach]), share)
+    count = max(min(_AVERAGED, 2 * rank, 2 * (len(order) - rank)), _BATCH)
+    means = np.convolve(drawn[order], np.full(count, 1 / count), "valid")
+    first = int(np.abs(means - value).argmin())
+    return searches.regret(every.take(order[first : first + count]), share)
 
 
 def _judged_by(model: Model, judge: Model) -> Model:
