@@ -113,7 +113,8 @@ def test_a_linear_choice_has_the_normal_loss_integral(method, draws):
     assert [revenue["low"], revenue["high"]] == pytest.approx([60.80072, 139.19928])
     assert [revenue["at_low"], cost["at_low"]] == pytest.approx([-27.19928, 43.35942], abs=0.5)
     assert revenue["switches"] + cost["switches"] == pytest.approx([88, 100], abs=0.5)
-    assert [revenue["evppi"], cost["evppi"]] == pytest.approx([loss_integral(12, 20), loss_integral(12, 16)], rel=0.06)
+    worth = [min(loss_integral(12, deviation), found.evpi) for deviation in (20, 16)]
+    assert [revenue["evppi"], cost["evppi"]] == pytest.approx(worth, rel=0.06)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -186,11 +187,12 @@ def test_the_others_are_averaged_given_the_param(method):
         action Open(R): bool
         utility gain = Open(R) * Sales(R)"""
     names = ["trend", "Sales(south)"]
-    trend, south = analysed(text, *names, method=method, draws=4000 if method == METHODS[0] else 20).params
+    found = analysed(text, *names, method=method, draws=4000 if method == METHODS[0] else 20)
+    trend, south = found.params
     assert [trend["name"], south["name"]] == names
     assert [trend["at_low"], trend["at_high"]] == pytest.approx([2 * trend["low"], 2 * trend["high"]], abs=0.4)
     assert trend["switches"] == pytest.approx([0], abs=0.1)
-    assert trend["evppi"] == pytest.approx(2 * loss_integral(1, 2), rel=0.15)
+    assert trend["evppi"] == pytest.approx(min(2 * loss_integral(1, 2), found.evpi), rel=0.15)
     assert south["at_high"] == pytest.approx(2 + (south["high"] - 1) * (1 + 4 / 4.25), abs=0.4)
 
 
