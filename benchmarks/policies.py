@@ -11,9 +11,10 @@ METHOD = """
 The models of `shared/cases/policies`, beside pyAgrum's `ShaferShenoyLIMIDInference`. It refuses the herd as written
 from two animals on, and has no resources. So it is given the outbreak already summed out, and both have a dose for each
 animal, which leaves the same MEU. The herd is doubled until pyAgrum takes over 30 s. The fleet is
-`examples/fleet.pdecm`, with the worth of one more slot in each month.
+`benchmarks/reserved_fleet.pdecm`, with the worth of one more slot in each month.
 """
 PEER = ROOT / "benchmarks" / "peers" / "pyagrum_policies.py"
+FLEET = ROOT / "benchmarks" / "reserved_fleet.pdecm"
 PATIENCE = 30
 
 
@@ -26,7 +27,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     long = bench.time(_case(bench, "pigs", months=120))
     yield Figure("Pig breeding, 120 months: seconds", long.seconds, detail=_verdict(long))
     for months in 12, 24:
-        fleet = bench.time(bench.pdecm("run", bench.examples / "fleet.pdecm", "-D", f"months={months}", "--json"), 1)
+        fleet = bench.time(bench.pdecm("run", FLEET, "-D", f"months={months}", "--json"), 1)
         yield Figure(f"Fleet of 40, {months} months: seconds", fleet.seconds, detail=_verdict(fleet))
 
 

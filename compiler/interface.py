@@ -14,6 +14,8 @@ from pdecm.compiler.lowering.variables import Assignment, Variables
 from pdecm.compiler.rewriting.certain_values import with_certain_values, without_certain_values
 from pdecm.compiler.rewriting.draws import with_draws, with_values
 from pdecm.compiler.rewriting.fusing import guards_of, signed_summands
+from pdecm.compiler.rewriting.queueing import with_queues
+from pdecm.compiler.verify.queues import queue_errors
 from pdecm.compiler.rewriting.rephrasing import as_maximum, without_product_of_logvars
 from pdecm.compiler.rewriting.total_utility import total_utility
 from pdecm.compiler.rewriting.unrolling import without_slots_in_totals
@@ -38,6 +40,7 @@ __all__ = [
     "mentioned_nodes",
     "mentions",
     "model_groups",
+    "queue_errors",
     "require_sound",
     "shared_parts",
     "signed_summands",
@@ -46,6 +49,7 @@ __all__ = [
     "upper_bound",
     "with_certain_values",
     "with_draws",
+    "with_queues",
     "with_values",
     "without_certain_values",
     "without_product_of_logvars",

@@ -107,6 +107,11 @@ def number(value: float) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
+def in_words(value: float, stderr: float | None) -> str:
+    """A figure that may be an estimate."""
+    return number(value) if stderr is None else f"about {number(value)} ± {number(float(f'{stderr:.2g}'))}"
+
+
 def cell_text(cell: Any) -> str:
     if isinstance(cell, bool):
         return str(cell).lower()

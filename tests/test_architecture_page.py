@@ -11,6 +11,7 @@ LISTS = {
     "queries/solvers": ["MARGINALS", "EXPRESSIONS", "LOG_Z", "MAP"],
     "meu": ["SOLVERS"],
     "limid/solvers": ["SOLVERS"],
+    "limid/queues/solvers": ["SOLVERS"],
     "milp/solvers": ["SOLVERS"],
     "surveys/solvers": ["SOLVERS"],
     "learning/solvers": ["SOLVERS"],

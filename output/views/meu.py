@@ -18,15 +18,15 @@ def answer(task: Solve, context: Context) -> Result:
         from pdecm.output.views.queue import BestQueue
 
         return BestQueue(queue_plan(context))
-    return view_of(decision(context))
+    return view_of(decision(context), may_offer_queue=not context.model.priors)
 
 
-def view_of(found: Decision) -> BestPlan:
+def view_of(found: Decision, may_offer_queue: bool = False) -> BestPlan:
     if type(found) is Decision:
         return BestPlan(found)
     from pdecm.output.views.policy import best_policy
 
-    return best_policy(found)
+    return best_policy(found, may_offer_queue)
 
 
 def decision(context: Context) -> Decision:

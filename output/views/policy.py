@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from pdecm.compiler.interface import Lowering
-from pdecm.output.blocks import Block, Line
+from pdecm.output.blocks import Block, Line, in_words, number
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans, rules
 from pdecm.output.views.best_plan import BestPlan
@@ -17,19 +17,39 @@ from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.limid.policy_tables import Tables, plain_part, tables_of, unconditional_part
 from pdecm.runtime.limid.solvers import Policy
 
+if TYPE_CHECKING:
+    from pdecm.runtime.limid.queues.prospect import Prospect
 
-def best_policy(decision: Decision) -> "BestPolicy":
+
+def best_policy(decision: Decision, may_offer_queue: bool) -> "BestPolicy":
     assert isinstance(decision, Policy)
-    return BestPolicy(decision)
+    return BestPolicy(decision, may_offer_queue)
 
 
 class BestPolicy(BestPlan):
     """`plan` has the actions that see nothing, and `policies` the others. What is `used` is the most in any world."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, may_offer_queue: bool = False) -> None:
         super().__init__(policy)
         self._policy = policy
         self._plan = plain_part(policy)
+        self._may_offer_queue = may_offer_queue
+
+    @cached_property
+    def _prospect(self) -> "Prospect | None":
+        if not (self._may_offer_queue and self._plan.lowering.model.restricts):
+            return None
+        from pdecm.runtime.limid.queues.prospect import queue_prospect
+
+        return queue_prospect(self._policy, *self._tables)
+
+    @property
+    def by_priority(self) -> dict[str, Any] | None:
+        """What a queue would be worth, if the rules seldom use what they reserve and it is clearly more."""
+        if (found := self._prospect) is None:
+            return None
+        clocks = [{"action": action.name, "over": over and over.name} for action, over in found.clocks.items()]
+        return {"expected_utility": found.value, "stderr": found.stderr, "actions": clocks}
 
     @cached_property
     def _tables(self) -> tuple[Lowering, list[Tables]]:
@@ -42,6 +62,7 @@ class BestPolicy(BestPlan):
     @cached_property
     def _reasons(self) -> Reasons:
         policy = self._policy
+        _ = self._prospect  # first, since the reasons may take all the time that is left
         reasons = explain(self._policy)
         if policy.posed is None or policy.solution is None or not policy.is_optimal:
             return reasons
@@ -65,13 +86,23 @@ class BestPolicy(BestPlan):
         return super().essentials() | {"plan": self.plan}
 
     def fields(self) -> dict[str, Any]:
-        return super().fields() | {"policies": self.policies}
+        offer = {"by_priority": self.by_priority} if self._prospect else {}
+        return super().fields() | {"policies": self.policies} | offer
 
     def tables(self) -> dict[str, Columns]:
         lowering, tables = self._tables
         return super().tables() | {each.action.name: rules.columns_of(lowering, each) for each in tables}
 
     def plan_blocks(self, alternatives: Sequence[plans.Alternative | None] = ()) -> Iterator[Block]:
+        if found := self._prospect:
+            over = next(iter(found.clocks.values()))
+            names = " and ".join(action.name for action in found.clocks)
+            yield Line(f"On average the rules use only {found.share_used:.0%} of what they must reserve.", "warning")
+            yield Line(
+                f"With {names} `by priority{f' over {over.name}' if over else ''}`, the expected utility would be "
+                f"{in_words(found.value, found.stderr)}: {number(found.value - self.expected_utility)} more.",
+                "warning",
+            )
         yield from super().plan_blocks(alternatives)
         lowering, tables = self._tables
         for each in tables:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdecm.common.arrays import joined
-from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, number
+from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, in_words, number
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans, priorities, rules
@@ -194,7 +194,3 @@ class BestQueue(Result):
         nodes = joined(self._queues.families[each.action].nodes for each in own)
         counts = joined(each.rows.counts.astype(np.int64) for each in own)
         return Plan(self._queued.lowering, nodes, joined(each.values for each in own), counts)
-
-
-def in_words(value: float, stderr: float | None) -> str:
-    return number(value) if stderr is None else f"about {number(value)} ± {number(float(f'{stderr:.2g}'))}"

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from pdecm.output.blocks import Block, Line
+from pdecm.output.blocks import Block, Line, in_words
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
-from pdecm.output.views.queue import BestQueue, in_words
+from pdecm.output.views.queue import BestQueue
 from pdecm.runtime.limid.queues.solvers import QueuePlan
 
 _CLEAR = 2  # standard errors
@@ -56,7 +56,7 @@ class QueueContrast(Result):
             verb = "loses" if self.loses > 0 else "gains"
             yield Line(f"That {verb} {in_words(abs(self.loses), self.stderr)}{found}.", "answer")
         elif self.stderr:
-            yield Line(f"That changes too little to tell: it loses {in_words(self.loses, self.stderr)}.", "answer")
+            yield Line(f"That changes too little to tell, at a standard error of {self.stderr:.2g}.", "answer")
         else:
             yield Line(f"That loses nothing{found}.", "answer")
         before, after = (in_words(each.expected_utility, each.stderr) for each in (self._best, self._forced))

@@ -22,8 +22,8 @@ _NEXT = 3  # of those left waiting, who are shown
 
 class WorkList:
     def __init__(self, queued: Queued, queues: Queues) -> None:
-        self._queues = queues
         self._stage = FirstStage(queued, queues)
+        self._queues = self._stage.queues
 
     @property
     def when(self) -> str:
@@ -110,7 +110,7 @@ class WorkList:
         columns: Columns = {"for": who, "sees" if counts is not None else "when": sights}
         return {name: column for name, column in columns.items() if any(column)} | {
             "action": [f"{line['action']} = {line['value']}" for line in lines],
-            "priority": [line["priority"] for line in lines],
+            "priority": [float(f"{line['priority']:.6g}") for line in lines],
         }
 
     def _described(self, chosen: Ints, with_stage: bool = True) -> list[dict[str, Any]]:

@@ -33,7 +33,34 @@ utility drug = -100 * Treat(T)
 utility sale = if Ill(months) then 300 else 1000
 solve meu
 """
-FLEET = (EXAMPLES / "fleet.pdecm").read_text()
+FLEET = """
+param trucks = 40
+param slots = 15
+param months = 12
+
+logvar K in 1..trucks
+logvar M in 1..months
+
+prv Worn(K, M): bool
+prv Light(K, M): bool where M < months
+action Service(K, M): bool given Light(K, M - 1) where M > 1
+
+prob Worn(K, 1) = 0.2
+prob Worn(K, M + 1) | Worn(K, M), Service(K, M + 1) {
+  _,     true:  0.02
+  true,  false: 1
+  false, false: 0.1
+}
+prob Light(K, M) = if Worn(K, M) then 0.85 else 0.1
+
+utility breakdowns = -400 * Worn(K, M)
+utility servicing = -300 * Service(K, M)
+
+resource Workshop(M) = slots
+restrict Service(K, M) = true uses 1 of Workshop(M)
+
+solve meu
+"""
 
 
 INDUCTION = "backward induction"

@@ -4,20 +4,27 @@ from functools import cached_property
 
 import numpy as np
 
+from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask, joined
 from pdecm.compiler.interface import mentioned_nodes
 from pdecm.compiler.ir.terms import Variable
 from pdecm.runtime.approximate.likelihood_weighting import ProbRows
 from pdecm.runtime.approximate.world_evaluation import Reader, Sample
 from pdecm.runtime.limid.queues.lines import Queues, Turns
-from pdecm.runtime.limid.queues.scores import Queued
+from pdecm.runtime.limid.queues.scores import Queued, ground_size
 from pdecm.runtime.limid.queues.serving import serve
 
 
 class FirstStage:
     def __init__(self, queued: Queued, queues: Queues) -> None:
         self._queued = queued
-        self._queues = queues
+        self._open(queues)
+        lowering = queues.lowering
+        if self.is_seen and queues.restrictions.own and ground_size(lowering) <= limits.QUEUE_GROUNDINGS:
+            self._open(Queues(lowering.regrouped(lowering.groups.shatter())))  # so that own limits are rows too
+
+    def _open(self, queues: Queues) -> None:
+        self.queues = queues
         self.nodes = queues.first_stage()
         seen = joined(queues.seen_by(action, nodes) for action, nodes in self.nodes.items())
         self._known = self._sure_values(seen[seen >= 0])
@@ -26,7 +33,7 @@ class FirstStage:
     @cached_property
     def turns(self) -> Turns:
         """Of the candidates whose rows agree with what is known."""
-        queues = self._queues
+        queues = self.queues
         scores: dict[Variable, Floats] = {}
         for action, nodes in self.nodes.items():
             own = queues.scores_of(self._queued, action, nodes)
@@ -37,7 +44,7 @@ class FirstStage:
         """[candidate]."""
         found = np.zeros(len(self.turns.nodes))
         for action in self.nodes:
-            family = self._queues.families[action]
+            family = self.queues.families[action]
             own: Mask = family.holds(self.turns.nodes)
             found[own] = family.rows.counts[self.turns.nodes[own] - family.first]
         return found
@@ -47,12 +54,12 @@ class FirstStage:
         """[candidate]: how many take its value, and how many of its pool are left idle. All must be seen."""
         turns = self.turns
         waiting = self.members()[None, turns.firsts]
-        room = self._queues.room(self._queues.tables_of(self._queued))
+        room = self.queues.room(self.queues.tables_of(self._queued))
         return serve(turns.line, waiting, room[None])[0], waiting[0, turns.line.pools]
 
     def _sure_values(self, nodes: Ints) -> Ints:
         """What is known, with those of these nodes to which a `prob` on known values gives one value."""
-        lowering = self._queues.lowering
+        lowering = self.queues.lowering
         variables = lowering.variables
         known = lowering.known.copy()
         is_wanted = np.zeros(len(known), bool)

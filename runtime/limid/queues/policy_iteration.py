@@ -8,7 +8,7 @@ fresh ones. See Bertsekas (2011), "Approximate policy iteration: a survey and so
 import numpy as np
 from msgspec.structs import replace
 
-from pdecm.common.arrays import Floats, Ints, totals
+from pdecm.common.arrays import Floats, Ints, joined, totals
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import LimitError
@@ -189,7 +189,7 @@ class PolicyIteration:
     def _answer(self, orders: Orders, worth: Worth, idle: Orders | None) -> Queued:
         process = self._process
         has_own_tables = any(action.logvars for action in self._sides)
-        lowering = process.lowering if has_own_tables else self._written
+        lowering = process.lowering if has_own_tables else _with_single_stages(self._written)
         scores = {}
         tables = {}
         for action in self._queues.families:
@@ -210,6 +210,14 @@ class PolicyIteration:
         prices = self._prices[same_rows(lowering, process.lowering)]
         queued = Queued(lowering, scores, 0.0, None, {}, np.zeros(0), prices, nothing, tables, self._episodes.converged)
         return with_worth(queued, process, worth)
+
+
+def _with_single_stages(lowering: Lowering) -> Lowering:
+    """Alike periods are still served one by one."""
+    groups = lowering.groups
+    clocks = {each.queue.over.domain for each in lowering.model.variables if each.queue and each.queue.over}
+    plates = joined(groups.first_plate[each] + np.flatnonzero(groups[each].sizes > 1) for each in clocks)
+    return lowering.regrouped(groups.shatter(plates)) if len(plates) else lowering
 
 
 class _Fines:

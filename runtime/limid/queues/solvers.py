@@ -48,6 +48,12 @@ def best_queue(lowering: Lowering, budget: Budget) -> QueuePlan:
     return QueuePlan(solved.answer, bound, solved.method, solved.has_stalled, budget.seconds_left, budget)
 
 
+def best_index_policy(lowering: Lowering, budget: Budget) -> Queued | None:
+    """By the quick method alone. Raises LimitError if that declines."""
+    solved = best_answer(SOLVERS[:1], lowering, budget, patience=math.inf)
+    return None if solved is None else solved.answer
+
+
 def forecast_queue(lowering: Lowering, budget: Budget) -> Trace:
     return forecast(SOLVERS, lowering, budget, is_search=True, patience=math.inf)
 
