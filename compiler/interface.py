@@ -15,13 +15,13 @@ from pdecm.compiler.rewriting.certain_values import with_certain_values, without
 from pdecm.compiler.rewriting.draws import with_draws, with_values
 from pdecm.compiler.rewriting.fusing import guards_of, signed_summands
 from pdecm.compiler.rewriting.queueing import with_queues
-from pdecm.compiler.verify.queues import queue_errors
 from pdecm.compiler.rewriting.rephrasing import as_maximum, without_product_of_logvars
 from pdecm.compiler.rewriting.total_utility import total_utility
 from pdecm.compiler.rewriting.unrolling import without_slots_in_totals
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.intervals import require_sound, upper_bound
 from pdecm.compiler.verify.measures import checked_levels
+from pdecm.compiler.verify.queues import queue_errors
 from pdecm.compiler.verify.ranges import check_ranges
 from pdecm.compiler.verify.whole_model import compile_with
 

@@ -27,7 +27,9 @@ def with_queues(model: Model, clocks: Mapping[Variable, Logvar | None]) -> Model
     for action in new.values():  # it may see its own earlier groundings
         force_setattr(action, "given", tuple(map(atom, action.given)))
     restricts = (
-        replace(each, action=atom(each.action), uses=tuple(replace(use, amount=change(use.amount)) for use in each.uses))
+        replace(
+            each, action=atom(each.action), uses=tuple(replace(use, amount=change(use.amount)) for use in each.uses)
+        )
         for each in model.restricts
     )
     return replace(

@@ -1,7 +1,5 @@
 """Models with `given`, and the names of their solvers."""
 
-from support import EXAMPLES
-
 import pdecm
 
 HERD = """
