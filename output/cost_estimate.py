@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Query, Sampling, Solve, Task
+from pdecm.compiler.ir.queues import follows_queue
 from pdecm.compiler.lowering.variables import Assignment
 from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError, LimitError
 from pdecm.runtime.decisions.averaging import averaged_utilities
@@ -52,7 +53,11 @@ def cost_estimate(lowering: Lowering, task: Task, budget: Budget) -> CostEstimat
 def _certain(lowering: Lowering, task: Task, budget: Budget) -> CostEstimate:
     if isinstance(task, Sampling):
         return _survey(lowering, task, budget)
-    if has_queue(lowering.model) and not (isinstance(task, Solve) and task.task == "relia"):
+    if (
+        follows_queue(lowering.model, task)
+        if isinstance(task, Query)
+        else has_queue(lowering.model) and task.task == "meu"
+    ):
         return _queue(lowering, task, budget)
     if isinstance(task, Solve) and task.task in ("meu", "relia"):
         return _plan(lowering, task, budget)

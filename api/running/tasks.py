@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from pdecm.compiler.ir.model import Model, Query, Sampling, Solve, Task
+from pdecm.compiler.ir.queues import follows_queue
 from pdecm.output.context import Context
 from pdecm.output.result import Result
 from pdecm.runtime.compiling import compile_model
@@ -78,7 +79,7 @@ def _view(task: Task, context: Context) -> Result:
         from pdecm.output.views import param_query
 
         return param_query.answer(task, context)
-    if isinstance(task, Query) and any(variable.queue for variable in context.model.variables):
+    if isinstance(task, Query) and follows_queue(context.model, task):
         from pdecm.output.views import query_queue
 
         return query_queue.answer(task, context)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from pdecm.common.arrays import Floats
-from pdecm.compiler.ir.model import Model
+from pdecm.compiler.ir.model import Model, Query
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Variable
+from pdecm.compiler.ir.walk import atoms
 
 _IDLE_WORDS = frozenset(["none", "no", "nothing", "off", "0", "false"])
 _BEFORE_ALL = -1e18  # the stage of a queue without `over`
@@ -35,3 +36,15 @@ def stage_keys(action: Variable, rows: Rows) -> Floats:
 
 def _ascends(values: Floats) -> bool:
     return bool(np.all(np.diff(values) > 0))
+
+
+def follows_queue(model: Model, query: Query) -> bool:
+    """Whether the model has a queue, and some action may bear on the answer."""
+    if not any(variable.queue for variable in model.variables):
+        return False
+    moved = {variable for variable in model.variables if variable.kind == "action"}
+    parents = [(prob.child.variable, {atom.variable for atom in atoms(prob.value)}) for prob in model.probs]
+    while fresh := {child for child, own in parents if own & moved} - moved:
+        moved |= fresh
+    terms = [target.term for target in query.targets] + [parfactor.value for parfactor in model.parfactors]
+    return not query.targets or any(atom.variable in moved for term in terms for atom in atoms(term))

@@ -253,6 +253,9 @@ def gap_in_words(decision: Decision) -> str:
     bound = decision.bound
     if bound is None:
         return "there is no bound on how much better a plan could be"
-    share = (bound - value) / abs(value) if value else None
-    of_it = "" if share is None else f" ({share:.1e} of it)" if share < _LEAST_PERCENT else f" ({share:,.1%} of it)"
-    return f"no plan is better by more than {number(bound - value)}{of_it}"
+    return f"no plan is better by more than {number(bound - value)}{share_in_words(bound - value, value)}"
+
+
+def share_in_words(gap: float, value: float) -> str:
+    share = gap / abs(value) if value else None
+    return "" if share is None else f" ({share:.1e} of it)" if share < _LEAST_PERCENT else f" ({share:,.1%} of it)"

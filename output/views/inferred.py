@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pdecm.compiler.interface import Lowering, with_certain_values
+import numpy as np
+
+from pdecm.compiler.interface import Assignment, Lowering
+from pdecm.compiler.ir.graph import ACTION, with_certain_values
 from pdecm.output.blocks import Line
 from pdecm.output.context import Context
 from pdecm.output.result import Result
@@ -18,6 +21,10 @@ def under_plan(context: Context) -> Lowering:
     """The model, with its actions as `solve meu` decides them."""
     if not any(variable.kind == "action" for variable in context.model.variables):
         return context.lowering
+    if any(variable.queue for variable in context.model.variables):  # only for a query that no action bears on
+        variables = context.lowering.variables
+        is_action = variables.nodes.kinds[: variables.declared] == ACTION
+        return context.lowering.under(Assignment(variables, np.where(is_action, 0, -1)))
     from pdecm.output.views.meu import decision
 
     planned = following(decision(context))

@@ -11,6 +11,7 @@ from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.terms import Measure
+from pdecm.compiler.ir.queues import follows_queue
 from pdecm.output.blocks import ROWS, Bars, Block, HistogramChart, Line, Table, number
 from pdecm.output.context import Context
 from pdecm.output.files.foreseen import table_name
@@ -45,7 +46,9 @@ def answer(task: Query, context: Context) -> "QueryResult":
 
 
 def _all_answers(context: Context) -> dict[Query, Answer]:
-    queries = [task for task in context.model.tasks if isinstance(task, Query)]
+    queries = [
+        task for task in context.model.tasks if isinstance(task, Query) and not follows_queue(context.model, task)
+    ]
     return dict(zip(queries, answer_queries(context.once(under_plan), queries, context.budget, _as_term), strict=True))
 
 

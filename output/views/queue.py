@@ -11,6 +11,7 @@ from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, in_words, number
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans, priorities, rules
+from pdecm.output.views.best_plan import share_in_words
 from pdecm.output.views.resources import Usage, resource_diagram
 from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.limid.policy_tables import Tables
@@ -153,7 +154,7 @@ class BestQueue(Result):
         gap = self.bound - self.expected_utility
         if self.stderr is not None and gap <= self.stderr:
             return "no policy is better by more than that error"
-        share = f" ({gap / abs(self.expected_utility):,.2%} of it)" if self.expected_utility else ""
+        share = share_in_words(gap, self.expected_utility)
         return f"no policy is better by more than {number(float(f'{gap:.3g}'))}{share}"
 
     def _use_blocks(self) -> Iterator[Block]:
@@ -166,7 +167,7 @@ class BestQueue(Result):
         for block in usage.restrictions.blocks:
             if block.kind == "at most" and len(block.groundings):
                 used, limit = (float(each[block.rows].mean()) for each in (queued.used, usage.restrictions.limits))
-                yield Line(f"{block.name()}: {number(float(f'{used:.4g}'))} of {number(limit)} are used on average.")
+                yield Line(f"{block.name()}: {number(float(f'{used:.6g}'))} of {number(limit)} are used on average.")
 
     @cached_property
     def _usage(self) -> Usage:

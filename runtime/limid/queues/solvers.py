@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pdecm.common import limits
 from pdecm.compiler.interface import Lowering
-from pdecm.grammar.diagnostics import InfeasibleError
+from pdecm.grammar.diagnostics import InfeasibleError, LimitError
 from pdecm.runtime.limid.queues.scores import Queued, ground_size, require_few_groundings
 from pdecm.runtime.planner.budget import PROVED_GAP, Budget
 from pdecm.runtime.planner.candidates import attempt
@@ -41,11 +41,15 @@ class QueuePlan(Struct, frozen=True, eq=False):
 
 def best_queue(lowering: Lowering, budget: Budget) -> QueuePlan:
     """`budget` is that of the search."""
-    solved = best_answer(SOLVERS, lowering, budget, patience=math.inf)
+    solved = best_answer(SOLVERS, lowering, budget.inexact(), patience=math.inf)
     if solved is None:
         raise InfeasibleError.at(None, "no plan obeys the restrictions")
     bound = solved.bound if solved.bound < math.inf else None
-    return QueuePlan(solved.answer, bound, solved.method, solved.has_stalled, budget.seconds_left, budget)
+    plan = QueuePlan(solved.answer, bound, solved.method, solved.has_stalled, budget.seconds_left, budget)
+    if budget.options.exact and not plan.is_optimal:
+        message = "the scores of this queue are not proved optimal, and --exact asks for a proof"
+        raise LimitError.at(None, message, "drop --exact: a queue seldom has one, but its result may give a bound")
+    return plan
 
 
 def best_index_policy(lowering: Lowering, budget: Budget) -> Queued | None:
@@ -55,7 +59,7 @@ def best_index_policy(lowering: Lowering, budget: Budget) -> Queued | None:
 
 
 def forecast_queue(lowering: Lowering, budget: Budget) -> Trace:
-    return forecast(SOLVERS, lowering, budget, is_search=True, patience=math.inf)
+    return forecast(SOLVERS, lowering, budget.inexact(), is_search=True, patience=math.inf)
 
 
 def _index_policy(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Refusal:
