@@ -10,8 +10,8 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
-from pdecm.compiler.ir.terms import Measure
 from pdecm.compiler.ir.queues import follows_queue
+from pdecm.compiler.ir.terms import Measure
 from pdecm.output.blocks import ROWS, Bars, Block, HistogramChart, Line, Table, number
 from pdecm.output.context import Context
 from pdecm.output.files.foreseen import table_name
