@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdecm.compiler.interface import Assignment, Lowering
-from pdecm.compiler.ir.graph import ACTION, with_certain_values
+from pdecm.compiler.interface import Assignment, Lowering, with_certain_values
+from pdecm.compiler.ir.graph import ACTION
 from pdecm.output.blocks import Line
 from pdecm.output.context import Context
 from pdecm.output.result import Result

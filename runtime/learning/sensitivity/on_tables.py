@@ -24,7 +24,6 @@ from pdecm.compiler.ir.restrictions import Restrictions
 from pdecm.compiler.ir.statements import rewritten
 from pdecm.compiler.ir.terms import Atom, Const, Term, Variable
 from pdecm.compiler.ir.walk import has_measure, transformed
-from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.decisions.choices import Choices
 from pdecm.runtime.decisions.formulate import forbidding, problem_of, utility_tables
 from pdecm.runtime.decisions.optimum import cost_of_optimum, optimum

@@ -15,7 +15,7 @@ from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
 
 _RESERVED = 0.75  # of a limit, from which it is taken to be in the way
-_SELDOM = 0.5  # of what is reserved
+_SELDOM = 2 / 3  # of what is reserved
 _MOST_NODES = 100_000
 _SECONDS = 3.0
 _LEAST_SECONDS = 0.5
