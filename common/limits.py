@@ -72,6 +72,7 @@ PLAN_BRANCHES = 2_000_000  # of the global actions, that cutset conditioning kee
 TERM_ENTRIES = 30_000_000  # of a decision as a sum of terms
 TERM_GROUNDINGS = 50_000  # members of groups that are told apart to make it one
 TERM_SCENARIOS = 4_096  # joint values of the PRVs on which one term is conditioned
+CVAR_SCENARIOS = 32_768  # the same for a `cvar`, which stays one gate however many there are
 TAIL_POINTS = 1 << 22  # of the lattice that one total is likely to lie on
 TAIL_VALUES = 1 << 16  # of a total that has no such lattice
 SIMULATED_MEMBERS = 2_000  # of groups, who are told apart to simulate a decision

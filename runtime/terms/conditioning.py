@@ -102,8 +102,9 @@ class Parts:
 
 
 class Conditioning:
-    def __init__(self, algebra: Algebra) -> None:
+    def __init__(self, algebra: Algebra, most: int | None = None) -> None:
         self._algebra = algebra
+        self._most = most or limits.TERM_SCENARIOS
         self._scenarios = 1  # of the pivots that are being conditioned on
 
     def branches(
@@ -112,7 +113,7 @@ class Conditioning:
         """For each value that each row's pivot can take: `inner` of the row given that, its chance, and the row."""
         circuit = self._algebra.circuit
         forms = gates if isinstance(gates, Forms) else Forms.columns(gates)
-        pivots = _pivots(circuit, dependence, len(forms))
+        pivots = _pivots(circuit, dependence, len(forms), self._most)
         literals, owners = circuit.literals(pivots)
         chances = circuit.chance(literals)
         is_of_all = (circuit.plate[pivots] >= 0) & forms.any(circuit.is_pooled[forms.column])
@@ -121,14 +122,14 @@ class Conditioning:
         can_occur = (chances.lengths > 0) | (chances.constant > 0)
         outer = self._scenarios
         self._scenarios *= max(2, int(np.bincount(owners[can_occur]).max()))
-        if outer > 1 and self._scenarios > limits.TERM_SCENARIOS:
+        if outer > 1 and self._scenarios > self._most:
             raise _too_tied()
         found = inner(given(self._algebra, forms, owners[can_occur], literals[can_occur]))
         self._scenarios = outer
         return found, chances[can_occur], owners[can_occur]
 
 
-def _pivots(circuit: Circuit, dependence: Dependence, count: int) -> Ints:
+def _pivots(circuit: Circuit, dependence: Dependence, count: int, most_scenarios: int) -> Ints:
     """For each row, the variable that most items depend on, and the earliest of those, whose chances are not random."""
     rows = dependence.rows[dependence.items]
     same, firsts = row_ids([rows, dependence.variables], len(rows))
@@ -144,7 +145,7 @@ def _pivots(circuit: Circuit, dependence: Dependence, count: int) -> Ints:
     scenarios = np.exp(np.minimum(totals(rows[is_next], np.log(circuit.size[variables[is_next]]), count), 99))
     are_several = np.bincount(rows[is_next], minlength=count) > 1
     copied = scenarios * totals(rows, shares, count)
-    if np.any(scenarios[are_several] > limits.TERM_SCENARIOS + 0.5) or copied[are_several].sum() > _COPIED_COLUMNS:
+    if np.any(scenarios[are_several] > most_scenarios + 0.5) or copied[are_several].sum() > _COPIED_COLUMNS:
         raise _too_tied()
     return variables[best]
 

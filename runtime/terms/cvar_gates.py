@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from msgspec import Struct
 
+from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, distinct, run_starts, spans, starts_of
 from pdecm.runtime.terms.algebra import Algebra
 from pdecm.runtime.terms.conditioning import Conditioning, Parts
@@ -38,7 +39,7 @@ class CvarGates:
         self._algebra = algebra
         self._circuit = algebra.circuit
         self._tails = tails
-        self._conditioning = Conditioning(algebra)
+        self._conditioning = Conditioning(algebra, limits.CVAR_SCENARIOS)
         self._known = FormTable()
 
     def cvar(self, forms: Forms, levels: Floats) -> Forms:

@@ -46,14 +46,12 @@ class TailRecord(Struct, frozen=True, eq=False):
 
 def is_tail(parts: Parts) -> Mask:
     """For each sum: whether its worlds are many, and each of its parts can be listed."""
-    is_unlisted = ~(_is_polynomial(parts) | _is_truth(parts))
-    is_listed = np.bincount(parts.rows[is_unlisted], minlength=len(parts.rest)) == 0
+    others = np.flatnonzero(~_is_truth(parts))
+    forms = parts.forms[others]
+    unlisted = others[~on_one_variable(parts.circuit, forms) & (cell_counts(parts.circuit, forms) > _PART_CELLS)]
+    is_listed = np.bincount(parts.rows[unlisted], minlength=len(parts.rest)) == 0
     are_many = (parts.counts > 1) & (parts.log_worlds > math.log(_FEW_WORLDS + 1))
     return np.asarray(is_listed & are_many & parts.are_apart() & ~parts.is_of_a_member)
-
-
-def _is_polynomial(parts: Parts) -> Mask:
-    return on_one_variable(parts.circuit, parts.forms) | (cell_counts(parts.circuit, parts.forms) <= _PART_CELLS)
 
 
 def _is_truth(parts: Parts) -> Mask:
@@ -118,7 +116,7 @@ def crossed_by_any(parts: Parts, owners: Ints, values: Floats, side: int) -> tup
 
 def outcomes_of(parts: Parts) -> tuple[Ints, Floats, Forms]:
     """Each value of each part, in the order of the parts: that part, the value, and whether the part takes it."""
-    is_polynomial = _is_polynomial(parts)
+    is_polynomial = ~_is_truth(parts)
     cells = Cells(parts.circuit, parts.forms[is_polynomial])
     possible = np.flatnonzero(cells.is_possible)
     firsts = possible[row_ids([cells.form[possible], cells.values[possible]], len(possible))[1]]

@@ -8,6 +8,7 @@ processing systems".
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
@@ -34,6 +35,7 @@ from pdecm.runtime.terms.terms import Gates, Terms
 _FOR_EACH_ENTRY = Cost(work=200, memory=300)
 _MOST_ROUNDS = 60
 _FREE_ROUNDS = 3  # before any row gets a margin
+_HURRIED_ROUNDS = 10  # with time for fewer, and no plan yet, a margin is as wide as its row's excess
 _PATIENCE = 10  # feasible rounds that gain nothing
 _MET_AGAIN = 4  # of those, for one that only meets the best value again
 _SAME_VALUE = 2e-5  # of the value
@@ -115,6 +117,7 @@ def _rounds(terms: Terms, counts: Ints, budget: Budget) -> Iterator[Solution]:
     best = -np.inf
     patience = _PATIENCE
     last: Floats | None = None  # the columns of the round before, if it was feasible
+    began = time.monotonic()
     for number in range(_MOST_ROUNDS):
         columns = terms.columns(counts)
         value = terms.value(columns)
@@ -134,6 +137,8 @@ def _rounds(terms: Terms, counts: Ints, budget: Budget) -> Iterator[Solution]:
         uses, levels = linearised(curved, slopes, columns)
         if not is_broken.any():
             margins *= _DECAY
+        elif number and best == -np.inf and _HURRIED_ROUNDS * (time.monotonic() - began) > number * budget.seconds_left:
+            margins += np.maximum(levels, _LEAST_MARGIN * typical(uses)) * is_broken
         elif number >= _FREE_ROUNDS:
             added = np.clip(levels, _LEAST_MARGIN * typical(uses), typical(uses))
             margins = np.where(is_broken, _GROWTH * margins + added, margins)
