@@ -9,9 +9,10 @@ from harness import ROOT, Bench, Figure
 
 TITLE = "Posteriors"
 METHOD = """
-`bank_logistic` is a logistic regression with six coefficients on 4,521 calls. `bank_jobs` has an effect for each of twelve
-jobs, with an uncertain spread; pdecm also plans the next calls. NumPyro runs four chains of NUTS at once, each of 1,000
-draws after 1,000 of warm-up. Effective draws are the fewest of any param. The larger models are on made-up records.
+`bank_logistic` is a logistic regression with six coefficients on 4,521 calls. `bank_jobs` has an effect for each of
+twelve jobs, with an uncertain spread; pdecm also plans the next calls. NumPyro runs four chains of NUTS at once, each
+of 1,000 draws after 1,000 of warm-up. Effective draws are the fewest of any param.
+The larger models are on made-up records.
 """
 RECORDS = """
 logvar R from "records.csv"

@@ -27,7 +27,7 @@ def of_tasks(model: Model, tasks: Iterable[Task]) -> Iterator[str]:
         from pdecm.runtime.learning.posteriors import solvers as posteriors
         from pdecm.runtime.learning.predictive import solvers as averages
 
-        yield from (solver.name for solver in posteriors.SOLVERS)
+        yield from posteriors.METHODS
         yield from averages.METHODS
     for task in tasks:
         if isinstance(task, Sampling):
@@ -71,4 +71,4 @@ def of_fit(model: Model) -> Iterator[str]:
     if model.priors:
         from pdecm.runtime.learning.posteriors import solvers as posteriors
 
-        yield from (solver.name for solver in posteriors.SOLVERS)
+        yield from posteriors.METHODS

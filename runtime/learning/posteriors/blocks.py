@@ -148,7 +148,7 @@ class Walk(Block):
             slope = by_values @ self._waves.T * scale
             by_sd = (score**2 - self.centring + (1 - self.centring) * slope * at) / sd
             by_points += pull_drift(by_values @ self._summing.T) + pull_sd(by_sd)
-            return slope
+            return np.asarray(slope)
 
         log_density = -(score**2) / 2 - self.centring * np.log(sd) - coordinates.LOG_ROOT_TWO_PI
         return Step(log_density.sum(1), backward, [np.zeros(()), sd])

@@ -9,6 +9,7 @@ import numpy as np
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats
+from pdecm.compiler.ir.statements import terms_of
 from pdecm.runtime.learning.posterior import BATCHES, EFFECTIVE_DRAWS, FEWEST_EFFECTIVE, Convergence
 from pdecm.runtime.learning.posteriors.bridge_sampling import bridged
 from pdecm.runtime.learning.posteriors.chain_diagnostics import diagnosed
@@ -17,12 +18,12 @@ from pdecm.runtime.learning.posteriors.modes import starting_positions
 from pdecm.runtime.learning.posteriors.nuts import States, Transition
 from pdecm.runtime.learning.posteriors.samples import Sampled
 from pdecm.runtime.learning.posteriors.whitening import Whitening
+from pdecm.runtime.learning.predictive.smoothness import has_jumps
 from pdecm.runtime.planner.budget import Budget, Interrupted
 from pdecm.runtime.planner.solver import WORK_PER_SECOND
 
-CHAINS = 2 * BATCHES
-FIRST_LENGTH = 250  # of each chain, before its draws are first judged
-_LONGEST = 4_000
+_FIRST_DRAWS = 5_000  # of all the chains, before they are first judged
+_MOST_DRAWS = 80_000
 _SHORTEST = 8  # of which diagnostics can be made
 _WINDOWS = (15, 4), (10, 4), (10, 5), (15, 5), (20, 6), (30, 6), (50, 7)  # moves, and their greatest depth
 _LAST_WINDOW = 20  # in which only the step is tuned
@@ -30,6 +31,8 @@ _DEEPEST = 9
 _DEPTH_LEVEL = 0.8  # all chains wait for the longest path, so paths are cut where this share of them has ended
 _ACCEPTANCES = 0.8, 0.95, 0.99  # that the step aims at; each next one after divergences
 _JITTER = 0.85, 1.1  # of the step, against paths that come full circle
+_JUMPING_STEP = 0.4
+_JUMPING_DEPTH = 4
 _LAGGING = 15.0  # in the log density, beside its usual spread, at which a chain is moved to another's place
 _AGREEING = 1.015  # R-hat, at which they may stop
 _APART = 1.02  # R-hat, past which they have not converged
@@ -38,23 +41,30 @@ _CALL_WORK = 50_000  # counted cells, that a gradient call costs whatever its si
 
 
 class _Chains:
+    states: States
+
     def __init__(self, density: Density, rng: np.random.Generator) -> None:
         self.rng = rng
+        self.count = BATCHES * (2 if 3 * BATCHES * density.work < 10 * _CALL_WORK else 1)  # each must warm up
         self.work = 0.0
         self.deepest = _DEEPEST
-        self.steps = np.full(CHAINS, 0.1)
+        self._has_jumps = any(has_jumps(term) for each in density.part.statements for term in terms_of(each))
+        self.steps = np.full(self.count, 0.1)
         centre, spread = density.middle()
-        self._place(density, Whitening.diagonal(centre, spread), starting_positions(density, CHAINS, rng))
+        self._place(density, Whitening.diagonal(centre, spread), starting_positions(density, self.count, rng))
 
     @property
     def positions(self) -> Floats:
         return self.whitening.positions(self.states.positions)
 
     def move(self, deepest: int) -> Transition:
-        steps = self.steps * self.rng.uniform(*_JITTER, CHAINS)
+        if self._has_jumps:  # a shorter step would not make their error smaller, and no slope turns a path back
+            self.steps = np.maximum(self.steps, _JUMPING_STEP * self.density.size**-0.25)
+            deepest = min(deepest, _JUMPING_DEPTH)
+        steps = self.steps * self.rng.uniform(*_JITTER, self.count)
         transition = Transition(self._with_gradient, self.states, steps, deepest, self.rng)
         self.states = transition.states
-        self.work += transition.calls * (3 * CHAINS * self.density.work + _CALL_WORK)
+        self.work += transition.calls * (3 * self.count * self.density.work + _CALL_WORK)
         return transition
 
     def warm_up(self, budget: Budget) -> None:
@@ -86,9 +96,12 @@ class _Chains:
     def _refit(self, visited: Floats, logs: Floats) -> None:
         """To the positions [move, chain, coordinate], without the chains that are caught far below the others."""
         ahead = np.flatnonzero(logs > np.median(logs) - _LAGGING - 2 * math.sqrt(self.density.size))
-        visited = visited[:, np.resize(ahead, CHAINS)].reshape(-1, self.density.size)
+        visited = visited[:, np.resize(ahead, self.count)].reshape(-1, self.density.size)
         density, visited = self.density.recentred(visited, np.full(len(visited), 1 / len(visited)))
-        self._place(density, self.whitening.refitted(visited, density.with_gradient(visited)[1]), visited[-CHAINS:])
+        gradients = density.with_gradient(visited)[1]
+        if self._has_jumps:  # which no gradient shows
+            gradients = (visited.mean(0) - visited) / np.maximum(visited.var(0), np.finfo(float).tiny)
+        self._place(density, self.whitening.refitted(visited, gradients), visited[-self.count :])
         self.steps[:] = 0.5 * density.size**-0.25
 
     def _place(self, density: Density, whitening: Whitening, positions: Floats) -> None:
@@ -129,26 +142,28 @@ class _Run:
         self.shortfall = max(EFFECTIVE_DRAWS / effective, (r_hat - 1) / (_AGREEING - 1))  # as a factor in the length
 
     def is_spent(self, budget: Budget) -> bool:
-        is_limited = budget.options.time_limit is not None
-        return budget.expired or (not is_limited and self._chains.work > limits.POSTERIOR_SECONDS * WORK_PER_SECOND)
+        """The first draws are made whatever their work, since the warm-up would be wasted without them."""
+        is_counted = budget.options.time_limit is None and len(self._logs) * self._chains.count >= _FIRST_DRAWS
+        return budget.expired or (is_counted and self._chains.work > limits.POSTERIOR_SECONDS * WORK_PER_SECOND)
 
 
 def sampled_by_chains(density: Density, rng: np.random.Generator, budget: Budget) -> Sampled:
     chains = _Chains(density, rng)
+    first = _FIRST_DRAWS // chains.count
     chains.warm_up(budget.child(0.5))
     if budget.interrupted:
         raise Interrupted
     for acceptance in _ACCEPTANCES:
         chains.tune_step(acceptance, budget.child(0.25))
         run = _Run(chains)
-        run.extend(FIRST_LENGTH, budget)
+        run.extend(first, budget)
         if not run.has_diverged or run.is_spent(budget):
             break
-    longest = min(_LONGEST, int(budget.memory / (64 * CHAINS * density.part.layout.size)))
+    longest = min(_MOST_DRAWS // chains.count, int(budget.memory / (64 * chains.count * density.part.layout.size)))
     while run.shortfall > 1 and not run.is_spent(budget):
         length = run.logs.shape[1]
         wanted = 1.1 * length * run.shortfall
-        if length >= longest or (length > FIRST_LENGTH and wanted > 4 * longest):  # they will not come to agree
+        if length >= longest or (length > first and wanted > 4 * longest):  # they will not come to agree
             break
         run.extend(min(math.ceil(wanted), 4 * length, longest), budget)
     draws = chains.density.draws(run.positions.reshape(run.logs.size, -1), np.full(run.logs.size, 1 / run.logs.size))

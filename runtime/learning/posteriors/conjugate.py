@@ -107,7 +107,7 @@ def _probes(form: ClosedForm, shares: Floats) -> Floats:
     is_first = np.zeros(form.size, bool)  # so that the points differ by more than their scale
     is_first[form.members[np.arange(len(form.members)), form.arguments[0][form.members].argmax(1)]] = True
     weights = np.where(is_first, shares, 1 - shares) * (form.arguments[0] > 0)
-    return weights / totals(weights, form.members)
+    return np.asarray(weights / totals(weights, form.members))
 
 
 def _around(form: ClosedForm, count: int, rng: np.random.Generator) -> Floats:

@@ -154,7 +154,7 @@ def _dirichlet(at: Floats, weights: Floats, members: Ints) -> Mapped:
 
     def by_coordinates(slope: Floats) -> Floats:
         pulled = weights + np.where(is_possible, slope * values, 0)
-        return pulled - values * totals(pulled, members)
+        return np.asarray(pulled - values * totals(pulled, members))
 
     log_density = weights * logs - _log_gamma(safe) + _log_gamma(whole) / members.shape[1]
     digamma = _special().digamma

@@ -20,7 +20,7 @@ def hermite(count: int) -> Rule:
 
 def laguerre(count: int, shape: float) -> Rule:
     """For the gamma distribution of rate 1."""
-    k = np.arange(count)
+    k = np.arange(count, dtype=np.float64)
     return _golub_welsch(2 * k + shape, np.sqrt(k * (k + shape - 1), where=k > 0, out=np.zeros(count))[1:])
 
 

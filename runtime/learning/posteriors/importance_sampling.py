@@ -48,7 +48,7 @@ class _Proposal(Struct, frozen=True, eq=False):
         shares = np.exp(masses - masses.max())
         kept = [mode for mode, share in zip(modes, shares, strict=True) if share > _LEAST_SHARE]
         shares = shares[shares > _LEAST_SHARE]
-        roots = np.linalg.cholesky([mode.covariance for mode in kept])
+        roots = np.asarray(np.linalg.cholesky([mode.covariance for mode in kept]), np.float64)
         return _Proposal(shares / shares.sum(), np.array([mode.centre for mode in kept]), roots, freedom)
 
     def draws(self, count: int, rng: np.random.Generator) -> Floats:

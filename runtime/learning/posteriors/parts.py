@@ -83,7 +83,7 @@ class Part:
     @cached_property
     def places(self) -> Ints:
         """Of their values in a point."""
-        return np.r_[*(self.layout.places[name] for name in self.names)].astype(np.int64)
+        return np.asarray(np.r_[*(self.layout.places[name] for name in self.names)], np.int64)
 
     def log_probability_at(self, point: Floats) -> LogZ:
         """By inference, as if the params were pinned there."""

@@ -12,6 +12,7 @@ from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.learning.posteriors.joint import MOST_RULED, JointPosterior
 from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior
 from pdecm.runtime.learning.posteriors.samples import Sampled, random_stream
+from pdecm.runtime.learning.posteriors.verdicts import QUADRATURE
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import is_forced
 from pdecm.runtime.planner.choice import Solved, first_answer
@@ -19,9 +20,8 @@ from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Sol
 from pdecm.runtime.queries.posed import allowance
 
 CONJUGATE = "conjugate prior"
-QUADRATURE = "quadrature"
 IMPORTANCE = "importance sampling"
-_ESTIMATED = Refusal(Diagnostic("the probability of the evidence is past the limit on exact work"))
+_ESTIMATED = "the probability of the evidence is past the limit on exact work"
 _SPARE_NODES = 8  # times the usual number, that a grid may always take
 _MOST_DENSE = 300  # numbers, whose curvatures are all found
 _MOST_IN_HIERARCHY = 50  # beyond which the funnel is never near enough to a normal distribution
@@ -46,7 +46,7 @@ def _solved(part: Part, budget: Budget) -> Solved[PartPosterior]:
 
 def _conjugate(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
     if not part.likelihood.is_exact:
-        return _ESTIMATED
+        return _inexact(_ESTIMATED, budget)
     if (priors := conjugate.conjugate_priors(part)) is None:
         return Refusal.unsuited("the priors are not conjugate to the evidence")
     if (found := conjugate.updated(part, priors, random_stream(budget, CONJUGATE))) is None:
@@ -57,16 +57,16 @@ def _conjugate(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
 def _quadrature(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
     size = len(part.places)
     if not part.likelihood.is_exact:
-        return _ESTIMATED
+        return _inexact(_ESTIMATED, budget)
     if size > MOST_RULED:
-        return Refusal(Diagnostic(f"the evidence ties {size:,} uncertain numbers together, and quadrature takes two"))
+        return _inexact(f"the evidence ties {size:,} uncertain numbers together, and quadrature takes two", budget)
     if not quadrature.has_own_coordinates(part):
-        return Refusal(Diagnostic("quadrature takes no Dirichlet prior, and none with uncertain bounds"))
+        return _inexact("quadrature takes no Dirichlet prior, and none with uncertain bounds", budget)
     usual = quadrature.USUAL_NODES**size
     work = size * Density(part).work  # each number has a grid
     is_wanted = size == 1 or budget.options.exact or is_forced(QUADRATURE, budget)
     if not is_wanted and usual * work > limits.QUADRATURE_WORK:
-        return Refusal(Diagnostic("quadrature would take far longer than draws", None, "--exact asks for it"))
+        return _inexact("quadrature would take far longer than draws, and --exact does not ask for it", budget)
     most = min(max(_SPARE_NODES * usual, limits.QUADRATURE_WORK / work), limits.QUADRATURE_NODES)
     rng = random_stream(budget, QUADRATURE)
     return in_one_step(Cost(usual * work), Guarantee.EXACT, lambda own: quadrature.Integrated(part, most, rng, own))
@@ -79,7 +79,7 @@ def _importance(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal
     must_answer = is_forced(IMPORTANCE, budget)
     is_hierarchy = any(names_in(prior.arguments[1:]) for prior in part.priors)
     if density.size > (_MOST_IN_HIERARCHY if is_hierarchy and not must_answer else _MOST_DENSE):
-        return Refusal(Diagnostic(f"{density.size:,} uncertain numbers are too many for importance sampling"))
+        return Refusal.unsuited(f"{density.size:,} uncertain numbers are too many for importance sampling")
     rng = random_stream(budget, IMPORTANCE, *part.names)
     cost = Cost(2 * EFFECTIVE_DRAWS * density.work, _memory(part))
     return in_one_step(cost, Guarantee.HEURISTIC, lambda own: importance_sampled(density, rng, own, must_answer))
@@ -92,6 +92,11 @@ def _nuts(part: Part, budget: Budget) -> Prepared[PartPosterior]:
     rng = random_stream(budget, "chains", *part.names)
     cost = Cost(_GRADIENTS_PER_DRAW * EFFECTIVE_DRAWS * 3 * density.work, _memory(part))
     return in_one_step(cost, Guarantee.HEURISTIC, lambda own: sampled_by_chains(density, rng, own))
+
+
+def _inexact(reason: str, budget: Budget) -> Refusal:
+    """It is what stands in the way only where an estimate will not do."""
+    return Refusal(Diagnostic(reason), is_past_limit=budget.options.exact)
 
 
 def _memory(part: Part) -> float:

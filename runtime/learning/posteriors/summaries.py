@@ -203,7 +203,7 @@ def _scope(grounder: Grounder, rows: Rows, count: int) -> Scope:
 
     def resolve(term: Term) -> Floats:
         if isinstance(term, Atom):
-            return np.arange(count)[:, None] + 0.0
+            return np.arange(count, dtype=np.float64)[:, None]
         if isinstance(term, Exists) or not reads_slot(term):
             return plain.resolve(term)
         assert isinstance(term, Aggregate)

@@ -18,6 +18,7 @@ from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm
 from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior
 from pdecm.runtime.planner.choice import Solved
 
+QUADRATURE = "quadrature"  # the last of the exact methods
 _LEVELS = np.array([0.05, 0.5, 0.95])
 _NORMAL_WIDTH = 3.2897  # between the first and the last of those levels
 _NO_NARROWER = 0.97  # of the prior's width
@@ -60,7 +61,8 @@ def report(convergence: Convergence) -> str:
 
 def cause(solved: Solved[PartPosterior]) -> Diagnostic:
     """What put an exact posterior out of reach."""
-    return solved.trace.cause or ASKED_FOR
+    refusals = (entry.refusal for entry in solved.trace.entries if entry.method == QUADRATURE)
+    return next((refusal.cause for refusal in refusals if refusal), ASKED_FOR)
 
 
 def log_evidence(solved: Solved[PartPosterior]) -> LogZ:

@@ -2,7 +2,8 @@
 
 from pdecm.compiler.ir.distributions import FAMILIES
 from pdecm.compiler.ir.terms import Aggregate, Apply, Cases, Measure, Named, Slot, TableTerm, Term
-from pdecm.compiler.ir.walk import children
+from pdecm.compiler.ir.walk import children, reads_slot, subterms
+from pdecm.runtime.learning.autodiff.slopes import STEPPED
 from pdecm.runtime.learning.predictive.linearity import reads_params
 
 _SMOOTH = ("+", "-", "*", "/", "^", "neg", "exp", "log", "sqrt", "sigmoid", "sin", "cos", "softmax", *FAMILIES)
@@ -22,3 +23,7 @@ def is_smooth(term: Term) -> bool:
             case Aggregate() if term.function not in ("sum", "prod"):
                 return False
     return all(map(is_smooth, children(term)))
+
+
+def has_jumps(term: Term) -> bool:
+    return any(isinstance(part, Apply) and part.op in STEPPED and reads_slot(part) for part in subterms(term))
