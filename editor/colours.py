@@ -39,4 +39,5 @@ def _of_name(document: Document, token: Token) -> tuple[str, int]:
     if symbol := document.symbols_by_place.get(span) or document.names.get(token.text):
         return STYLES[symbol.kind].token, int(span == symbol.span)
     is_call = token.text in FUNCTIONS and document.line(token.line).startswith("(", token.end_column - 1)
-    return "function" if is_call else "enumMember", 0
+    is_uniform = token.text == "uniform" and not document.has_value(token.text)
+    return "function" if is_call or is_uniform else "enumMember", 0

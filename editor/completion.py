@@ -5,12 +5,13 @@ from lsprotocol import types
 from lsprotocol.types import CompletionItemKind as Kind
 
 from pdecm.compiler.check import Symbol
+from pdecm.compiler.check.recoding import stranger
 from pdecm.compiler.check.tasks import CRITERIA, SOLVERS
 from pdecm.compiler.check.wording import spell
 from pdecm.compiler.ir.priors import ARGUMENTS as PRIORS
 from pdecm.datafiles import header_names
 from pdecm.editor.cursor import Cursor, commas, outermost
-from pdecm.editor.vocabulary import FUNCTIONS, KEYWORDS, SAMPLING_ITEMS, STYLES
+from pdecm.editor.vocabulary import FUNCTIONS, KEYWORDS, SAMPLING_ITEMS, STYLES, UNIFORM
 from pdecm.grammar import tree
 from pdecm.grammar.tokens import DECLARATION_WORDS, RESERVED, STATEMENT_WORDS
 
@@ -102,6 +103,8 @@ def _settings(cursor: Cursor) -> Items | None:
         return _names(cursor, "param")
     if keyword == "data" and last.kind == ":" and not cursor.open_brackets:
         return _keywords("number", "bool") + _names(cursor, "logvar")
+    if keyword in ("prv", "action") and last.kind == ":" and not cursor.open_brackets:
+        return _keywords("bool") + _names(cursor, "logvar", "param")
     return None
 
 
@@ -124,6 +127,8 @@ def _general(cursor: Cursor) -> Items:
         return (_names(cursor, "logvar") if in_head else _names(cursor)) + keywords
     values = _values(cursor, _compared(cursor))
     offered = {item.label for item in values}
+    if cursor.at(0).kind == "prob" and last.kind in ("=", ":", "then", "else"):
+        keywords.append(types.CompletionItem("uniform", kind=Kind.Function, documentation=UNIFORM))
     return values + _arguments(cursor) + _functions() + [item for item in keywords if item.label not in offered]
 
 
@@ -152,6 +157,9 @@ def _arguments(cursor: Cursor) -> Items:
     logvar = called.logvars[index]
     names = cursor.document.names
     fitting = [item for item in _names(cursor, "logvar", "data") if names[item.label].range is logvar.domain]
+    if called.kind not in ("prv", "action", "resource"):
+        ranges = ((item, names[item.label].range) for item in _names(cursor, "prv", "action"))
+        fitting += [item for item, among in ranges if among is not None and stranger(among, logvar.domain) is None]
     constants = _values(cursor, names.get(logvar.name)) if logvar.domain.kind == "word" else []
     return fitting + constants + _names(cursor, "param")
 

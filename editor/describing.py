@@ -10,7 +10,7 @@ from pdecm.compiler.check.wording import describe
 from pdecm.compiler.ir.terms import Logvar
 from pdecm.editor.cursor import Cursor, commas
 from pdecm.editor.document import Document
-from pdecm.editor.vocabulary import FUNCTIONS, KEYWORDS
+from pdecm.editor.vocabulary import FUNCTIONS, KEYWORDS, UNIFORM
 from pdecm.grammar.tokens import RESERVED
 
 MOST_LINES = 12  # of a declaration
@@ -31,6 +31,8 @@ def hover(cursor: Cursor) -> str | None:
     if word in FUNCTIONS and is_called:
         arguments, meaning = FUNCTIONS[word]
         return fenced(f"{word}({', '.join(arguments)})", "pdecm") + f"\n\n{meaning}"
+    if word == "uniform" and cursor.at(0).kind == "prob" and not cursor.document.has_value(word):
+        return UNIFORM
     return KEYWORDS.get(word) if word in RESERVED or cursor.is_keyword else None
 
 

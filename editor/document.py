@@ -81,6 +81,11 @@ class Document:
     def line(self, number: int) -> str:
         return self.lines[number - 1] if 0 < number <= len(self.lines) else ""
 
+    def has_value(self, word: str) -> bool:
+        """Whether some range or domain has it."""
+        sets = (symbol.range for symbol in self.names.values())
+        return any(among is not None and among.find(word) >= 0 for among in sets)
+
     def character(self, line: int, column: int) -> int:
         """A column in the client's units, from 0."""
         text = self.line(line)

@@ -53,7 +53,7 @@ KEYWORDS = {
     "restrict": "What an action's value consumes, and how many may take it.",
     "require": "A condition that a plan must meet, always or with a probability.",
     "fix": "Pins actions.",
-    "observe": "Evidence on PRVs.",
+    "observe": "Evidence: the value of a PRV or a total, or an event such as `Count >= 3`.",
     "query": "The distribution of PRVs or of any expression.",
     "solve": "A task: `meu`, `relia`, `map` or `logz`.",
     "sampling": "A task: which sites to observe, round by round.",
@@ -70,6 +70,8 @@ KEYWORDS = {
     "logz": "The logarithm of the normalising constant.",
     **SAMPLING_ITEMS,
 }
+
+UNIFORM = "In a `prob`: every value of the range is as likely as any other."
 
 _OVER_TRUTHS = ("condition for X where ...",)
 _OVER_NUMBERS = ("number for X where ...",)

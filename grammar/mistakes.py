@@ -31,6 +31,8 @@ EXAMPLES = {
     "scenario": "scenario lean { staff = 10 }",
 }
 _TWO_STATEMENTS = "a PRV has a range and then a `prob`: `prv Calls: 0..20`, `prob Calls = poisson(3)`"
+_DISTRIBUTIONS = ("binomial", "poisson", "negative_binomial", "normal", "lognormal", "gamma", "uniform")
+_ARGUMENTS = ("n", "p", "mean", "sd", "mu", "sigma", "shape", "rate", "size", "lam", "lambda", "loc", "scale")
 _COMPARATORS = ("==", "!=", "<", "<=", ">", ">=", "in")
 _INFIX = (OPERATORS - {"=", "|", ".."}) | {"and", "or", "not", "in", "("}
 _VALUE_STARTS = {"NAME", "NUMBER", "STRING", "true", "false", "(", "[", "-", "not", "if"}
@@ -48,6 +50,7 @@ def explain(start: str, tokens: list[Token], index: int) -> Diagnostic:
         (explain_bad(mistake.token) if mistake.token.kind == "BAD" else None)
         or mistake.in_first_word()
         or mistake.in_other_notations()
+        or mistake.in_lists_and_events()
         or mistake.in_sets()
         or mistake.in_brackets()
         or mistake.in_words()
@@ -94,12 +97,26 @@ class _Mistake:
         return _misspelt(word, expected, message) or Diagnostic(message, word.span, hint)
 
     def in_other_notations(self) -> Diagnostic | None:
-        """Those of statistics: `X ~ poisson(3)`, `~A` and `E[X]`."""
+        """Those of statistics: `X ~ poisson(3)`, `~A`, `E[X]`, `Move[S, T]` and `normal(mean=3, sd=1)`."""
         token = self.token
         previous = self.previous
         if token.kind == "[" and previous.text in ("E", "P", "Pr", "expected") and "(" in self.expected:
             span = Span(previous.line, previous.column, token.line, token.end_column)
             return Diagnostic(f"`{previous.text}[...]` is not part of the language", span, "write expected(...)")
+        if (
+            token.kind == "["
+            and previous.kind == "NAME"
+            and previous.end_column == token.column
+            and "*" in self.expected
+        ):
+            return Diagnostic(self._message(), token.span, f"arguments go in parentheses: {previous.text}(...)")
+        if (
+            token.kind == "="
+            and previous.text in _ARGUMENTS
+            and self.before[-2].kind in "(,"
+            and self.keyword == "prob"
+        ):
+            return Diagnostic("arguments have no names", token.span, "give them in order, as in normal(10, 2)")
         if token.kind != "~":
             return None
         message = "`~` only gives a param its prior"
@@ -108,6 +125,16 @@ class _Mistake:
         if self.keyword == "prob" and "=" in self.expected:
             return replacement(message, token.span, "=", "a `prob` takes `=`, as in `prob Calls = poisson(3)`")
         return Diagnostic(message, token.span, _TWO_STATEMENTS)
+
+    def in_lists_and_events(self) -> Diagnostic | None:
+        kinds = [token.kind for token in self.before]
+        if kinds[-2:] == ["for", "NAME"] and self.expected == {"]"} and self.token.kind in ("in", "where", ","):
+            hint = "a list runs over one logvar's whole domain: [Move(State(T), S2) for S2]; use `if` for the zeros"
+            return Diagnostic(self._message(), self.token.span, hint)
+        if self.keyword == "observe" and self.token.kind in ("and", "or") and "END" in self.expected:
+            hint = "write an `observe` for each part, or name the condition with `let` and observe that it is true"
+            return Diagnostic("`observe` takes one comparison", self.token.span, hint)
+        return None
 
     def in_sets(self) -> Diagnostic | None:
         """What stands where a set should is read as the start of `low..high`, so the mistake shows late."""
@@ -118,6 +145,8 @@ class _Mistake:
             span = Span(rest[0].line, rest[0].column, rest[-1].line, rest[-1].end_column)
             if self.before[marks[-1]].kind == "in":
                 return Diagnostic("this is not a set", span, "a set looks like `{a, b}` or `1..n`")
+            if self.keyword == "prv" and rest[0].text.lower() in _DISTRIBUTIONS:
+                return Diagnostic("this is not a range", span, _TWO_STATEMENTS)
             if self.keyword in ("prv", "action", "data"):
                 return Diagnostic("this is not a range", span, "a range is `bool`, or a set like `{a, b}` or `1..n`")
         return None

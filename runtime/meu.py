@@ -72,7 +72,9 @@ def has_queue(model: Model) -> bool:
 
 def _reduced(lowering: Lowering) -> Lowering:
     model = without_certain_values(lowering.model)
-    return lowering if model is lowering.model else lowering.with_model(model)
+    nodes = (lowering.variables.families[prob.child.variable].nodes for prob in model.propagated)
+    is_seen = any((lowering.known[each] >= 0).any() for each in nodes)
+    return lowering if is_seen or model is lowering.model else lowering.with_model(model)
 
 
 def _observes(model: Model) -> bool:

@@ -36,6 +36,8 @@ def call(reader: References, node: tree.Call) -> Typed:
     if name in AGGREGATES:
         hint = MEAN_OF_ONE if name == "mean" else f"write {name}(... for X)"
         raise ModelError.at(node.span, f"`{name}` needs a logvar to run over", hint)
+    if name == "uniform":
+        raise ModelError.at(node.span, "`uniform` takes arguments only as a param's prior", elsewhere(name))
     if hint := elsewhere(name):
         raise reader.scope.unknown(name, node.name.span, (), hint)
     known = (*reader.scope.names, *FUNCTIONS, *measures.FUNCTIONS, *distributions.NAMES)

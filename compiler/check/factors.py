@@ -13,8 +13,8 @@ from pdecm.compiler.check.tables import factor_table
 from pdecm.compiler.check.wording import counted, describe
 from pdecm.compiler.ir.entries import is_named
 from pdecm.compiler.ir.model import Parfactor, Prob, Utility
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Const, Logvar, Named, TableTerm, Term
-from pdecm.compiler.ir.walk import atoms, shape, subterms
+from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Const, Logvar, Lookup, Named, TableTerm, Term
+from pdecm.compiler.ir.walk import atoms, free_logvars, shape, subterms
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import LimitError, ModelError
 
@@ -83,7 +83,10 @@ def _entry(reader: Expressions, child: Atom, node: tree.Expr) -> Term:
     if value.kind != "list":
         values.reject_bare(reader.scope, value)
         message = f"{name} needs a list of {among.size} probabilities"
-        raise ModelError.at(node.span, message, f"write them in [ ], {order}")
+        hint = f"write them in [ ], {order}"
+        if each := [logvar for logvar in free_logvars(value.term) if logvar not in free_logvars(child)]:
+            hint = f"to match them to its values, write [{reader.scope.text(node.span)} for {each[-1].name}]"
+        raise ModelError.at(node.span, message, hint)
 
     def over_child(branch: Term) -> Term:
         if is_named(branch) and branch.op == "softmax":
@@ -144,6 +147,8 @@ def _check_not_own_parent(child: Atom, terms: tuple[Term, ...]) -> None:
         for atom in atoms(term):
             if atom.variable is child.variable and _spelling(atom) == _spelling(child):
                 hint = "a `prob` gives the chances of its PRV's values, from other PRVs and actions"
+                if any(isinstance(part, Lookup | Named) and atom in part.args for part in subterms(term)):
+                    hint = "to read a table at each of its values, put a logvar there: [Move(State(T), S2) for S2]"
                 raise ModelError.at(atom.span, f"{child.variable.name} depends on itself, which is a cycle", hint)
 
 

@@ -26,6 +26,11 @@ def declared_set(reader: Expressions, node: tree.Bool | tree.Set) -> Constants:
             raise LimitError.at(node.span, message, "larger integers are not exact; use a smaller set")
         if isinstance(node.low, tree.Number) and isinstance(node.high, tree.Number) and high < low - 1:
             reader.scope.warn(node.span, "this set is empty", f"write the smaller end first: {high}..{low}")
+        if any(
+            isinstance(end, tree.Number) and "." in end.text and "e" not in end.text.lower()
+            for end in (node.low, node.high)
+        ):
+            reader.scope.warn(node.span, f"this set has only the whole numbers {low}..{high}", IN_STEPS)
         return Constants("integer", max(high - low + 1, 0), low)
     labels: dict[str, None] = {}
     for item in node.items:

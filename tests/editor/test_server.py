@@ -202,6 +202,8 @@ async def test_positions_after_text_beyond_ascii(buffer, start):
         ('logvar Y from "a.csv"[‸]', ["id", '"first name"', '"data"'], "n"),
         ('param f = "a.csv"\ndata D(X): number from f[id, "fi‸', ["id", '"first name"'], "n"),
         ('logvar Y from "absent.csv"[‸', [], "n"),
+        ("prv Owner: ‸", ["bool", "n", "X"], "Late"),
+        ("prv Owner: X\ndata Fee(X): number = X\nquery Fee(‸", ["X", "Owner"], "Late"),
     ],
 )
 async def test_completion(buffer, tmp_path, typed, first, absent):
@@ -226,6 +228,16 @@ async def test_signature_help(buffer):
     assert (shown.signatures[0].label, shown.active_parameter) == ("In(X in 1..100, W in {a, b}): bool", 1)
     buffer.type(MODEL + "query sigmoid((1 + ‸")
     assert (await buffer.ask_here(lsp.TEXT_DOCUMENT_SIGNATURE_HELP)).signatures[0].label == "sigmoid(number)"
+
+
+async def test_uniform_is_a_distribution_unless_it_is_a_value(buffer):
+    buffer.type("prv Die: 1..6\nprob Die = uni‸form")
+    assert "as likely" in (await buffer.ask_here(lsp.TEXT_DOCUMENT_HOVER)).contents.value
+    assert {"uniform", "poisson", "softmax"} <= {
+        item.label for item in await buffer.ask_here(lsp.TEXT_DOCUMENT_COMPLETION)
+    }
+    buffer.type("prv Dress: {uniform, plain}\nprob Dress = uni‸form")
+    assert await buffer.ask_here(lsp.TEXT_DOCUMENT_HOVER) is None
 
 
 async def test_hover(buffer):

@@ -169,8 +169,13 @@ def orders(random):
     lines += [random.choice((certain, certain, f"let Left(X) = {left}"))]
     lines += [f"utility left = {random.choice(('-2', '3', 'X'))} * Left(X)", "utility own = 0.2 * Order(X)"]
     amount = random.choice(("X * Order(X)", "Order(X) ^ 2", "1 + 2 * (Order(X) > 0)"))
+    covered = random.choice(("", "", " != 1", " in 1..2"))
+    more = random.choice(("", "", " where X > 1", ", 1 of Shelf(X)", ", X * Order(X) of Shelf(X) at most 1"))
+    resources = f"resource Cash = {random.choice((2, 3, 5))}" + (
+        "\nresource Shelf(X) = 3 - X" if "Shelf" in more else ""
+    )
     extras = (
-        f"resource Cash = {random.choice((2, 3, 5))}\nrestrict Order(X) uses {amount} of Cash",
+        f"{resources}\nrestrict Order(X){covered or ' != 0' * ('most' in more)} uses {amount} of Cash{more}",
         "utility joint = -sum(Left(X) for X) ^ 2",
         "require sum(Left(X) for X) <= 1 with probability 0.7137",
     )
