@@ -91,6 +91,8 @@ def operand_bytes(count: float, *terms: Term | None) -> float:
 
 def _breadth(term: Term) -> int:
     breadths = [_breadth(child) for child in children(term) if not isinstance(child, Const)]
+    if isinstance(term, Apply) and term.op == "softmax":  # its scores lack the child's axis, so they make one table
+        return max(breadths, default=1) + 2
     if isinstance(term, Apply):
         return max((waiting + own for waiting, own in enumerate(breadths)), default=1)
     return max(breadths, default=1)
