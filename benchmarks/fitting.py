@@ -9,8 +9,9 @@ from harness import ROOT, Bench, Figure
 
 TITLE = "Fitting"
 METHOD = """
-Both sides read a CSV file, and fit a logistic regression from coefficients of 0, with standard errors. `bank_logistic` has
-six coefficients and 4,521 calls. The million records are made up, with nine columns of numbers, so no two are alike.
+Both sides read a CSV file, and fit a logistic regression from coefficients of 0, with standard errors.
+`bank_logistic` has six coefficients and 4,521 calls. The million records are made up, with nine columns of numbers, so
+no two are alike.
 """
 BANK = ["base", "talk", "mortgage", "debt", "repeat", "unreached"]
 COLUMNS = [f"x{number}" for number in range(1, 10)]

@@ -26,6 +26,7 @@ from pdecm.compiler.ir.terms import (
     Apply,
     Atom,
     Cases,
+    Const,
     Logvar,
     Lookup,
     Measure,
@@ -42,6 +43,7 @@ from pdecm.compiler.ir.walk import (
     has_measure,
     has_total,
     is_static,
+    reads_slot,
     shape,
     substitute,
     subterms,
@@ -119,6 +121,33 @@ def is_sound(lowering: Lowering, statement: Prob | Utility | Require, is_lenient
     if is_list and not is_lenient:
         return False
     return bool(np.all(at_most(1 - found.lower, np.ones(())) & at_most(found.upper, np.ones(()))))
+
+
+def is_logistic(prob: Prob) -> bool:
+    """Whether it is the sigmoid of sums and products of params and complete data, and so a probability in any row."""
+    value = prob.value
+    is_sigmoid = isinstance(value, Apply) and value.op == "sigmoid" and prob.child.variable.range.kind == "truth"
+    return is_sigmoid and reads_slot(value) and _size(children(value)[0]) < _LARGEST
+
+
+def _size(term: Term) -> float:
+    """A bound on its absolute value in all groundings at once; infinite or NaN if there is doubt."""
+    match term:
+        case Const():
+            return abs(term.value)
+        case Slot(args=()):
+            return float(np.abs(term.parameter.values).max())
+        case Lookup(args=(Logvar() as logvar,), facts=facts) if (
+            facts.keys is None and facts.domains[0] is logvar.domain
+        ):
+            return float(np.maximum(facts.values.max(initial=0), -facts.values.min(initial=0)))
+        case Named(range=None) if all(isinstance(arg, Logvar) for arg in term.args):
+            return _size(term.body)
+        case Apply(op="+" | "-" | "neg"):
+            return sum(map(_size, term.operands))
+        case Apply(op="*"):
+            return math.prod(map(_size, term.operands))
+    return math.inf
 
 
 def upper_bound(lowering: Lowering, term: Term, rows: Rows) -> float:

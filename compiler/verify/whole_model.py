@@ -23,7 +23,7 @@ from pdecm.compiler.rewriting.wide_amounts import with_requires_for
 from pdecm.compiler.verify.check_tasks import check_in_full
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.errors import collected, raise_all
-from pdecm.compiler.verify.intervals import is_sound, require_sound_measures
+from pdecm.compiler.verify.intervals import is_logistic, is_sound, require_sound_measures
 from pdecm.compiler.verify.lost_groundings import lost_groundings
 from pdecm.compiler.verify.ranges import check_ranges
 from pdecm.compiler.verify.wide_resources import wide_resources
@@ -80,6 +80,8 @@ def _known_in_advance(model: Model, probs: list[Prob]) -> list[Prob]:
 def _check_values(lowering: Lowering, statement: Prob | Parfactor | Utility) -> None:
     if has_measure(statement.value):
         require_sound_measures(lowering, statement.value, lowering.rows(statement, statement.value))
+        return
+    if isinstance(statement, Prob) and is_logistic(statement):  # its records are summed with no table
         return
     if (
         not isinstance(statement, Parfactor)

@@ -298,3 +298,27 @@ def test_a_plain_param_beside_an_uncertain_one_in_a_prob(fit):
 
     peak = optimize.minimize_scalar(loss, bounds=(0.1, 1), method="bounded").x
     assert fit(text, "q", q=0.9)["params"]["q"]["value"] == pytest.approx(peak, abs=0.005)
+
+
+@pytest.mark.parametrize(("kinds", "groups"), [(7, 49), (300, 90_000), (450, 200_000)])
+def test_many_records_are_grouped_by_all_their_columns(kinds, groups):
+    rows = np.arange(200_000)
+    text = """
+        param slope ~ normal(0, 1)
+        logvar R from "rows"
+        data A(R): number from "rows"[a]
+        data B(R): number from "rows"[b]
+        prv Y(R): bool
+        prob Y(R) = sigmoid(slope * A(R) + slope * B(R))"""
+    frame = pa.table({"a": rows % kinds, "b": rows // kinds % kinds})
+    assert len(pdecm.load(text, data={"rows": frame}).lowering.groups.sizes) == groups
+
+
+def test_a_gap_in_the_data_of_a_regression_is_an_error():
+    with pytest.raises(pdecm.ModelError, match="Xb0"):
+        regression(np.array([[1.0], [np.nan], [2.0]]), np.array([True, False, False]))
+
+
+def test_an_action_that_is_not_fixed(cli, model_file):
+    text = FIELD + "action Spray: bool\nparfactor kill = exp(-pull * Spray * Weed(R, C))\nobserve Weed(1, 1) = true"
+    assert "depends on the action Spray" in cli("fit", model_file(text), "pull").err

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,17 @@ _DENSE_CELLS = 20_000  # and so it is for any number of places, in a matrix of t
 
 
 class Reading(Struct, frozen=True, eq=False):
-    """In each cell, the point's value at a place, times a finite coefficient."""
+    """In each cell, the point's value at a place, times a finite coefficient.
+
+    That is kept as its factors, so a long column of data is not copied until it is cut into chunks.
+    """
 
     places: Ints
-    coefficients: Floats
+    factors: tuple[Floats, ...] = ()
+
+    @property
+    def coefficients(self) -> Floats:
+        return reduce(np.multiply, self.factors) if self.factors else np.ones(())
 
 
 class Affine:
@@ -35,14 +42,14 @@ class Affine:
 
     @property
     def arrays(self) -> list[NDArray[Any]]:
-        return [self.offset, *(array for each in self.readings for array in (each.places, each.coefficients))]
+        return [self.offset, *(array for each in self.readings for array in (each.places, *each.factors))]
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
         return np.broadcast_shapes(*{array.shape for array in self.arrays})
 
     def mapped(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Affine:
-        readings = [Reading(change(each.places), change(each.coefficients)) for each in self.readings]
+        readings = [Reading(change(each.places), tuple(map(change, each.factors))) for each in self.readings]
         return Affine(change(self.offset), readings)
 
     def plus(self, other: Affine) -> Affine:
@@ -53,11 +60,11 @@ class Affine:
         if not (is_finite := np.isfinite(factor)).all():
             offset = np.where(is_finite, offset, np.nan)
             factor = np.where(is_finite, factor, 0.0)
-        return Affine(offset, [Reading(each.places, _scaled(each.coefficients, factor)) for each in self.readings])
+        return Affine(offset, [Reading(each.places, (*each.factors, factor)) for each in self.readings])
 
     def only(self, cells: Mask) -> Affine:
         """With 0 in the other cells, even where it has no value."""
-        readings = [Reading(each.places, each.coefficients * cells) for each in self.readings]
+        readings = [Reading(each.places, (each.coefficients * cells,)) for each in self.readings]
         return Affine(np.where(cells, self.offset, 0.0), [each for each in readings if each.coefficients.any()])
 
     def mark_places(self, reads: Mask) -> None:
@@ -117,7 +124,7 @@ class Affine:
                 in_matrix.append(each)
                 dense.update(places.tolist())
             else:
-                sparse.append(Reading(self._flat(each.places), self._flat(each.coefficients)))
+                sparse.append(Reading(self._flat(each.places), (self._flat(each.coefficients),)))
         places = np.array(sorted(dense), np.int64)
         matrix = np.zeros((len(places), cells))
         for each in in_matrix:
@@ -128,8 +135,3 @@ class Affine:
 
     def _flat(self, array: NDArray[Any]) -> NDArray[Any]:
         return np.broadcast_to(array, self.shape).reshape(-1)
-
-
-def _scaled(coefficients: Floats, factor: Floats) -> Floats:
-    """A column of data is not copied to be multiplied by 1."""
-    return factor if coefficients.size == 1 and coefficients.item() == 1 else coefficients * factor

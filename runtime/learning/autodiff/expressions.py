@@ -175,6 +175,6 @@ class _Translator:
 def _at_places(places: Floats) -> Affine:
     """The point's values there; none where the place is NaN."""
     if not (outside := np.isnan(places)).any():
-        return Affine(np.zeros(()), [Reading(places.astype(np.int64), np.ones(()))])
-    reading = Reading(np.where(outside, 0, places).astype(np.int64), np.asarray(~outside, np.float64))
+        return Affine(np.zeros(()), [Reading(places.astype(np.int64))])
+    reading = Reading(np.where(outside, 0, places).astype(np.int64), (np.asarray(~outside, np.float64),))
     return Affine(np.where(outside, np.nan, 0.0), [reading])
