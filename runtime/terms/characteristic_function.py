@@ -1,8 +1,8 @@
 """Sums on a lattice, by their characteristic functions, which are the products of those of their summands.
 
 A sum is held modulo a size that covers its window, so one inverse FFT gives its distribution: Hong (2013), "On
-computing the distribution function for the Poisson binomial distribution". Copies are a power. A summand with two
-values and odds r has the logarithm log(1 + r z) - log(1 + r), so the power series of all those share a single FFT.
+computing the distribution function for the Poisson binomial distribution". Copies are a power. The summands whose
+logarithms have short power series share a single FFT.
 """
 
 from __future__ import annotations
@@ -21,8 +21,6 @@ Complexes = NDArray[np.complex128]
 BATCH_CELLS = 1 << 19
 _LEAST_FACTOR = 1e-16  # stands for 0, so that a summand can always be divided out again
 _DEAD = 1e-18 * _LEAST_FACTOR  # a frequency with less is negligible, even after that
-_SERIES_DEPTH = 39.0  # minus the logarithm of the last term of a series
-_MOST_TERMS = 1_024
 _SERIES_COPIES = 16  # with more, the series' rounding error would show
 _SERIES_CELLS = 20_000  # fewer are sooner multiplied out
 _FIRST_BATCH = 1 << 15
@@ -82,22 +80,25 @@ class Spectra:
     def covariances(self, chosen: Ints, products: Complexes) -> Floats:
         """Of one copy of each with a function of its sum, whose mean is the sum of its row of these products.
 
-        The copy is divided out. With two values that is a series in the means of the function at shifted points.
+        The copy is divided out. Where it has a series, that is one in the means of the function at shifted points.
         """
         summands = self.summands
         rows = self.rows[summands.sums[chosen]]
         found = np.zeros(len(chosen))
-        other, odds, lengths = self._series(chosen)
-        suits = (lengths <= len(self.live)) & (len(chosen) * len(self.live) > _SERIES_CELLS)
-        if suits.any():
+        suits = np.zeros(len(chosen), bool)
+        if len(chosen) * len(self.live) > _SERIES_CELLS:
+            series = summands.series
+            lengths = series.lengths[chosen]
+            suits = lengths <= len(self.live)
             whole = np.zeros((len(self.sums), self.size), np.complex128)
             whole[:, self.live] = products
             shifted = np.fft.fft(whole).real
             for own, degrees in _by_length(np.flatnonzero(suits), lengths):
-                means = shifted[rows[own], summands.offsets[other[own]] * degrees % self.size]
-                series = np.sum(_powers(-odds[own], len(degrees)) * means, axis=0)
-                gaps = summands.modes[chosen[own]] - summands.values[other[own]]
-                found[own] = gaps * (summands.chances[other[own]] * shifted[rows[own], 0] + series)
+                strides = series.strides[chosen[own]]
+                means = shifted[rows[own], strides * degrees & (self.size - 1)]
+                moved = np.einsum("ij,ij->j", series.terms(chosen[own], len(degrees)), means)
+                drifts = summands.means[chosen[own]] - summands.modes[chosen[own]]
+                found[own] = strides * self.steps[rows[own]] * moved - drifts * shifted[rows[own], 0]
         for own in batches(np.flatnonzero(~suits), len(self.live)):
             moments = self._turned(chosen[own], summands.chances * summands.deviations)
             found[own] = (products[rows[own]] * moments * self.factors(chosen[own], -np.ones(len(own)))).real.sum(1)
@@ -132,29 +133,21 @@ class Spectra:
     def _multiply_by_series(self, drawn: Ints, copies: Floats) -> Ints:
         """Returns the summands that it does not suit."""
         summands = self.summands
-        other, odds, lengths = self._series(drawn)
+        series = summands.series
+        lengths = series.lengths[drawn]
         suits = (lengths <= self.size) & (copies[drawn] <= _SERIES_COPIES)
-        places = self.rows[summands.sums[drawn]] * self.size + summands.offsets[other] % self.size
+        places = self.rows[summands.sums[drawn]] * self.size + series.strides[drawn] % self.size
         order = np.flatnonzero(suits)
-        series = np.zeros(len(self.sums) * self.size)
+        total = np.zeros(len(self.sums) * self.size)
         for own, degrees in _by_length(order[np.argsort(places[order])], lengths):
             starts = run_starts(places[own])
-            terms = np.add.reduceat(_powers(-odds[own], len(degrees)) * copies[drawn[own]], starts, axis=1)
+            terms = np.add.reduceat(series.terms(drawn[own], len(degrees)) * copies[drawn[own]], starts, axis=1)
             row, offset = np.divmod(places[own[starts]], self.size)
             cells = row * self.size + offset * degrees % self.size
-            series += totals(cells.ravel(), (terms / -degrees).ravel(), len(series))
-        logarithms = np.fft.rfft(series.reshape(-1, self.size))
+            total += totals(cells.ravel(), (terms / degrees).ravel(), len(total))
+        logarithms = np.fft.rfft(total.reshape(-1, self.size))
         self.values *= np.exp(logarithms - logarithms[:, :1])
         return np.asarray(drawn[~suits])
-
-    def _series(self, chosen: Ints) -> tuple[Ints, Floats, Floats]:
-        """Each one's rarer outcome, its odds, and how many terms its series needs: infinitely many if it has none."""
-        summands = self.summands
-        likeliest = summands.likeliest[chosen]
-        other = summands.starts[chosen] + (likeliest == summands.starts[chosen])
-        odds = summands.chances[other] / summands.chances[likeliest]
-        lengths = _SERIES_DEPTH / np.maximum(-np.log(odds), 1 / _MOST_TERMS)
-        return other, odds, np.where((summands.lengths[chosen] == 2) & (lengths <= _MOST_TERMS), lengths, np.inf)
 
 
 def batches(items: Ints, cells_each: int) -> Iterator[Ints]:
@@ -171,12 +164,3 @@ def _by_length(chosen: Ints, lengths: Floats) -> Iterator[tuple[Ints, Ints]]:
         degrees = np.arange(1, 1 + (1 << classes[alike[0]]))[:, None]
         for own in batches(chosen[alike], len(degrees)):
             yield own, degrees
-
-
-def _powers(bases: Floats, count: int) -> Floats:
-    """[degree from 1, base], by doubling. The count is a power of two."""
-    powers = np.empty((count, len(bases)))
-    powers[0] = bases
-    for known in 1 << np.arange(count.bit_length() - 1):
-        np.multiply(powers[:known], powers[known - 1], out=powers[known : 2 * known])
-    return powers

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints, run_lengths, run_starts, spans, totals
+from pdecm.runtime.terms.series import Series
 
 _ON_LATTICE = 1e-14  # of a value: by so much, rounding may have moved it off its point
 _DECIMALS = 7
@@ -66,6 +67,10 @@ class Summands:
     def offsets(self) -> Ints:
         steps = np.nan_to_num(self.steps, nan=np.inf)[self.sums[self.owners]]
         return np.rint((self.values - self.modes[self.owners]) / steps).astype(np.int64)
+
+    @cached_property
+    def series(self) -> Series:
+        return Series(self)
 
     def outcomes(self, chosen: Ints) -> tuple[Ints, Ints]:
         """Of these summands: each one's place among them, and its number."""

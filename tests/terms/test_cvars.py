@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from properties.search import try_out
 from term_models import every_plan, lowered_beside_worlds, outcome_of
-from test_tails import terms_of
+from test_tails import convolved, terms_of
 
 import pdecm
 from pdecm.grammar.diagnostics import LimitError
@@ -132,19 +132,21 @@ def test_each_solver_has_feasible_plans_and_true_bounds(family):
     try_out(family, f"cvar bounds {family.__name__}", 4, check)
 
 
-def test_covariances_by_series_agree_with_direct_convolution():
+@pytest.mark.parametrize("strides", [(0, 1), (0, 1, 3, 5), (0, -2, -3)])
+def test_series_agree_with_direct_convolution(strides):
     random = np.random.default_rng(0)
-    sizes = random.integers(1, 12, 300)
-    chances = np.append([0.5, 0.49, 0.9], random.uniform(0.01, 0.1, 297))
-    outcomes = np.c_[0.0 * sizes, sizes].ravel(), np.c_[1 - chances, chances].ravel()
-    sums = Sums(Summands(1, 0 * sizes, np.arange(600) // 2, *outcomes), np.ones(300))
-    found = sums.covariances(lambda _, at: 1.0 * (at > 0), np.array([-130.5]))
-    for own in range(5):
-        masses = np.ones(1)
-        for size, chance in zip(np.delete(sizes, own), np.delete(chances, own), strict=True):
-            masses = np.convolve(masses, np.bincount([0, size], [1 - chance, chance]))
-        tipping = masses[131 - sizes[own] : 131].sum()
-        assert found[own] == pytest.approx(sizes[own] * chances[own] * (1 - chances[own]) * tipping, abs=1e-12)
+    values = np.outer(random.integers(1, 8, 200), strides)
+    chances = random.dirichlet([40, *[1] * (len(strides) - 1)], 200)
+    chances[0] = 1 / len(strides)  # it has no series
+    owners = np.arange(values.size) // len(strides)
+    sums = Sums(Summands(1, np.zeros(200, int), owners, 0.5 * values.ravel(), chances.ravel()), np.ones(200))
+    level = round(np.sum(values * chances)) + 10.5
+    found = sums.covariances(lambda _, at: 1.0 * (at > 0), np.array([-0.5 * level]))
+    for own in range(4):
+        points, masses = convolved(values, chances, 1 * (np.arange(200) != own))
+        above = [masses[points + value > level].sum() for value in values[own]]
+        moments = 0.5 * chances[own] * (values[own] - values[own] @ chances[own])
+        assert found[own] == pytest.approx(moments @ above, abs=1e-12)
 
 
 def fine(use):

@@ -1,7 +1,7 @@
 """Tails whose amounts have no short lattice, bracketed by rounding every amount up or down onto one.
 
-A ramp and a `cvar` are convex, so they rise with the spread of a part whose mean is held. Rounding the gap between two
-values in that way errs far less: Shaked and Shanthikumar (2007), "Stochastic orders", on the convex order.
+A ramp and a `cvar` are convex, so they rise with the spread of a part whose mean is held. Stretching a part about its
+mean errs far less: Shaked and Shanthikumar (2007), "Stochastic orders", on the convex order.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from pdecm.runtime.terms.sums import TOO_MANY_VALUES
 from pdecm.runtime.terms.terms import Gates, Terms, sums_of, with_sums
 
 UNROUNDED = Refusal.unsuited(f"{TOO_MANY_VALUES}, and cannot be rounded")
+_FEW_STRIDES = 20.5  # of a part's own lattice, which is then stretched as a whole
 _POINTS = 1 << 16  # at most, of the lattice that is rounded to
 
 
@@ -59,8 +60,12 @@ def _on_steps(summands: Summands, steps: Floats, is_convex: bool) -> Floats:
     owners = summands.owners
     steps = steps[summands.sums[owners]]
     gaps = summands.values - summands.modes[owners]
-    keeps_mean = (summands.lengths == 2)[owners] & is_convex
-    steps = np.where(keeps_mean & (gaps < 0), -steps, steps)
     moved = np.ceil(gaps / steps) * steps
+    if not is_convex:
+        return np.asarray(summands.modes[owners] + moved)
+    each = np.arange(len(summands.sums))
+    strides = Summands(len(each), each, owners, summands.values, summands.chances).steps[owners]
+    keeps_mean = (summands.most - summands.least)[owners] <= _FEW_STRIDES * strides
+    moved = np.where(keeps_mean, np.rint(gaps / strides) * np.ceil(strides / steps) * steps, moved)
     drifts = totals(owners, summands.chances * (moved - gaps), len(summands.sums))
     return np.asarray(summands.modes[owners] - drifts[owners] * keeps_mean + moved)
