@@ -30,17 +30,17 @@ class Series:
         lowest, highest = (each.reduceat(offsets, summands.starts) for each in (np.minimum, np.maximum))
         self.strides: Ints = np.maximum(np.abs(np.gcd.reduceat(offsets, summands.starts)), 1) * np.where(lowest, -1, 1)
         self._reaches = (highest - lowest) // np.abs(self.strides)
-        is_other = np.arange(len(offsets)) != summands.likeliest[summands.owners]
-        self._odds = summands.chances / summands.chances[summands.likeliest][summands.owners] * is_other
+        staying = np.add.reduceat(summands.chances * (offsets == 0), summands.starts)
+        self._odds = summands.chances * (offsets != 0) / staying[summands.owners]
         self._total_odds = np.add.reduceat(self._odds, summands.starts)
-        lengths = self._reaches * _DEPTH / np.maximum(-np.log(self._total_odds), 1 / _MOST_TERMS)
+        decay = -np.log(np.maximum(self._total_odds, np.exp(-_DEPTH)))
+        lengths = self._reaches * _DEPTH / np.maximum(decay, 1 / _MOST_TERMS)
         suits = (lengths <= _MOST_TERMS) & (self._reaches <= _MOST_STRIDES) & ((lowest == 0) | (highest == 0))
-        suits &= np.add.reduceat((offsets == 0).astype(np.int64), summands.starts) == 1
         self.lengths: Floats = np.where(suits, lengths, np.inf)
 
     def terms(self, chosen: Ints, count: int) -> Floats:
         """[degree from 1, summand], of the logarithm, each times its degree. The count is a power of two."""
-        if (reach := int(self._reaches[chosen].max())) == 1:
+        if (reach := int(self._reaches[chosen].max())) <= 1:
             return -_powers(-self._total_odds[chosen], count)
         owner, outcomes = self._summands.outcomes(chosen)
         odds = np.zeros((reach + 1, len(chosen)))
