@@ -81,8 +81,8 @@ def _asked(model: CompiledModel, name: str, ends: Ends | None) -> Iterator[tuple
     else:
         known = [*uncertain, *model.checked.params]
         near = nearest(name, known)
-        hint = f"did you mean {near}?" if near else f"its params are {', '.join(known)}" if known else None
-        raise UsageError.at(None, f"the model has no param {name}", hint)
+        listed = f"its params are {', '.join(known)}" if known else None
+        raise UsageError.at(None, f"the model has no param {name}", f"did you mean {near}?" if near else listed)
 
 
 def _range(model: CompiledModel, name: str, ends: Ends | None) -> Range:

@@ -11,7 +11,7 @@ from pdecm.output.tables import Columns
 from pdecm.output.views.meu import view_of
 from pdecm.output.views.uncertain import posterior
 from pdecm.runtime.learning.sensitivity.analysis import Range, analyse
-from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Information, Switch
+from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Information, Move, Switch
 from pdecm.runtime.learning.sensitivity.numbers import Number
 
 _SHOWN_MOVES = 4
@@ -231,30 +231,32 @@ def _where(influence: Influence, switch: Switch) -> str:
     value = number(_shown(influence, switch.value))
     if not switch.side:
         return f"{influence.name} is known, even as {value}"
-    if influence.is_whole:
+    if switch.is_inclusive:
         return f"{influence.name} is {value} or {'more' if switch.side > 0 else 'less'}"
     return f"{influence.name} is {'above' if switch.side > 0 else 'below'} {value}"
 
 
 def _while(influence: Influence) -> str:
-    sides = {each.side: number(_shown(influence, each.value)) for each in influence.switches or ()}
-    if 0 in sides:
-        return f"for a {influence.name} outside {number(influence.low)} to {number(influence.high)}"
-    words = ("above", "below") if influence.is_whole else ("at least", "at most")
-    limits = [f"{word} {sides[side]}" for side, word in zip((-1, 1), words, strict=True) if side in sides]
-    return f"while {influence.name} is {' and '.join(limits)}"
+    words = {(-1, True): "above", (-1, False): "at least", (1, True): "below", (1, False): "at most"}
+    limits = [
+        f"{words[each.side, each.is_inclusive]} {number(_shown(influence, each.value))}"
+        for each in influence.switches or ()
+        if each.side
+    ]
+    outside = f"outside {number(influence.low)} to {number(influence.high)}"
+    return f"while {influence.name} is {' and '.join(limits) or outside}"
 
 
 def _beyond(switch: Switch) -> str:
-    moves = [
-        f"{move.action} = {move.value}"
-        if move.count is None
-        else f"{move.action} = {move.value} for {move.count:,} others"
-        for move in switch.moves
-    ]
+    moves = list(map(_move, switch.moves))
     if switch.is_infeasible:
         return "the plan is infeasible" + (f"; instead {_few(moves)}" if moves else "")
     return _few(moves) if moves else "other rules are better"
+
+
+def _move(move: Move) -> str:
+    others = "" if move.count is None else " for one other" if move.count == 1 else f" for {move.count:,} others"
+    return f"{move.action} = {move.value}{others}"
 
 
 def _few(names: list[str]) -> str:

@@ -62,6 +62,7 @@ class _Path(Struct, frozen=True, eq=False):
     curve: Curve | None
     points: Floats
     weights: Floats | None = None  # of the points, under the posterior
+    is_whole: bool = False
 
 
 class _TimeUp(Exception):
@@ -115,7 +116,8 @@ def _information(study: Study, budget: Budget) -> tuple[Drawn, Information | Non
     if not study.predictive.names:  # no plan's worth depends on them
         draws = study.posterior.draws()
         flat: Curve = partial(_unmoved, study.decision.expected_utility)
-        drawn, method = Drawn(draws, *np.zeros((2, len(draws.weights))), [flat] * len(study.asked), 1), ""
+        nothing = np.zeros(len(draws.weights))
+        drawn, method = Drawn(draws, nothing, nothing, [flat] * len(study.asked), 1), ""
     else:
         solved = first_answer(SOLVERS, study, budget.renewed(math.inf))
         drawn, method = solved.answer, solved.method
@@ -174,9 +176,9 @@ def _unbeaten(curve: Curve, share: Share, value: float) -> Regret:
 
 def _plain(name: str, span: Range, chosen: Chosen, posterior: Posterior | None) -> _Path:
     points = np.linspace(span.low, span.high, _PLAIN_STEPS + 1)
-    influence = Influence(name, False, span.low, span.present, span.high, span.is_whole)
+    influence = Influence(name, False, span.low, span.present, span.high)
     curve = partial(_at, span, chosen, posterior)
-    return _Path(influence, curve, np.unique(points.round()) if span.is_whole else points)
+    return _Path(influence, curve, np.unique(points.round()) if span.is_whole else points, None, span.is_whole)
 
 
 def _at(span: Range, chosen: Chosen, posterior: Posterior | None, share: Share, value: float) -> Regret:
@@ -202,7 +204,7 @@ def _follow(share: Share, path: _Path) -> Influence:
         found = replace(found, at_low=along(found.low).kept, at_high=along(found.high).kept, has_ends=True)
         inside = [each for each in path.points.tolist() if found.low <= each <= found.high]
         centre = min(max(found.centre, found.low), found.high)
-        found = replace(found, switches=switches(along, inside, centre, found.is_whole))
+        found = replace(found, switches=switches(along, inside, centre, path.is_whole))
         if path.weights is not None:
             losses = np.array([along(value).lost for value in path.points.tolist()])
             found = replace(found, evppi=float(path.weights @ np.where(losses < np.inf, losses, 0)))

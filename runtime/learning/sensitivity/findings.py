@@ -36,6 +36,7 @@ class Switch(Struct, frozen=True):
     side: int  # 1 if it is beaten above the value, -1 if below, 0 if on both sides
     moves: list[Move]
     is_infeasible: bool  # the chosen plan, beyond it
+    is_inclusive: bool = False  # whether it is beaten at the value itself
 
 
 class Influence(Struct, frozen=True):
@@ -46,7 +47,6 @@ class Influence(Struct, frozen=True):
     low: float
     centre: float  # its mean, or its present value
     high: float
-    is_whole: bool = False
     at_low: float | None = None
     at_high: float | None = None
     switches: list[Switch] | None = None

@@ -121,7 +121,9 @@ def _run(study: Study, tables: Tables, budget: Budget) -> Drawn:
     count = len(draws.weights)
     design = Design(study.asked, study.predictive.names, draws, study.ties)
     held = design.columns.shape[1] * tables.cells
-    study.lowering.grounder.require_memory(8 * (4 * held + 2 * design.columns.size), None)
+    study.lowering.grounder.require_memory(
+        8 * (4 * held + 2 * design.columns.size), study.lowering.model.priors[0].span
+    )
     cells = max(study.predictive.cells, tables.cells, 0 if tables.listed is None else len(tables.listed))
     size = int(np.clip(_BATCH_CELLS // cells, 2, count if is_quick else _SEARCHED_BATCH))
     places = np.array_split(np.arange(count), max(1, min(math.ceil(count / size), count // 2)))
@@ -129,7 +131,7 @@ def _run(study: Study, tables: Tables, budget: Budget) -> Drawn:
     lost, doubt = np.full((2, count), np.nan)
     sums: list[Stack] = []
     rounds = range(0, len(places), step)
-    for number, first in enumerate(rounds):
+    for turn, first in enumerate(rounds):
         batches = [
             _Batch(
                 {name: draws.values[name][own] for name in study.predictive.names},
@@ -138,7 +140,7 @@ def _run(study: Study, tables: Tables, budget: Budget) -> Drawn:
             for own in places[first : first + step]
         ]
         work = partial(_weigh, tables, study.share)
-        for place, found in study.share.map("Weighing the draws", work, batches, number, len(rounds)).items():
+        for place, found in study.share.map("Weighing the draws", work, batches, turn, len(rounds)).items():
             own = places[first + place][: len(found.lost)]
             lost[own], doubt[own] = found.lost, found.doubt
             sums = [reduce(add, sums, found.sums)]

@@ -69,7 +69,7 @@ class Stack(Struct, frozen=True, eq=False):
     @property
     def cells(self) -> int:
         """Of one layer."""
-        return 1 + self.gains.shape[1] + sum(each.values[0].size for each in self.payoffs)
+        return 1 + len(self.gains.T) + sum(each.values.size // len(self.offsets) for each in self.payoffs)
 
     def mixed(self, weights: Floats) -> Stack:
         """With a layer for each row of the weights."""

@@ -49,7 +49,8 @@ def _between(along: Along, best: float, beaten: float, tolerance: float, is_whol
         root = None if earlier is None else _root(along, earlier, beaten)
         root = root if root is not None and (root - best) * (beaten - root) >= 0 else None
     value = beaten if is_whole else _roundest(best, beaten) if root is None else root
-    return Switch(value, side, along(beaten).moves(), along(beaten).kept is None)
+    is_inclusive = (is_whole or root is None) and along(value).is_beaten
+    return Switch(value, side, along(beaten).moves(), along(beaten).kept is None, is_inclusive)
 
 
 def _root(along: Along, far: float, near: float) -> float | None:
