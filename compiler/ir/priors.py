@@ -26,7 +26,7 @@ CONDITIONS = {
     "triangular": "lo must be less than hi, and the mode must be from lo to hi",
     "dirichlet": "no weight may be negative, and each distribution needs one that is more than 0",
 }
-_OFF_CENTRE = 0.01  # of the spread: a centre is often 0, by which a model may well divide
+_OFF_CENTRE = 1e-6  # of the spread: a model may divide by a centre of 0, or multiply a vague one by large data
 
 
 def shape_of(prior: Prior) -> tuple[int, ...]:

@@ -250,6 +250,26 @@ def test_values_with_no_meaning_get_no_weight():
     assert np.isfinite(draws["r"]).all()
 
 
+def test_vague_priors_on_large_data():
+    text = """logvar J in 1..2
+param a ~ normal(0, 100)
+param b ~ normal(0, 100)
+prv N(J): 0..2000
+prob N(J) = poisson(exp(a + b * 50000 * J))
+observe N(1) = 100
+observe N(2) = 200"""
+    [slope] = run(text, "query b")
+    assert slope.answers[0].mean == pytest.approx((special.digamma(200) - special.digamma(100)) / 50000, rel=1e-4)
+
+
+def test_chains_cross_jumps():
+    text = trials("param r ~ uniform(0, 20)", "if I <= r then 0.8 else 0.3", 8)
+    [exact] = run(text, "query r")
+    [drawn] = run(text, "query r", method="NUTS")
+    assert (exact.status, drawn.converged) == ("exact", True)
+    assert drawn.answers[0].mean == pytest.approx(exact.answers[0].mean, abs=5 * drawn.stderr)
+
+
 def test_errors():
     with pytest.raises(pdecm.InfeasibleError, match="probability zero"):
         run(trials("param r ~ beta(1, 1)", "0 * r"), "query r")

@@ -85,7 +85,9 @@ def waves(prior: Prior) -> Iterator[Ints]:
 def scope_of(prior: Prior, places: Ints, count: int) -> Scope:
     """In which a term has the values [draw, place]."""
     positions = np.unravel_index(places, priors.shape_of(prior)) if prior.logvars else ()
-    return Scope(dict(zip(prior.logvars, positions, strict=True)), lambda draw: np.arange(count, dtype=np.float64)[:, None])
+    return Scope(
+        dict(zip(prior.logvars, positions, strict=True)), lambda draw: np.arange(count, dtype=np.float64)[:, None]
+    )
 
 
 def _given(prior: Prior, terms: list[Term], wave: Ints, count: int) -> ClosedForm:

@@ -20,6 +20,8 @@ _ITERATIONS = 100
 _LENGTHS = np.array([2, 1, 0.4, 0.1, 0.02, 2e-3, 1e-4, 1e-6])  # of a step, all tried at once
 _LONGEST = 3.0  # step of a coordinate, beyond its distance from 0
 _DIFFERENCE = 1e-3  # of a coordinate's spread
+_SHORTENINGS = 4
+_STEEPEST = 1e100
 _SETTLED = 1e-3  # gain in the logarithm
 _FLATTEST = 1e-9  # curvature, beside those of the coordinates
 _SAME_PEAK = 1.0  # squared distance, in deviations
@@ -38,7 +40,7 @@ def starting_positions(density: Density, count: int, rng: np.random.Generator) -
     """Where the evidence is possible: the best of a scan, and then others from all over the prior."""
     centre, spread = density.middle()
     for size in (_SCANNED, _SCANNED * _FURTHER_SCANS):
-        reach = np.append(np.full(size // 2, 1.0 if size == _SCANNED else 2.0), np.geomspace(1, 1e-4, size // 2))
+        reach = np.append(np.full(size // 2, 1.0 if size == _SCANNED else 2.0), np.geomspace(1, 1e-9, size // 2))
         positions = centre + spread * reach[:, None] * rng.standard_normal((size, density.size))
         logs = density.log_at(positions)
         if len(possible := np.flatnonzero(logs > -np.inf)):
@@ -56,8 +58,10 @@ def modes_of(density: Density, rng: np.random.Generator, budget: Budget) -> list
             if all(_distance(mode, peak.centre) > _SAME_PEAK for mode in found):
                 found.append(peak)
         found.sort(key=lambda mode: -mode.log_mass)
-        if len(peaks) >= min(_STARTS * len(found) ** 2, _MOST_STARTS) or budget.expired:
-            return [mode for mode in found if mode.log_mass >= found[0].log_mass - _NEGLIGIBLE]
+        kept = [mode for mode in found if mode.log_mass >= found[0].log_mass - _NEGLIGIBLE]
+        kinds = len(kept) + (len(found) > len(kept))
+        if len(peaks) >= min(_STARTS * kinds**2, _MOST_STARTS) or budget.expired:
+            return kept
 
 
 def _climbed(density: Density, starts: Floats, budget: Budget) -> list[tuple[float, Mode]]:
@@ -86,19 +90,30 @@ def _climbed(density: Density, starts: Floats, budget: Budget) -> list[tuple[flo
 
 def curvature(density: Density, positions: Floats, spreads: Floats) -> tuple[Floats, Floats, Floats]:
     """The gradients, the inverses of the curvatures, and each coordinate's spread while the others are held."""
-    size = density.size
-    steps = _DIFFERENCE * spreads
-    near = positions[:, None] + np.eye(size + 1, size) * steps[:, None]
-    logs, gradients = density.with_gradient(near.reshape(-1, size))
-    gradients = gradients.reshape(near.shape)
-    is_inside = logs.reshape(near.shape[:2])[:, :-1, None] > -np.inf
-    bends = is_inside * (gradients[:, -1:] - gradients[:, :-1]) / steps[..., None]
+    gradient, bends = _differences(density, positions, _DIFFERENCE * spreads)
     widest = 10 * density.middle()[1]
     spreads = 1 / np.sqrt(np.maximum(np.abs(np.diagonal(bends, axis1=1, axis2=2)), widest**-2))
     scales = spreads[:, None] * spreads[..., None]
     sizes, axes = np.linalg.eigh((bends + bends.mT) / 2 * scales)
     floor = np.maximum(((spreads / widest)[..., None] ** 2 * axes**2).sum(1), _FLATTEST)
-    return gradients[:, -1], (axes / np.maximum(np.abs(sizes), floor)[:, None]) @ axes.mT * scales, spreads
+    return gradient, (axes / np.maximum(np.abs(sizes), floor)[:, None]) @ axes.mT * scales, spreads
+
+
+def _differences(density: Density, positions: Floats, steps: Floats) -> tuple[Floats, Floats]:
+    """The gradients and the curvatures. A step that proves longer than the spread, or ends outside, is shortened."""
+    size = density.size
+    for _ in range(_SHORTENINGS):
+        near = positions[:, None] + np.eye(size + 1, size) * steps[:, None]
+        logs, gradients = density.with_gradient(near.reshape(-1, size))
+        gradients = gradients.reshape(near.shape).clip(-_STEEPEST, _STEEPEST)
+        is_inside = logs.reshape(near.shape[:2])[:, :-1] > -np.inf
+        bends = is_inside[..., None] * (gradients[:, -1:] - gradients[:, :-1]) / steps[..., None]
+        changes = np.abs(np.diagonal(bends, axis1=1, axis2=2)) * steps
+        is_long = ~is_inside | ((changes * steps > 1) & (changes > np.abs(gradients[:, -1])))
+        if not is_long.any():
+            break
+        steps = np.where(is_long, _DIFFERENCE * steps, steps)
+    return gradients[:, -1], bends
 
 
 def _distance(mode: Mode, position: Floats) -> float:
