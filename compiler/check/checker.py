@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pdecm.compiler.check import declarations, factors, priors, restrictions, tallies, tasks
 from pdecm.compiler.check import params as settings
 from pdecm.compiler.check.expressions import Expressions
-from pdecm.compiler.check.measure_places import check_measures
+from pdecm.compiler.check.measure_places import check_measures, check_surveys
 from pdecm.compiler.check.measures import FUNCTIONS, with_total_utility
 from pdecm.compiler.check.scope import Namespace, declared_names
 from pdecm.compiler.check.sources import Sources
@@ -128,6 +128,7 @@ class _Checker:
         checked = replace(checked, tasks=tuple(part for part in parts if isinstance(part, model.Task)))
         if self._may_measure:
             with self.scope.recovering():
+                check_surveys(checked)
                 return with_total_utility(checked)
         return checked
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from pdecm.compiler.check.measures import PLACES, reads_utility
 from pdecm.compiler.check.scope import Namespace
-from pdecm.compiler.ir.model import Query, Require, Statement, Utility
+from pdecm.compiler.ir.means import averaged
+from pdecm.compiler.ir.model import Model, Query, Require, Sampling, Statement, Utility
 from pdecm.compiler.ir.pieces import pieces
 from pdecm.compiler.ir.statements import terms_of
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Measure, Slot, Term
@@ -43,6 +44,18 @@ def check_measures(scope: Namespace, statement: Statement) -> None:
         case _:
             message = f"`{name}` cannot stand here, since it is worked out from the whole model"
             raise ModelError.at(first.span if first.span >= statement.span else statement.span, message, PLACES)
+
+
+def check_surveys(model: Model) -> None:
+    """A survey chooses a plan for each of its outcomes, and so cannot hold a mean over all of them to a limit."""
+    if not any(isinstance(task, Sampling) and task.criterion == "meu" for task in model.tasks):
+        return
+    terms = [*(each.condition for each in model.requires), *(averaged(each.value) for each in model.utilities)]
+    if first := next((each for term in terms for each in measures(term)), None):
+        message = f"a survey with `criterion meu` cannot plan with this `{first.function}`"
+        raise ModelError.at(
+            first.span, message, "it chooses a plan for each outcome alone; charge a price in a utility instead"
+        )
 
 
 def _check_sure(term: Term, beside: Measure) -> None:
@@ -91,7 +104,7 @@ def _raised_tails(term: Term, sign: float) -> Iterator[Measure]:
             signed = [(varying[0], math.prod(each.value for each in term.operands if isinstance(each, Const)))]
         case Cases():
             signed = [(branch, 1) for branch in term.branches]
-        case Aggregate() if term.function != "prod":
+        case Aggregate():
             signed = [(term.body, 1)]
     for part, factor in signed:
         yield from _raised_tails(part, sign * factor)

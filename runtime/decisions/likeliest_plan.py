@@ -63,8 +63,7 @@ def _aiming_at(value: Term, lowering: Lowering, require: Require) -> Lowering:
 
 def _least_excess(lowering: Lowering, require: Require, best_plan: BestPlan, budget: Budget) -> str | None:
     """Of a limit on `expected` or `cvar`, added up over its groundings."""
-    limit, *_ = measure_limits(lowering, require) or [None]
-    if limit is None or not limit.is_as_stated:
+    if not (limits := measure_limits(lowering, require)) or not (limit := limits[0]).is_as_stated:
         return None
     aim = Apply("neg", (limit.excess,), require.span)
     found = best_plan(_aiming_at(aim, lowering, require), budget.aside(_FIGURE_GAP))

@@ -55,10 +55,10 @@ class Induction:
         self.guess = guess
         self.prices = None if prices is None else prices[ledger.rows]
         self.worth = Worth(batch, ledger.rows.shape[1])
-        for load in batch.loads if prices is not None else ():
-            self.worth.add(
-                WorthTable(load.scope, -prices[load.marks].reshape(-1, *[1] * len(load.scope)) * load.values)
-            )
+        if prices is not None:
+            for load in batch.loads:
+                costs = prices[load.marks].reshape(-1, *[1] * len(load.scope)) * load.values
+                self.worth.add(WorthTable(load.scope, -costs))
         self.uses = np.zeros(ledger.rows.shape)
         self.undecided = set(batch.sights)
         self._believe = Beliefs(network, batch, guess.tables if guess else {})

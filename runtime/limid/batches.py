@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common.arrays import Floats, Ints, Mask, distinct, expand, row_ids, split_rows
+from pdecm.common.arrays import Floats, Ints, Mask, distinct, expand, row_ids, split_rows, starts_of
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import ACTION, Factor
 from pdecm.compiler.ir.slots import ways, widen
@@ -90,8 +90,11 @@ def batches(
         return None
 
     def places(units: Ints, nodes: Ints) -> Ints:
-        found = np.searchsorted(pairs, units * count + nodes) - np.searchsorted(pairs, units * count)
-        return np.where(nodes < 0, -1, found)
+        found = np.full(nodes.shape, -1)
+        for column, own in enumerate(nodes.T):
+            rows = np.flatnonzero(own >= 0)
+            found[rows, column] = np.searchsorted(pairs, units[rows] * count + own[rows]) - firsts[units[rows]]
+        return found
 
     def batch(units: Ints, copies: Ints, rows: Ints) -> UnitBatch:
         nodes = node[copies]
@@ -121,9 +124,10 @@ def batches(
         return UnitTable(tuple(scope.tolist()), _taken(source.factor, numbers), source.marks[numbers])
 
     unit, node = np.divmod(pairs, count)
+    firsts = starts_of(np.bincount(unit, minlength=count))
     order = np.argsort(payers, kind="stable")
-    above = places(unit[:, None], parents[node])
-    scopes = places(payers[:, None], utilities.nodes)
+    above = places(unit, parents[node])
+    scopes = places(payers, utilities.nodes)
     forms = [table.sizes[node], source[node], *above.T], [utilities.arrays[order], *scopes[order].T]
     return (batch(units, *rows) for units, rows in _alike(distinct(unit), [unit, payers[order]], forms))
 

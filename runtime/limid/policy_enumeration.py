@@ -95,6 +95,15 @@ def slack_under(written: Lowering, plan: Plan) -> Floats:
 
     if not len(written.restrictions.limits):
         return np.zeros(0)
+    restrictions = written.restrictions
+    is_plain = np.ones(written.variables.declared, bool)
+    for action in observing(written.model):
+        is_plain[written.variables.families[action].nodes] = False
+    if not restrictions.summands and is_plain[restrictions.nodes_of(restrictions.uses.column)].all():
+        own = plan.nodes < len(is_plain)  # no world bears on any row
+        return restrictions.limits - Plan(written, plan.nodes[own], plan.values[own], plan.counts[own]).used(
+            restrictions
+        )
     finer = written.regrouped(plan.assignment.variables.grounder.groups)
     finer = holding(finer, plan.assignment.values[: finer.variables.declared])
     return lifted(plan.lowering.under(plan.assignment), slack)[1]

@@ -109,7 +109,9 @@ class Measuring:
         estimate = combined(self.estimates)
         errors = None if estimate.stderr is None else np.max([each.errors for each in figures], axis=0)
         estimate = replace(estimate, stderr=None if errors is None else float(errors.max(initial=0)))
-        draws = max((each.draws for each in self._answers.values() if each.draws), default=None)
+        draws = max(
+            (each.draws for each in self._answers.values() if isinstance(each, Answer) and each.draws), default=None
+        )
         return Answer(query, lowering.grounder, rows, distributions, estimate, draws=draws, errors=errors)
 
     def figures(self, statement: Statement, *terms: Term) -> tuple[Lowering, Rows, list[Figures]]:

@@ -38,7 +38,7 @@ class Simulated(Struct, frozen=True, eq=False):
 
     @property
     def is_excess(self) -> Mask:
-        return self.risks == 0
+        return np.equal(self.risks, 0)
 
     def inputs(self, counts: Ints) -> Floats:
         terms = self.lowered.terms

@@ -49,7 +49,7 @@ class Standing(Struct, frozen=True, eq=False):
 
     @property
     def binds(self) -> Mask:
-        return (self.spare == 0) | (self.prices > 0)
+        return np.asarray((self.spare == 0) | (self.prices > 0))
 
 
 def measure_limits(lowering: Lowering, require: Require) -> list[MeasureLimit] | None:

@@ -11,7 +11,7 @@ from pytest import approx
 from scipy import stats
 
 import pdecm
-from pdecm.grammar.diagnostics import InfeasibleError
+from pdecm.grammar.diagnostics import InfeasibleError, ModelError
 
 REVIEWS = """
 param alerts = 3
@@ -133,6 +133,12 @@ def test_a_conflict_says_by_how_much_the_limit_is_missed():
     text = f"{REVIEWS}restrict Check(A) = true at most 0\nrequire expected(count(Flag(A) for A)) >= 0.25\nsolve meu"
     with pytest.raises(InfeasibleError, match=r"cannot both hold: line 16 is missed by at least 0\.25"):
         pdecm.load(text).run()
+
+
+def test_a_survey_is_refused_a_limit_over_all_its_outcomes():
+    survey = "sampling audit { sites Fraud(A); criterion meu; steps 1 }"
+    with pytest.raises(ModelError, match="cannot plan with this `expected`"):
+        pdecm.load(f"{REVIEWS}require expected(Cases) <= cap\n{survey}").run()
 
 
 def test_a_simulated_plan_meets_the_limit_under_the_model_itself():
