@@ -117,8 +117,13 @@ def _with_spent_resources(decision: Decision, reasons: Reasons) -> Reasons:
 
 
 def _standings(decision: Decision) -> tuple[Standing, ...]:
-    on_terms = decision.on_terms
-    found = on_terms.lowered.standings(on_terms.solution) if on_terms else decision.standings
+    found = decision.standings
+    if (on_terms := decision.on_terms) and (lowered := on_terms.lowered).limits:
+        if lowered.terms.sums:  # where amounts are too fine, what is surely to spare
+            from pdecm.runtime.search.tails.rounding import rounded
+
+            lowered = replace(lowered, terms=rounded(lowered.terms, is_against=True) or lowered.terms)
+        found = lowered.standings(on_terms.solution)
     found = tuple(replace(each, slack=each.slack + decision.margins.get(each.limit.require.span, 0)) for each in found)
     return tuple(each for each in found if each.limit.is_as_stated and not np.isnan(each.slack).all())
 

@@ -57,7 +57,7 @@ class Cvars(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def are_plain(self) -> Mask:
         """[branch]"""
-        return np.bincount(self.branches.tails, minlength=len(self.owners)) == 0
+        return np.asarray(np.bincount(self.branches.tails, minlength=len(self.owners)) == 0)
 
     @property
     def _least(self) -> float:

@@ -70,7 +70,7 @@ class Mixtures:
         starts = run_starts(owners)
         lasts = np.append(starts[1:], len(order)) - 1
         places = np.searchsorted(reached, reached[starts] + self.shares) - 1
-        return self._points[order[np.clip(places, starts, lasts)]]
+        return np.asarray(self._points[order[np.clip(places, starts, lasts)]])
 
     @cached_property
     def _ties(self) -> Floats:

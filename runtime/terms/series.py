@@ -7,14 +7,9 @@ It converges quickly where the other values are rare, as defaults and claims are
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from pdecm.common.arrays import Floats, Ints
-
-if TYPE_CHECKING:
-    from pdecm.runtime.terms.summands import Summands
+from pdecm.common.arrays import Floats, Ints, run_lengths, run_starts, spans
 
 _DEPTH = 39.0  # minus the logarithm of the last term
 _MOST_TERMS = 1_024
@@ -24,15 +19,17 @@ _MOST_STRIDES = 32
 class Series:
     """Each summand has a stride, in steps of its sum's lattice, and a length that is enough, which may be infinite."""
 
-    def __init__(self, summands: Summands) -> None:
-        self._summands = summands
-        offsets = summands.offsets
-        lowest, highest = (each.reduceat(offsets, summands.starts) for each in (np.minimum, np.maximum))
-        self.strides: Ints = np.maximum(np.abs(np.gcd.reduceat(offsets, summands.starts)), 1) * np.where(lowest, -1, 1)
+    def __init__(self, owners: Ints, offsets: Ints, chances: Floats) -> None:
+        """For each outcome, as in `Summands`."""
+        self._starts = starts = run_starts(owners)
+        self._outcomes = run_lengths(starts, len(owners))
+        self._offsets = offsets
+        lowest, highest = (each.reduceat(offsets, starts) for each in (np.minimum, np.maximum))
+        self.strides: Ints = np.maximum(np.abs(np.gcd.reduceat(offsets, starts)), 1) * np.where(lowest, -1, 1)
         self._reaches = (highest - lowest) // np.abs(self.strides)
-        staying = np.add.reduceat(summands.chances * (offsets == 0), summands.starts)
-        self._odds = summands.chances * (offsets != 0) / staying[summands.owners]
-        self._total_odds = np.add.reduceat(self._odds, summands.starts)
+        staying = np.add.reduceat(chances * (offsets == 0), starts)
+        self._odds = chances * (offsets != 0) / staying[owners]
+        self._total_odds = np.add.reduceat(self._odds, starts)
         decay = -np.log(np.maximum(self._total_odds, np.exp(-_DEPTH)))
         lengths = self._reaches * _DEPTH / np.maximum(decay, 1 / _MOST_TERMS)
         suits = (lengths <= _MOST_TERMS) & (self._reaches <= _MOST_STRIDES) & ((lowest == 0) | (highest == 0))
@@ -42,9 +39,9 @@ class Series:
         """[degree from 1, summand], of the logarithm, each times its degree. The count is a power of two."""
         if (reach := int(self._reaches[chosen].max())) <= 1:
             return -_powers(-self._total_odds[chosen], count)
-        owner, outcomes = self._summands.outcomes(chosen)
+        owner, outcomes = spans(self._starts[chosen], self._outcomes[chosen])
         odds = np.zeros((reach + 1, len(chosen)))
-        places = self._summands.offsets[outcomes] // self.strides[chosen][owner]
+        places = self._offsets[outcomes] // self.strides[chosen][owner]
         np.add.at(odds, (places, owner), self._odds[outcomes])
         terms = np.zeros((reach + max(count, reach), len(chosen)))  # after as many zeros as the recursion looks back
         terms[reach : 2 * reach] = odds[1:] * np.arange(1, reach + 1)[:, None]

@@ -70,7 +70,7 @@ class Summands:
 
     @cached_property
     def series(self) -> Series:
-        return Series(self)
+        return Series(self.owners, self.offsets, self.chances)
 
     def outcomes(self, chosen: Ints) -> tuple[Ints, Ints]:
         """Of these summands: each one's place among them, and its number."""

@@ -88,9 +88,9 @@ class TailGates:
         bounds = circuit.lower[functions], circuit.upper[functions]
         arity = np.bincount(readers)
         gates = circuit.gates(Kind.TAIL, operands, bounds, parameter=functions.astype(np.float64), arity=arity)
-        function = Kind(circuit.kind[functions[0]]), circuit.parameter[functions[of_sum]]
+        kind = Kind(circuit.kind[functions[0]])
         sums = parts.rest, tails, owners, values, chances, parts.copies
-        self.records.append(TailRecord(gates[of_sum], *function, *sums, weights))
+        self.records.append(TailRecord(gates[of_sum], kind, circuit.parameter[functions[of_sum]], *sums, weights))
         return Forms.columns(gates)
 
     def _read_few_actions(self, columns: Ints) -> bool:

@@ -139,7 +139,7 @@ class Terms(Struct, frozen=True, eq=False):
         return found
 
     def reported_columns(self, counts: Ints) -> Floats:
-        """As `columns`, but NaN for a tail that may be too fine to be exact. No utility reads one."""
+        """As `columns`, but NaN for a tail that may be too fine to be exact."""
         columns = np.zeros(self.width)
         columns[: self.options] = counts
         for gates in self.gates:

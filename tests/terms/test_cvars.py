@@ -17,8 +17,8 @@ from pdecm.runtime.planner.options import Options
 from pdecm.runtime.planner.solver import Bound, Refusal
 from pdecm.runtime.search.changes import Position, Reach
 from pdecm.runtime.search.moves import Moves, alternatives
+from pdecm.runtime.search.planes import cvar_floors
 from pdecm.runtime.search.solvers import SOLVERS
-from pdecm.runtime.search.tails.cuts import cvar_floors
 from pdecm.runtime.search.tails.rounding import rounded
 from pdecm.runtime.search.wiring import Wiring
 from pdecm.runtime.terms.cvar import Cvars

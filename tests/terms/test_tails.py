@@ -14,8 +14,9 @@ from pdecm.runtime.planner.options import Options
 from pdecm.runtime.planner.solver import Bound, Refusal
 from pdecm.runtime.search.changes import Position, Reach
 from pdecm.runtime.search.moves import Moves, alternatives
+from pdecm.runtime.search.planes import ramp_floors
 from pdecm.runtime.search.tails import bounds, monotone_bisection, normal, successive_linearisation
-from pdecm.runtime.search.tails.cuts import Caps, ramp_floors
+from pdecm.runtime.search.tails.cuts import Caps
 from pdecm.runtime.search.wiring import Wiring
 from pdecm.runtime.terms.gates import Kind
 from pdecm.runtime.terms.lowering import lower_to_terms

@@ -16,7 +16,7 @@ from pdecm.runtime.search.linear.dependencies import options_below
 from pdecm.runtime.search.linear.formulation import Formulation, Sides
 from pdecm.runtime.search.linear.narrowing import narrowed
 from pdecm.runtime.search.linear.polarity import polarity
-from pdecm.runtime.search.tails.cuts import branch_floors
+from pdecm.runtime.search.planes import branch_floors
 from pdecm.runtime.terms.cvar import Cvars
 from pdecm.runtime.terms.forms import Forms
 from pdecm.runtime.terms.gates import Kind

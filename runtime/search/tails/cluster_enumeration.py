@@ -65,7 +65,7 @@ def prepare(terms: Terms, budget: Budget) -> Prepared[Solution] | Refusal:
     afresh = 0.0
     for gates in terms.gates:
         if isinstance(gates, Cvars):
-            afresh += gates.cells(terms.upper) @ np.exp(clusters.log_plans)[clusters.of_column[gates.columns]]
+            afresh += float(gates.cells(terms.upper) @ np.exp(clusters.log_plans)[clusters.of_column[gates.columns]])
     if afresh > _MOST_CVAR_CELLS:
         return Refusal.unsuited("a `cvar` has too many plans to value each")
     work = _WORK_PER_CLUSTER * clusters.count + _WORK_PER_CELL * (cells.sum() + afresh)

@@ -16,7 +16,7 @@ from pdecm.runtime.milp.lagrangian_dual import lagrangian_dual
 from pdecm.runtime.milp.programme import Programme
 from pdecm.runtime.milp.relaxing import Relaxed
 from pdecm.runtime.planner.budget import Budget
-from pdecm.runtime.search.tails.cuts import cvar_floors, ramp_floors
+from pdecm.runtime.search.planes import cvar_floors, ramp_floors
 from pdecm.runtime.search.tails.kelley import is_wide
 from pdecm.runtime.search.tails.rounding import rounded
 from pdecm.runtime.search.tails.slopes import split
