@@ -57,7 +57,8 @@ def _distinct(bench: Bench) -> Iterator[Figure]:
     yield Figure(f"{name}: % below the bound", _gap(ours), at_most=1)
     found = _result(ours)
     theirs = json.loads(peer.output)
-    detail = f"{found['expected_utility']:,.0f} ± {found['stderr']:.0f} against {theirs['value']:,.0f} ± {theirs['stderr']:.0f}"
+    detail = f"{found['expected_utility']:,.0f} ± {found['stderr']:.0f}"
+    detail += f" against {theirs['value']:,.0f} ± {theirs['stderr']:.0f}"
     short = 100 * (theirs["value"] - found["expected_utility"]) / abs(theirs["value"])
     yield Figure(f"{name}: % below the script's value", short, at_most=0.2, detail=detail)
 

@@ -56,7 +56,7 @@ class Charges:
         }
         for entries in split_rows([where], len(where)):
             if (at := int(where[entries[0]])) >= 0:
-                units = places.unit_of[nodes[entries]]
+                units = places.unit_of[nodes[entries]].astype(np.int64)
                 self.layers[at] = self._layers(at, units, uses.row[entries], values[entries], uses.amount[entries])
 
     def fits(self, action: int) -> Mask:

@@ -47,7 +47,7 @@ class Singles:
 
     def waiting(self, choice: Choice, seats: Ints, rows: Ints) -> Floats:
         seen = picked(choice.sights, (self._signals, self._states, self.units))
-        return (np.broadcast_to(seen, self._states.shape).take(seats, axis=1) == rows).astype(np.float64)
+        return np.asarray(np.broadcast_to(seen, self._states.shape).take(seats, axis=1) == rows, np.float64)
 
     def take(self, choice: Choice, seats: Ints, rows: Ints, values: Ints, served: Floats) -> None:
         episodes, candidates = np.nonzero(served > 0)

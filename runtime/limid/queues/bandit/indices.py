@@ -107,7 +107,7 @@ def means_by_row(rows: Ints, count: int, table: Floats, likelihoods: Floats) -> 
 
 
 def _mean(sums: Floats, weights: Floats) -> Floats:
-    return np.divide(sums, weights, out=np.full(sums.shape, -np.inf), where=weights > 0)
+    return np.asarray(np.divide(sums, weights, out=np.full(sums.shape, -np.inf), where=weights > 0))
 
 
 def _scores(choice: Choice, outlook: Outlook, stage: int, market: Market, tariffs: tuple[Floats, Floats]) -> Floats:

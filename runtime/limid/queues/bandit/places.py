@@ -56,7 +56,8 @@ class Places:
         self.of_node = np.full(lowering.variables.declared, -1, np.int32)
         self.unit_of = np.full(lowering.variables.declared, -1, np.int32)  # -1 for a shared cause
         owned = {variable for population in populations for variable in population}
-        for names in [{each: () for each in lowering.model.variables if each not in owned}, *populations]:
+        shared: Names = {each: () for each in lowering.model.variables if each not in owned}
+        for names in (shared, *populations):
             self._add(names)
         actions = {at: each for at, each in enumerate(self.places) if each.variable.kind == "action"}
         if not all(each.variable.queue for each in actions.values()):

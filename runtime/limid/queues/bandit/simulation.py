@@ -75,12 +75,13 @@ class Simulation:
             cells = max(math.prod(stage.chances.shape[2:4]) for stage in arms.stages)
             bands = 1
             if _has_private_history(arms):
-                bands = max(_BAND_CELLS // (cells * max(np.count_nonzero(arms.members > cells), 1)), _LEAST_BANDS)
+                groups = int(np.count_nonzero(arms.members > cells)) or 1
+                bands = max(_BAND_CELLS // (cells * groups), _LEAST_BANDS)
             is_counted = arms.members > cells * bands
             if bands > 1 and arms.members[is_counted].sum() <= _MOST_SINGLES:
                 is_counted[:] = False
             self._is_counted.append(is_counted)
-            self._bands.append(int(bands) if is_counted.any() else 1)
+            self._bands.append(bands if is_counted.any() else 1)
             self._width += np.where(is_counted, cells * bands, arms.members).sum()
         check_cells(_LEAST_EPISODES * self._width)
         self.bound = dual_value(bandit, prices, self.solved)

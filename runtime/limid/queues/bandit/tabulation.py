@@ -263,8 +263,9 @@ class Tabulation:
                 raise Entangled("too many of an individual's PRVs matter at once")
             left = tuple(at for at in labels if last[at] > number)
             check_cells(self._size(left) * max(product.shape[-1], table.shape[-1]))
-            lists: list[Any] = [[*(labels[at] for at in each), ...] for each in (scope, own, left)]
-            product = np.einsum(product, lists[0], table, lists[1], lists[2])
+            lists = [[*(labels[at] for at in each), ...] for each in (scope, own, left)]
+            operands: list[Any] = [product, lists[0], table, *lists[1:]]
+            product = np.einsum(*operands)
             scope = left
         spans = [each if set(each) & set(scope) else () for each in axes]
         kept = tuple(at for each in spans for at in each)
