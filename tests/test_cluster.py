@@ -67,6 +67,14 @@ def test_a_seed_gives_the_same_numbers_on_one_core_several_and_a_cluster(cluster
     assert cli(*command, "6").json["results"][0]["value"] != alone[0]["value"]
 
 
+def test_a_sensitivity_analysis_is_the_same_on_a_cluster(cluster, cli, model_file):
+    path = model_file("param p ~ normal(0, 1)\nlogvar X in 1..9\naction A(X): bool\nutility u = A(X) * (p + 0.1)\n")
+    places = ["--jobs", "1"], ["--cluster", cluster[0].scheduler.address]
+    alone, remote = (cli("sensitivity", path, "--draws", "100", "--json", *place).json["results"] for place in places)
+    assert alone == remote
+    assert alone[0]["params"][0]["switches"] == pytest.approx([-0.1])
+
+
 def test_a_workers_error_comes_back_with_its_place(cluster, cli, model_file):
     path = model_file("param p = 0.5\nprv A: bool\nprob A = p\nquery A\n")
     done = cli("run", path, "--sweep", "p=0.5,2", "--cluster", cluster[0].scheduler.address, "--json")

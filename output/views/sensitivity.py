@@ -15,6 +15,7 @@ from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Inf
 from pdecm.runtime.learning.sensitivity.numbers import Number
 
 _SHOWN_MOVES = 4
+_ROUGH_DRAWS = 100
 _FEWEST_DRAWS = 30  # on which advice is given
 _LEAST_SHARE = 0.01  # of the worth of learning all: a param that is worth less is not singled out
 
@@ -106,7 +107,7 @@ class Sensitivity(Result):
         if self._is_uncertain and known is None:
             return "The analysis was stopped before it could say whether to learn more first."
         plain = [each for each in self._influences if not each.is_uncertain]
-        if known and (known.evpi > 0 or len(plain) < len(self._influences) or not plain):
+        if known and (len(plain) < len(self._influences) or not plain):
             return self._on_learning(known)
         moved = [(each, switch) for each in plain for switch in each.switches or ()]
         if moved:
@@ -115,7 +116,8 @@ class Sensitivity(Result):
         if not all(map(_is_finished, plain)):
             return "The analysis was stopped before it found any value at which to change the plan."
         ranges = " or ".join(f"{each.name} from {number(each.low)} to {number(each.high)}" for each in plain)
-        return f"Keep the plan: no other {'is' if self.status == 'optimal' else 'was found'} better for {ranges}."
+        is_proved = self._decision.is_optimal and all(each.is_proved for each in plain)
+        return f"Keep the plan: no other {'is' if is_proved else 'was found'} better for {ranges}."
 
     def _on_learning(self, known: Information) -> str:
         if known.draws < min(known.wanted, _FEWEST_DRAWS):
@@ -126,11 +128,11 @@ class Sensitivity(Result):
             )
         if not known.evpi:
             return f"Go ahead with the plan: it is the best in all {known.draws:,} draws, so learning adds nothing."
-        chance = f"the plan has {_chance(known.chance_best)} chance of being the best"
         first = max(self._influences, key=lambda each: each.evppi or 0, default=None)
+        name, worth = "all the uncertain params", known.evpi
         if first and first.evppi and first.evppi > _LEAST_SHARE * known.evpi:
-            return f"Before you commit, pay up to about {_rough(first.evppi)} to learn {first.name}: {chance}."
-        return f"Go ahead, unless all the params can be learned for under about {_rough(known.evpi)}: {chance}."
+            name, worth = first.name, first.evppi
+        return f"Learn {name} first if that costs under about {_rough(worth)}; otherwise go ahead with the plan."
 
     def blocks(self) -> Iterator[Block]:
         yield Line(self.advice, "answer")
@@ -138,7 +140,8 @@ class Sensitivity(Result):
         yield Line(f"The plan's expected utility is {about}{number(self.expected_utility)}.")
         if (known := self._information) and known.evpi:
             worth = f"{_rough(known.evpi, 3)} ± {_rough(known.stderr)}"
-            yield Line(f"Learning all the uncertain params first would add {worth}.")
+            chance = f"It has {_chance(known.chance_best)} chance of being the very best"
+            yield Line(f"{chance}, and learning all the uncertain params first would add {worth}.")
         yield from self._warnings()
         ranked = sorted(self._influences, key=lambda each: (-(each.evppi or 0), -_swing(each)))
         if ranked:
@@ -187,6 +190,8 @@ class Sensitivity(Result):
         known = self._information
         if known and not known.estimate.converged:
             yield Line(f"NOT CONVERGED: the posterior may be far off ({known.estimate.report}).", "warning")
+        if known and known.draws < _ROUGH_DRAWS:
+            yield Line("With so few draws, these figures are very rough.", "warning")
         if not self._decision.is_optimal:
             yield Line("The plan itself is not proved the best, so some of its rivals may simply be better.", "warning")
         if known and known.unproved:
@@ -198,7 +203,10 @@ class Sensitivity(Result):
         cause, remedy = ("Ctrl-C", "") if self.interrupted else ("The time limit", " Allow more with --time-limit.")
         if known and known.draws < known.wanted:
             yield Line(f"{cause} left {known.draws:,} of {known.wanted:,} draws.{remedy}", "warning")
-        if unfinished := [each.name for each in self._influences if not _is_finished(each)]:
+        for each in self._influences:
+            if each.obstacle:
+                yield Line(f"The work on {each.name} is not finished: {each.obstacle}.", "warning")
+        if unfinished := [each.name for each in self._influences if not (_is_finished(each) or each.obstacle)]:
             yield Line(f"{cause} cut short the work on {_few(unfinished)}.{remedy}", "warning")
 
 

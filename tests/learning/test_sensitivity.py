@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import pdecm
+from pdecm.output.views.sensitivity import answer
 from pdecm.runtime.learning.posteriors.solvers import posterior_of
 from pdecm.runtime.learning.sensitivity.findings import Regret
 from pdecm.runtime.learning.sensitivity.solvers import METHODS
@@ -99,6 +100,11 @@ def draws_of(model, count):
     ]
 
 
+def without_curves(model, method):
+    context = model.context(Options(methods=(method,) if method else ()))
+    return answer(context, {}, 10)
+
+
 def meu(text, params):
     return pdecm.load(f"{text}\nsolve meu", params).run(jobs=1)["meu"].expected_utility
 
@@ -125,7 +131,7 @@ def test_each_draw_loses_what_the_pinned_model_says(shape):
     lost = np.array([meu(PRIORS + body, each) - meu(f"{PRIORS}{body}\n{fixes}", each) for each in points])
     assert lost.max() > 0
     for method in METHODS:
-        found = model.sensitivity("p", method=method, draws=10, jobs=1)
+        found = without_curves(model, method)
         assert found.expected_utility == pytest.approx(meu(f"{PRIORS}{body}\n{fixes}", {}))
         assert (found.evpi, found.chance_best) == pytest.approx((weights @ lost, weights @ (lost < 1e-9)))
 
@@ -147,7 +153,7 @@ def test_rules_are_chosen_again_for_each_draw(method):
     p, w = np.array([[each["p"], each["w"]] for each in points]).T
     positive, negative = 1.8 * p - w * (0.2 + 0.7 * p), 0.2 * p - w * (0.8 - 0.7 * p)
     lost = 4e8 * (np.maximum(positive, 0) + np.maximum(negative, 0) - positive)
-    assert model.sensitivity("p", method=method, draws=10, jobs=1).evpi == pytest.approx(weights @ lost)
+    assert without_curves(model, method).evpi == pytest.approx(weights @ lost)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +178,7 @@ def test_what_is_feasible_is_judged_once(limit, sees, method):
         utility gain = Run(X) * (w + p)
         require {limit}""")
     weights, points = draws_of(model, 10)
-    found = model.sensitivity("p", method=method, draws=10, jobs=1)
+    found = without_curves(model, method)
     assert found.expected_utility == pytest.approx(2.5, rel=1e-3)
     assert found.evpi == pytest.approx(weights @ [2 * max(0, -each["w"] - each["p"]) for each in points])
 
@@ -204,8 +210,9 @@ def test_a_param_with_logvars_has_a_row_for_each_value():
     assert analysed(text).params == []
 
 
-def test_a_param_that_no_plan_reads_is_worth_nothing():
-    found = analysed("param idle ~ beta(2, 2)\naction Go: bool\nutility gain = Go")
+@pytest.mark.parametrize("rule", ["", "require Go => idle < 0.9 with probability 0.5"])
+def test_a_param_that_no_utility_reads_is_worth_nothing(rule):
+    found = analysed(f"param idle ~ beta(2, 2)\naction Go: bool\nutility gain = Go\n{rule}")
     assert (found.evpi, found.chance_best) == (0, 1)
     assert [found.params[0][key] for key in ("at_low", "at_high", "switches", "evppi")] == [1, 1, [], 0]
     assert found.advice.startswith("Go ahead")
@@ -285,13 +292,13 @@ def test_ctrl_c_and_the_time_limit_keep_the_draws_so_far():
     assert "Ctrl-C left 40 of 300 draws" in found.text()
     late = model.sensitivity(method=METHODS[-1], time_limit=0, jobs=1)
     assert late.advice.startswith("Allow more time")
-    assert late.params[0]["at_low"] is not None
+    assert [each["at_low"] is None for each in late.params] == [False, True]
 
 
 def test_the_command_writes_text_json_csv_and_a_report(cli, tmp_path):
     (path := tmp_path / "launch.pdecm").write_text(LAUNCH)
     done = cli("sensitivity", path, "--out", tmp_path / "out", "--html", tmp_path / "page.html", "-j", 1)
-    assert done.out.splitlines()[1].startswith("Before you commit, pay up to about 3.4 to learn revenue")
+    assert done.out.splitlines()[1].startswith("Learn revenue first if that costs under about 3.4;")
     [result] = cli("sensitivity", path, "--json", "-j", 1).json["results"]
     rows = list(csv.DictReader((tmp_path / "out" / "sensitivity.csv").read_text().splitlines()))
     assert [float(rows[0]["switch_below"]), float(rows[1]["evppi"])] == pytest.approx(

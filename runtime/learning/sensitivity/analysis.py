@@ -4,7 +4,9 @@ The values of information are those of Raiffa and Schlaifer (1961), "Applied sta
 """
 
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from statistics import NormalDist
 
@@ -21,6 +23,7 @@ from pdecm.runtime.learning.posterior import Posterior
 from pdecm.runtime.learning.posteriors.samples import standard_errors
 from pdecm.runtime.learning.posteriors.solvers import posterior_of
 from pdecm.runtime.learning.predictive.plans import best_plan_on_average
+from pdecm.runtime.learning.predictive.predictive import Predictive
 from pdecm.runtime.learning.predictive.readers import for_plans
 from pdecm.runtime.learning.sensitivity.carrying import Chosen
 from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Information, Regret
@@ -33,7 +36,9 @@ from pdecm.runtime.learning.sensitivity.study import Curve, Drawn, Study
 from pdecm.runtime.learning.sensitivity.switches import switches
 from pdecm.runtime.meu import best_plan
 from pdecm.runtime.planner.budget import Budget, Interrupted
+from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.choice import first_answer
+from pdecm.runtime.planner.solver import Refusal
 
 _END = NormalDist().inv_cdf(0.975)
 _FARTHEST = 3.5  # as a normal score
@@ -41,6 +46,7 @@ _PLAIN_STEPS = 16  # over a range
 _PLAN_SHARE = 1 / 3  # of a --time-limit
 _DRAWS_SHARE = 0.6  # of the rest, if there are curves to follow
 _SEARCH_SHARE = 0.02  # of all the time, for one search
+_LONGEST_SHARE = 0.1  # for one along a param, if the chosen plan took as long
 _LEAST_SEARCH_SECONDS = 0.25
 
 
@@ -65,7 +71,7 @@ class _Path(Struct, frozen=True, eq=False):
     is_whole: bool = False
 
 
-class _TimeUp(Exception):
+class _Stopped(Exception):
     pass
 
 
@@ -77,13 +83,16 @@ def analyse(
     if budget.options.exact and posterior is not None:
         message = "what it is worth to learn the uncertain params can only be estimated"
         raise LimitError.at(None, message, "leave out --exact, or pin them with -D")
+    began = time.monotonic()
     decision = _decide(lowering, posterior, budget if limit is None else budget.with_time_limit(_PLAN_SHARE * limit))
     seconds = limits.SENSITIVITY_SECONDS if limit is None else limit
     budget = budget if limit is not None or draws else budget.renewed(seconds)
     one_search = max(_SEARCH_SHARE * seconds, _LEAST_SEARCH_SECONDS)
+    along = Share(budget, max(one_search, min(2 * (time.monotonic() - began), _LONGEST_SHARE * seconds)))
     numbers = {name: each for name, each in asked.items() if isinstance(each, Number)}
     chosen = Chosen(decision)
-    paths: list[_Path] = []
+    plain = [_plain(name, each, chosen, posterior) for name, each in asked.items() if isinstance(each, Range)]
+    uncertain: list[_Path] = []
     information = None
     with budget.catching_interrupts():
         if posterior is not None:
@@ -92,18 +101,22 @@ def analyse(
             judge = judge_for(lowering, predictive, posterior, decision, budget)
             ties = Ties(lowering, budget)
             study = Study(lowering, predictive, posterior, decision, judge, list(numbers.values()), ties, draws, share)
-            drawn, information = _information(study, budget)
-            paths = list(_uncertain(list(numbers), study, drawn))
-        share = Share(budget, one_search)
-        done = share.map("Following each param", partial(_follow, share), paths, in_full=True)
-        found = {path.influence.name: done.get(place, path.influence) for place, path in enumerate(paths)}
-        for name, each in asked.items():
-            if isinstance(each, Range):  # only this process is sure to have the files that its model reads
-                budget.report(f"Varying {name}")
-                found[name] = _follow(share, _plain(name, each, chosen, posterior))
-    influences = [found[name] for name in asked]
+            drawn, method = _drawn(study, budget)
+            information = _information(study, drawn, method)
+            uncertain = list(_uncertain(list(numbers), study, drawn))
+        for activity, work in ("Weighing each param's ends", _ends), ("Finding the switches", _follow):
+            # Only this process is sure to have the files that a plain param's model reads.
+            for paths, share in (uncertain, along), (plain, along.here()):
+                for place, influence in share.map(activity, partial(work, share), paths).items():
+                    paths[place] = replace(paths[place], influence=influence)
+    found = {path.influence.name: path.influence for path in (*uncertain, *plain)}
     most = information.evpi if information else 0.0
-    return Findings(decision, information, [replace(e, evppi=e.evppi and min(e.evppi, most)) for e in influences])
+    return Findings(decision, information, [_at_most(found[name], most) for name in asked])
+
+
+def _at_most(influence: Influence, evpi: float) -> Influence:
+    """No param is worth more than all, though their estimates err apart."""
+    return replace(influence, evppi=influence.evppi and min(influence.evppi, evpi))
 
 
 def _decide(lowering: Lowering, posterior: Posterior | None, budget: Budget) -> Decision:
@@ -112,25 +125,32 @@ def _decide(lowering: Lowering, posterior: Posterior | None, budget: Budget) -> 
     return best_plan_on_average(lowering, lambda: posterior, budget, with_error=False)
 
 
-def _information(study: Study, budget: Budget) -> tuple[Drawn, Information | None]:
-    if not study.predictive.names:  # no plan's worth depends on them
-        draws = study.posterior.draws()
+def _drawn(study: Study, budget: Budget) -> tuple[Drawn, str]:
+    draws = study.posterior.draws()
+    nothing = np.zeros(len(draws.weights))
+    if not Predictive(study.lowering, study.lowering.model.utilities).names:  # no plan's worth depends on them
         flat: Curve = partial(_unmoved, study.decision.expected_utility)
-        nothing = np.zeros(len(draws.weights))
-        drawn, method = Drawn(draws, nothing, nothing, [flat] * len(study.asked), 1), ""
-    else:
-        solved = first_answer(SOLVERS, study, budget.renewed(math.inf))
-        drawn, method = solved.answer, solved.method
+        return Drawn(draws, nothing, nothing, [flat] * len(study.asked), 1), ""
+    with suppress(Interrupted):
+        solved = attempt(lambda: first_answer(SOLVERS, study, budget.renewed(math.inf)))
+        if not isinstance(solved, Refusal):
+            return solved.answer, solved.method
+        if not budget.interrupted:
+            raise LimitError(solved.cause)
+    return Drawn(draws, nothing + np.nan, nothing, [], 1), ""
+
+
+def _information(study: Study, drawn: Drawn, method: str) -> Information | None:
     used = ~np.isnan(drawn.lost)
     if not (total := drawn.draws.weights[used].sum()):
-        return drawn, None
+        return None
     weights = drawn.draws.weights[used] / total
     lost = drawn.lost[used]
     doubt = drawn.doubt[used]
     evpi = float(weights @ lost)
     independent = math.sqrt(weights**2 @ (lost - evpi) ** 2)
     error = float(standard_errors(lost[:, None], weights)[0]) if used.all() else independent
-    return drawn, Information(
+    return Information(
         evpi,
         error,
         min(float(weights @ (lost == 0)), 1.0) if lost.any() else 1.0,
@@ -188,26 +208,45 @@ def _at(span: Range, chosen: Chosen, posterior: Posterior | None, share: Share, 
     return regret_in(chosen, partial(_decide, lowering, posterior), share)
 
 
-def _follow(share: Share, path: _Path) -> Influence:
-    """Its ends are weighed even past the time limit."""
+def _ends(share: Share, path: _Path) -> Influence:
     found = path.influence
-    seen: dict[float, Regret] = {}
-
-    def along(value: float) -> Regret:
-        if value not in seen:
-            if path.curve is None or share.budget.interrupted or (share.budget.expired and len(seen) >= 2):
-                raise _TimeUp
-            seen[value] = path.curve(share, value)
-        return seen[value]
-
-    try:
+    along = _Along(share, path, heeds_time=False)
+    with suppress(_Stopped, Interrupted):
         found = replace(found, at_low=along(found.low).kept, at_high=along(found.high).kept, has_ends=True)
+    return replace(found, obstacle=along.obstacle)
+
+
+def _follow(share: Share, path: _Path) -> Influence:
+    found = path.influence
+    along = _Along(share, path, heeds_time=True)
+    with suppress(_Stopped, Interrupted):
         inside = [each for each in path.points.tolist() if found.low <= each <= found.high]
         centre = min(max(found.centre, found.low), found.high)
         found = replace(found, switches=switches(along, inside, centre, path.is_whole))
         if path.weights is not None:
             losses = np.array([along(value).lost for value in path.points.tolist()])
-            found = replace(found, evppi=float(path.weights @ np.where(losses < np.inf, losses, 0)))
-    except (_TimeUp, Interrupted):
-        pass
-    return replace(found, is_proved=not any(each.doubt for each in seen.values()))
+            found = replace(found, evppi=float(path.weights @ losses))
+    is_proved = not any(each.doubt for each in along.seen.values())
+    return replace(found, is_proved=is_proved, obstacle=found.obstacle or along.obstacle)
+
+
+class _Along:
+    """A path's curve, which remembers its answers."""
+
+    def __init__(self, share: Share, path: _Path, heeds_time: bool) -> None:
+        self._share = share
+        self._curve = path.curve
+        self._heeds_time = heeds_time
+        self.seen: dict[float, Regret] = {}
+        self.obstacle: str | None = None
+
+    def __call__(self, value: float) -> Regret:
+        if value not in self.seen:
+            budget = self._share.budget
+            if self._curve is None or budget.interrupted or (self._heeds_time and budget.expired):
+                raise _Stopped
+            if isinstance(found := attempt(partial(self._curve, self._share, value)), Refusal):
+                self.obstacle = None if budget.interrupted else f"at {value:.6g}, {found.cause.message}"
+                raise _Stopped
+            self.seen[value] = found
+        return self.seen[value]

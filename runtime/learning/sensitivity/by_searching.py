@@ -58,7 +58,7 @@ class Searches(Struct, frozen=True, eq=False):
 
 
 def prepare(study: Study, budget: Budget) -> Prepared[Drawn]:
-    model = study.predictive.slotted
+    model = study.lowering.model
     searches = Searches(study.predictive, Chosen(study.decision))
     if uncertain_requires(model):
         written = study.judge

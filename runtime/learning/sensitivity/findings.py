@@ -53,6 +53,7 @@ class Influence(Struct, frozen=True):
     evppi: float | None = None
     has_ends: bool = False  # whether `at_low` and `at_high` were reached
     is_proved: bool = True  # that each plan on the way was the best
+    obstacle: str | None = None  # a limit that ended the work on it
 
 
 class Information(Struct, frozen=True):

@@ -41,7 +41,7 @@ def judge_for(
     chosen_in = decision.evaluator.lowering.regrouped(groups)
     if decision.over_draws is None or not whole.is_mixed:
         return chosen_in
-    own = Predictive(lowering, uncertain_requires(whole.slotted))
+    own = Predictive(lowering, uncertain_requires(lowering.model))
     families = lowering.variables.families
     members = sum(families[each].rows.counts.sum() for each in own.slotted.variables if each.kind == "prv")
     nodes = 8 + 4 * math.isqrt(int(members))

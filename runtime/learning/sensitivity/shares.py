@@ -1,11 +1,18 @@
 """The time of an analysis, shared among many small searches on any number of cores."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
+from functools import partial
 from typing import TypeVar
 
-from pdecm.runtime.parallel.executors import MapInterrupted
+from msgspec.structs import replace
+
+from pdecm.grammar.diagnostics import LimitError
+from pdecm.runtime.parallel.executors import MapInterrupted, OneCore
 from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.options import Options
+from pdecm.runtime.planner.solver import Refusal
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,23 +28,20 @@ class Share:
     def __reduce__(self) -> tuple[Callable[[Options, float, float], "Share"], tuple[Options, float, float]]:
         return _arrived, (self.budget.options, self.budget.seconds_left, self._search_seconds)
 
+    def here(self) -> "Share":
+        """For work that cannot leave this process."""
+        budget = copy(self.budget)
+        budget.options = replace(budget.options, executor=OneCore())
+        return Share(budget, self._search_seconds)
+
     def search(self) -> Budget:
         """For one plan."""
         return self.budget.aside(self.budget.options.gap).with_time_limit(self._search_seconds)
 
     def map(
-        self,
-        activity: str,
-        function: Callable[[T], R],
-        items: Sequence[T],
-        part: int = 0,
-        of: int = 1,
-        in_full: bool = False,
+        self, activity: str, function: Callable[[T], R], items: Sequence[T], part: int = 0, of: int = 1
     ) -> dict[int, R]:
-        """The results by their places, as far as the time and Ctrl-C allow. The first item is always begun.
-
-        If it is `in_full`, all are begun but for Ctrl-C, and must heed the time themselves.
-        """
+        """The results by their places, as far as the time and Ctrl-C allow. However late, one item is begun."""
         budget = self.budget
         begun = part > 0
 
@@ -47,15 +51,25 @@ class Share:
             budget.report(activity, (part + done) / of)
 
         def has_ended() -> bool:
-            return budget.interrupted or (begun and not in_full and budget.expired)
+            return budget.interrupted or (begun and budget.expired)
 
         budget.report(activity, part / of)
         try:
-            return dict(enumerate(budget.options.executor.map(function, items, advance, has_ended)))
+            work = partial(_unless_stopped, self, function)
+            done = dict(enumerate(budget.options.executor.map(work, items, advance, has_ended)))
         except MapInterrupted as stop:
             if not has_ended():
                 budget.interrupt()
-            return stop.finished
+            done = stop.finished
+        return {place: each for place, each in done.items() if each is not None}
+
+
+def _unless_stopped(share: Share, function: Callable[[T], R], item: T) -> R | None:
+    """After Ctrl-C a step fails for lack of time, which must not lose the other items."""
+    found = attempt(partial(function, item))
+    if isinstance(found, Refusal) and not share.budget.interrupted:
+        raise LimitError(found.cause)
+    return None if isinstance(found, Refusal) else found
 
 
 def _arrived(options: Options, seconds: float, search_seconds: float) -> Share:
