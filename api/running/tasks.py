@@ -75,14 +75,14 @@ def _answer(task: Task, context: Context) -> Result:
 
 def _view(task: Task, context: Context) -> Result:
     """A view is loaded only if the model has such a task."""
-    if isinstance(task, Query) and context.model.priors:
-        from pdecm.output.views import param_query
-
-        return param_query.answer(task, context)
     if isinstance(task, Query) and follows_queue(context.model, task):
         from pdecm.output.views import query_queue
 
         return query_queue.answer(task, context)
+    if isinstance(task, Query) and context.model.priors:
+        from pdecm.output.views import param_query
+
+        return param_query.answer(task, context)
     if isinstance(task, Query):
         from pdecm.output.views import query
 

@@ -44,6 +44,11 @@ def is_decided(context: Context) -> bool:
 
 
 def _solve_queue(context: Context) -> "QueuePlan":
+    if context.model.priors:
+        from pdecm.output.views.uncertain import posterior
+        from pdecm.runtime.learning.predictive.queues import best_queue_on_average
+
+        return best_queue_on_average(context.lowering, lambda: posterior(context), context.budget)
     from pdecm.runtime.limid.queues.solvers import best_queue
 
     return best_queue(context.lowering, context.budget.for_search())

@@ -19,6 +19,7 @@ from pdecm.runtime.planner.budget import Budget
 
 if TYPE_CHECKING:
     from pdecm.output.views.why_queue import QueueContrast
+    from pdecm.runtime.limid.queues.solvers import QueuePlan
 
 T = TypeVar("T")
 
@@ -44,9 +45,8 @@ def why(with_statement: Callable[[str], Model], choice: str, budget: Budget) -> 
     unforced = compile_model(free, budget.options.memory_limit)[0]
     if has_queue(model):
         from pdecm.output.views.why_queue import QueueContrast
-        from pdecm.runtime.limid.queues.solvers import best_queue
 
-        return QueueContrast(choice, *_both(best_queue, unforced, lowering, choice, budget))
+        return QueueContrast(choice, *_both(_queue_planner(unforced, budget), unforced, lowering, choice, budget))
     plans = _both(_planner(unforced, budget), unforced, lowering, choice, budget)
     if any(variable.given for variable in model.variables):
         from pdecm.output.views.why_policy import PolicyContrast
@@ -67,6 +67,18 @@ def _both(
         fault = error.diagnostics[0]
         message = fault.message.replace(name_of(forced.model.pins[-1]), f"`{choice}`")
         raise InfeasibleError.at(next(iter(fault.related), None), message, related=fault.related[1:]) from None
+
+
+def _queue_planner(lowering: Lowering, budget: Budget) -> "Callable[[Lowering, Budget], QueuePlan]":
+    from pdecm.runtime.limid.queues.solvers import best_queue
+
+    if not lowering.model.priors:
+        return best_queue
+    from pdecm.runtime.learning.posteriors.solvers import posterior_of
+    from pdecm.runtime.learning.predictive.queues import best_queue_on_average
+
+    posterior = cache(lambda: posterior_of(lowering, budget))
+    return lambda each, own: best_queue_on_average(each, posterior, own)
 
 
 def _planner(lowering: Lowering, budget: Budget) -> Callable[[Lowering, Budget], Decision]:

@@ -159,3 +159,21 @@ def test_it_pays_for_a_test_that_shows_whom_to_treat():
 def test_it_declines_individuals_who_bear_on_each_other(line, reason):
     with pytest.raises(pdecm.PdecmError, match=reason):
         best(FLEET + line, n=20)
+
+
+def test_an_uncertain_param_is_averaged_over_and_not_plugged_in():
+    text = """
+        param p ~ uniform(0, 1)
+        logvar K in 1..2
+        prv Down(K): bool
+        action Repair(K): bool given Down(K) by priority
+        prob Down(K) = p
+        utility mended = (4 * Down(K) - 1) * Repair(K)
+        restrict Repair(K) = true at most 1
+        solve meu
+        query utility
+        """
+    found, risk = pdecm.load(text).run().results
+    assert risk.json()["mean"] == pytest.approx(2, abs=0.05)
+    assert found.expected_utility == pytest.approx(3 * (1 - 1 / 3), abs=4 * found.stderr)
+    assert found.stderr < 0.05
