@@ -10,11 +10,12 @@ from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.means import averaged
 from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.pieces import pieces
-from pdecm.compiler.ir.terms import Aggregate, Term, Variable
+from pdecm.compiler.ir.terms import Aggregate, Lookup, Term, Variable
 from pdecm.compiler.ir.walk import atoms, free_logvars, has_measure, subterms, table_cells
 
 _FEW_PLANS = 1 << 14  # of one member of each group; so few are soon listed, and explain themselves best
 _FEW_CELLS = 100_000  # of one grounding's table
+_WIDE_MATRIX = 10_000  # cells
 _FEW_ROWS = 16
 _FEW_VALUES = 64  # of one action
 
@@ -48,6 +49,16 @@ def ties_many_actions(lowering: Lowering) -> bool:
         return True
     ties = (*restrictions.forbidden, *(summand.factor for summand in restrictions.summands))
     return any(tie.nodes.shape[1] > 1 and not np.any(table.plates[tie.nodes] >= 0) for tie in ties)
+
+
+def is_wide_chain(lowering: Lowering) -> bool:
+    """Whether a state moves by a large matrix, each of whose cells would be a term in each period."""
+    for prob in lowering.model.probs:
+        lookups = (part for part in subterms(prob.value) if isinstance(part, Lookup))
+        for matrix in (each for each in lookups if table_cells(each) > _WIDE_MATRIX):
+            if any(atom.variable is prob.child.variable and atom != prob.child for atom in atoms(matrix)):
+                return not (lowering.restrictions.uncertain or _needs_terms(lowering) or adds_up_choices(lowering))
+    return False
 
 
 def _needs_terms(lowering: Lowering) -> bool:

@@ -14,7 +14,7 @@ from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.means import plain_utilities
 from pdecm.grammar.diagnostics import Diagnostic
-from pdecm.runtime.decisions.entanglement import ties_many_actions
+from pdecm.runtime.decisions.entanglement import is_wide_chain, ties_many_actions
 from pdecm.runtime.decisions.formulate import PlanEvaluator, posed_if_quick, rules_of, with_rows_of_their_own
 from pdecm.runtime.decisions.optimum import Goal
 from pdecm.runtime.decisions.plan import Plan, plan_of
@@ -38,6 +38,7 @@ _LOWERING_WORK = 1e6  # of the model under one plan
 _WORK_PER_NODE = 200
 _COST_OF_REQUIRES = 20  # times that of the utilities, as a guess: a total's distribution costs more than its mean
 
+_WIDE_CHAIN = Refusal.unsuited("a state moves by a large matrix, which is better kept as a table")
 _WIDE_TAIL = 60  # summands whose copies the plan chooses
 
 
@@ -108,6 +109,8 @@ class PlanTask:
         from pdecm.runtime.terms.lowering import lower_to_terms
 
         self._budget.report("Weighing the actions")
+        if is_wide_chain(self.lowering):
+            return _WIDE_CHAIN
         lowered = attempt(lambda: lower_to_terms(self.lowering))
         if isinstance(lowered, Refusal) or not lowered.terms.too_fine_in_utilities():
             return lowered
@@ -126,6 +129,8 @@ class PlanTask:
     def simulated(self) -> Simulated | Refusal:
         from pdecm.runtime.simulation.problem import lower_to_simulation
 
+        if is_wide_chain(self.lowering):
+            return _WIDE_CHAIN
         return attempt(lambda: lower_to_simulation(self.lowering))
 
     @cached_property

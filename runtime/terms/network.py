@@ -25,6 +25,7 @@ from pdecm.runtime.terms.quantities import Quantities
 from pdecm.runtime.terms.tables import Tables, define_by_rows
 
 _LIST_TOLERANCE = 1e-3
+_ROUNDING = 1e-14
 
 # The nodes that some rows of a statement define, and what defines those of any of the rows.
 _Source = tuple[Ints, Callable[[Ints], None]]
@@ -154,9 +155,11 @@ def _rescaled(quantities: Quantities, prob: Prob, chances: list[Forms]) -> list[
     algebra = quantities.algebra
     count = len(chances[0])
     total = Forms.stack(chances).summed(np.tile(np.arange(count), len(chances)), count)
-    if np.abs(np.append(*algebra.tight_bounds(total)) - 1).max() > _LIST_TOLERANCE:
+    if (error := np.abs(np.append(*algebra.tight_bounds(total)) - 1).max()) < _ROUNDING:
+        return chances
+    if error > _LIST_TOLERANCE:
         quantities.lowering.factors(prob)
-        total = algebra.within(total, 1 - _LIST_TOLERANCE, 1 + _LIST_TOLERANCE)
+    total = algebra.within(total, 1 - _LIST_TOLERANCE, 1 + _LIST_TOLERANCE)
     scale = algebra.function(Kind.POWER, total, -1.0)
     return [algebra.product(chance, scale) for chance in chances]
 
