@@ -38,8 +38,8 @@ def call(reader: References, node: tree.Call) -> Typed:
         raise ModelError.at(node.span, f"`{name}` needs a logvar to run over", hint)
     if name == "uniform":
         raise ModelError.at(node.span, "`uniform` takes arguments only as a param's prior", elsewhere(name))
-    if hint := elsewhere(name):
-        raise reader.scope.unknown(name, node.name.span, (), hint)
+    if instead := elsewhere(name):
+        raise reader.scope.unknown(name, node.name.span, (), instead)
     known = (*reader.scope.names, *FUNCTIONS, *measures.FUNCTIONS, *distributions.NAMES)
     listed = f"the functions are {', '.join(FUNCTIONS)}" if name.islower() else None
     raise reader.scope.unknown(name, node.name.span, known, listed)

@@ -137,7 +137,7 @@ def _remote_actions(lowering: Lowering, term: Term, rows: Rows) -> Mask:
     variables = lowering.variables
     is_open = (variables.nodes.kinds[: variables.declared] == ACTION) & (lowering.known < 0)
     if not is_open.any():
-        return is_open
+        return np.asarray(is_open)
     is_read = np.zeros(variables.declared, bool)
     is_read[mentioned_nodes(variables, term, rows)[1]] = True
     dependencies = Dependencies(lowering)
