@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats
+from pdecm.common.limits import FACTOR_CELLS
 from pdecm.compiler.ir.evaluate import evaluate
 from pdecm.compiler.ir.graph import ACTION, Factor
 from pdecm.compiler.ir.model import Require
@@ -144,7 +145,7 @@ class _Walk:
 
     def _batches(self, term: Term, rows: Rows) -> list[RowBatch]:
         cells = table_cells(term)
-        if has_total(term) or (cells > _FEW_CELLS and cells * len(rows) > _MOST_CELLS):
+        if has_total(term) or cells * len(rows) > (_MOST_CELLS if cells > _FEW_CELLS else FACTOR_CELLS):
             raise NotLinear
         batches = list(self.builder.tabulator.batches([term], rows, self.span))
         if any(np.any(self.builder.variables.nodes.kinds[batch.nodes] != ACTION) for batch in batches):

@@ -196,7 +196,7 @@ def _dearest(use: Use, rule: Atom, menu: Ints, takes: Mask) -> Use:
         return use
     some_taken = np.where(takes, menu, -1).max(axis=1, keepdims=True).clip(0)
     ordered = np.sort(np.where(takes, menu, some_taken), axis=1)
-    ranks = np.cumsum(np.diff(ordered, axis=1, prepend=ordered[:, :1]) > 0, axis=1)
+    ranks = np.cumsum(np.diff(ordered, axis=1, prepend=ordered[:, :1]) > 0, axis=1).astype(np.int64)
     different = np.repeat(some_taken, ranks.max() + 1, axis=1)
     np.put_along_axis(different, ranks, ordered, axis=1)
     amounts = []

@@ -92,7 +92,7 @@ class Operators:
         is_random = zeros.any(algebra.circuit.is_random[zeros.column])
         depth = np.maximum(algebra.circuit.bounds(logarithms)[1], 0) + _UNDERFLOW
         sizes = algebra.function(Kind.EXP, logarithms - zeros * (depth * is_random))
-        found = algebra.product(algebra.step(zeros * (1.0 - is_random)).complement, sizes)
+        found = algebra.product(algebra.step(zeros * (~is_random).astype(np.float64)).complement, sizes)
         if not len(negatives.row):
             return found * (1 - 2 * (negatives.constant % 2))
         return algebra.product(found, (negatives * 2.0 - self._floor(negatives * 0.5) * 4.0).complement)
