@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -96,6 +97,17 @@ def batches(
             found[rows, column] = np.searchsorted(pairs, units[rows] * count + own[rows]) - firsts[units[rows]]
         return found
 
+    @cache
+    def shared(prob: int) -> Floats:
+        """One array for all the periods that have the same table."""
+        return np.exp(probs[prob].table)
+
+    def chances(prob: int, rows: Ints) -> Floats:
+        if len(probs[prob].table) == 1:
+            return shared(prob)
+        logs = probs[prob].table[rows]
+        return np.exp(logs[:1] if (logs == logs[:1]).all() else logs)
+
     def batch(units: Ints, copies: Ints, rows: Ints) -> UnitBatch:
         nodes = node[copies]
         sources = source[node[copies[0]]].tolist()
@@ -110,7 +122,7 @@ def batches(
             is_affected=(owners[nodes[0]] >= 0).tolist(),
             parents={at: tuple(dict.fromkeys(place for place in row if place >= 0)) for at, row in seen.items()},
             sights={at: row for at, row in seen.items() if sources[at] < 0},
-            chances={at: _chances(probs[sources[at]], number[nodes[:, at]]) for at in seen if sources[at] >= 0},
+            chances={at: chances(sources[at], number[nodes[:, at]]) for at in seen if sources[at] >= 0},
             utilities=held["utility"],
             bans=held["ban"],
             charges=held["charge"],
@@ -171,11 +183,6 @@ def _alike(units: Ints, owners: list[Ints], forms: tuple[list[Ints], ...]) -> It
         shapes = np.hstack([kind[each] for kind, each in zip(kinds, rows, strict=True)])
         for same in split_rows(list(shapes.T), len(even)):
             yield units[even[same]], [each[same] for each in rows]
-
-
-def _chances(factor: Factor, rows: Ints) -> Floats:
-    logs = factor.table if len(factor.table) == 1 else factor.table[rows]
-    return np.exp(logs[:1] if (logs == logs[:1]).all() else logs)
 
 
 def _taken(factor: Factor, rows: Ints) -> Floats:
