@@ -31,7 +31,7 @@ def stage_keys(action: Variable, rows: Rows) -> Floats:
     if (over := action.queue.over) is None:
         return np.full(len(rows), _BEFORE_ALL)
     at = rows.positions[over]
-    return over.domain.values(at) if over.domain.is_consecutive or _ascends(over.domain.values()) else at + 0.0
+    return over.domain.values(at) if over.domain.is_consecutive or _ascends(over.domain.values()) else at.astype(float)
 
 
 def _ascends(values: Floats) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from pdecm.common.arrays import joined
 from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, in_words, number
 from pdecm.output.result import Result
-from pdecm.output.tables import Columns
+from pdecm.output.tables import Columns, unused
 from pdecm.output.views import plans, priorities, rules
 from pdecm.output.views.best_plan import share_in_words
 from pdecm.output.views.resources import Usage, resource_diagram
@@ -70,6 +70,11 @@ class BestQueue(Result):
         prices = [None] * len(usage.rows) if self._queued.prices is None else self._queued.prices[usage.rows].tolist()
         return [record | {"marginal_worth": price} for record, price in zip(usage.records(), prices, strict=True)]
 
+    @property
+    def utilities(self) -> dict[str, float]:
+        """What each `utility` comes to under the plan."""
+        return self._queued.by_utility
+
     @cached_property
     def first_stage(self) -> "WorkList":
         from pdecm.output.views.work_list import WorkList
@@ -109,7 +114,8 @@ class BestQueue(Result):
             if action.queue
         }
         others = {each.action.name: rules.columns_of(lowering, each) for each in self._tables}
-        return scores | plans.tables(self._plain) | others | self.first_stage.tables()
+        found = scores | plans.tables(self._plain) | others
+        return found | {unused(name, found): columns for name, columns in self.first_stage.tables().items()}
 
     def blocks(self) -> Iterator[Block]:
         queued = self._queued

@@ -107,8 +107,9 @@ class WorkList:
         if counts is not None:
             who = list(map(share, map(int, counts[chosen]), map(int, members), who))
         sights = [" and ".join(f"{name} = {value}" for name, value in line["when"].items()) for line in lines]
-        columns: Columns = {"for": who, "sees" if counts is not None else "when": sights}
-        return {name: column for name, column in columns.items() if any(column)} | {
+        named = {"for": who, "sees" if counts is not None else "when": sights}
+        columns: Columns = {name: column for name, column in named.items() if any(column)}
+        return columns | {
             "action": [f"{line['action']} = {line['value']}" for line in lines],
             "priority": [float(f"{line['priority']:.6g}") for line in lines],
         }

@@ -137,7 +137,7 @@ class ProbRows:
         if self._range.kind == "truth":
             chances = np.broadcast_to(self._read(sample), (2, *lots.shape))[-1]
             if chances.size and 0 <= chances.min() <= chances.max() <= 1:
-                return (lots >= 1 - chances).astype(np.int64)
+                return np.asarray(lots >= 1 - chances, np.int64)
         return np.asarray((lots >= np.cumsum(self.chances(sample), axis=0)[:-1]).sum(0))
 
     def log_weight(self, sample: Sample) -> Floats:

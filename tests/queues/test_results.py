@@ -85,6 +85,15 @@ def test_policy_iteration_counts_what_a_machine_does_to_the_others():
     assert [line["group"] for line in result.work_list] == ["K = 1, T = 1"]
 
 
+def test_a_hidden_shared_cause_that_changes_little_leaves_the_scores_as_good(monkeypatch):
+    monkeypatch.setattr(policy_iteration, "_MOST_EPISODES", 16)  # too few to learn each machine's advantages
+    params = {"machines": 60, "periods": 5, "crews": 8}
+    cause = "prv Cause: 1..201\nprob Cause = uniform\nprob Down(K, 1) = 0.5 + (Cause - 101) / 10000"
+    hidden = best(MACHINES.replace("prob Down(K, 1) = 0.5", cause), **params)
+    assert hidden.method == ITERATION
+    assert hidden.expected_utility == pytest.approx(best(MACHINES, **params).expected_utility, abs=4 * hidden.stderr)
+
+
 def test_a_chance_that_the_unpriced_queue_never_meets_is_met_with_little_to_spare():
     limit = "count(Repair(K, T) for K, T) <= 10"
     text = f"{MACHINES}require {limit} with probability 0.9\nquery {limit}"

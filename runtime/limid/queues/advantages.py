@@ -136,7 +136,7 @@ class Prober:
         rng = self._rng
         columns = process.columns
         shape = len(lots.past), len(self._bits)
-        nodes = self._open[rng.integers(*self._ends, size=shape)]
+        nodes = self._open[rng.integers(self._ends[0], self._ends[1], shape)]
         sizes = process.lowering.variables.nodes.sizes[nodes]
         values = (self._idle[nodes] + rng.integers(1, sizes.clip(min=2))) % sizes
         first_acts = rng.random(shape) < 0.5

@@ -34,7 +34,8 @@ def local_bound(process: Process, budget: Budget) -> float:
     # Evidence moves the chances of the past, which are therefore left free.
     probs = [each.take(~is_past[each.nodes[:, -1]]) for each in graph.factors if each.kind == "prob"]
     utilities = [each for each in graph.factors if each.kind == "utility"]
-    scopes = [each.nodes[:, :-1] for each in (*probs, *graph.links)] + [each.nodes for each in utilities]
+    scopes = [each.nodes[:, :-1] for each in probs] + [each.nodes for each in utilities]
+    scopes += [link.nodes[:, :2] for link in graph.links]
     if sum(sizes[nodes].prod(axis=1, dtype=np.float64).sum() for nodes in scopes) > limits.QUEUE_BOUND_CELLS:
         return math.inf
     polytope = _Polytope(sizes)

@@ -13,6 +13,7 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.limid.queues.advantages import Prober, Tally
+from pdecm.runtime.limid.queues.certainty_equivalents import certainty_equivalents
 from pdecm.runtime.limid.queues.episodes import Episodes
 from pdecm.runtime.limid.queues.goals import Goals
 from pdecm.runtime.limid.queues.lines import Orders
@@ -39,6 +40,8 @@ from pdecm.runtime.planner.solver import Refusal
 _ROUNDS = 10
 _PRICED_ROUNDS = 24  # where a `require` has a price to be found
 _CELLS_A_SECOND = 50_000  # of one round's episodes, for each second allowed
+_FEW = 300  # episodes of a round, which say little about each individual
+_STRETCH = 3  # times the usual work, to come nearer to that
 _MOST_EPISODES = 4_000  # of one round
 _SHARE_OF_SEARCH = 0.75  # of the time; the rest is for fresh episodes
 _BOUND_SHARE = 0.1
@@ -57,11 +60,14 @@ class PolicyIteration:
         self._queues = queues = process.queues
         self._goals = Goals(process.lowering)
         self._episodes = Episodes(process, self._rng)
-        self._count = int(np.clip(_CELLS_A_SECOND * budget.seconds // process.width, FEWEST_EPISODES, _MOST_EPISODES))
+        usual = _CELLS_A_SECOND * budget.seconds // process.width
+        self._count = int(np.clip(max(usual, min(_STRETCH * usual, _FEW)), FEWEST_EPISODES, _MOST_EPISODES))
+        self._tallies = {action: Tally(written, queues, action) for action in queues.families}
         self._trials = list(self._episodes.lots(self._count))
         self._sides = [action for action in queues.families if not action.queue]
         self._prices = np.zeros(len(queues.restrictions.limits))
         self._is_listed = len(process.open) <= _QUICK_LISTING
+        self._is_priced = False
         self._tried: list[tuple[Orders, Worth]] = []
 
     def best(self) -> Queued:
@@ -70,8 +76,12 @@ class PolicyIteration:
         leaning = {action: self._leaning(action, table, 1.0) for action, table in idle.tables.items()}
         start = Orders(idle.scores, best_tables(self._queues, leaning, budget))
         self._worth(start)
-        if len(self._process.open):
-            self._iterate(start, budget.child(_SHARE_OF_SEARCH))
+        searching = budget.child(_SHARE_OF_SEARCH)
+        known = certainty_equivalents(self._written, self._episodes, self._goals, start, self._trials[0], searching)
+        for orders in known:
+            self._worth(Orders(self._alike(orders.scores), orders.tables))
+        if len(self._process.open) and (not known or self._count >= _FEW):
+            self._iterate(start, searching)
         budget.report("Estimating the plan's worth")
         ranked = [each for each, worth in sorted(self._tried, key=lambda each: self._merit(each[1]), reverse=True)]
         for orders in [*ranked[:_FRESH_TRIES], start]:
@@ -93,10 +103,11 @@ class PolicyIteration:
         goals = self._goals
         prober = Prober(self._episodes, goals, self._rng)
         ranking = Ranking(queues)
-        tallies = {action: Tally(self._written, queues, action) for action in queues.families}
+        tallies = self._tallies
         fines = _Fines(len(goals.requires))
         guides = np.array(goals.guides, np.int64)
         worth = self._tried[0][1]
+        self._is_priced = True
         rounds = _PRICED_ROUNDS if goals.requires else _ROUNDS
         for number in range(rounds):
             budget.report("Improving the scores", number / rounds, max(self._merit(each) for _, each in self._tried)[1])
@@ -105,15 +116,17 @@ class PolicyIteration:
             for tally in tallies.values():
                 tally.fade(_MEMORY * min(number / 3, 1) * (0.5 if fines.are_moving else 1))
             for lots in in_time(self._episodes.lots(self._count), budget):
-                for action, *samples in prober.probe(briefing, lots, weights, worth.tangents, self._prices):
-                    tallies[action].add(*samples)
+                for action, nodes, rows, values, gains in prober.probe(
+                    briefing, lots, weights, worth.tangents, self._prices
+                ):
+                    tallies[action].add(nodes, rows, values, gains)
             advantages = {action: tally.means() for action, tally in tallies.items()}
-            orders = Orders(self._alike(ranking.scores(advantages, self._prices), tallies), orders.tables)
+            orders = Orders(self._alike(ranking.scores(advantages, self._prices)), orders.tables)
             margins = Margins(queues, advantages, self._prices, briefing.room)
             worth = self._worth(orders, margins)
             self._prices += (margins.prices - self._prices) / (1 + min(number, 4) / 2)
             if self._sides and not budget.expired:
-                orders, worth = self._with_other_tables(orders, worth, advantages, tallies, weights)
+                orders, worth = self._with_other_tables(orders, worth, advantages, weights)
             fines.update(worth.shortfalls(goals, self._count), self._first_fines()[guides])
             if budget.expired:
                 return
@@ -123,7 +136,6 @@ class PolicyIteration:
         orders: Orders,
         worth: Worth,
         advantages: dict[Variable, Floats],
-        tallies: dict[Variable, Tally],
         weights: Floats,
     ) -> tuple[Orders, Worth]:
         """Changes that each gain may not gain together, so those that gain little are held back until the rest do."""
@@ -131,7 +143,7 @@ class PolicyIteration:
         costs = queues.restrictions.uses.weighted(self._prices)
         gains = {}
         for action in self._sides:
-            chances = tallies[action].chances()[:, :, None] + 1e-9
+            chances = self._tallies[action].chances()[:, :, None] + 1e-9
             own = np.nan_to_num(advantages[action])
             cost = costs[queues.restrictions.columns[queues.families[action].nodes, None] + np.arange(own.shape[2])]
             cost = cost[:, None] - cost[:, None, max(queues.idle[action], 0), None]
@@ -176,14 +188,15 @@ class PolicyIteration:
         worths = [worth for _, worth in self._tried]
         utility = np.ptp([each.value for each in worths]) or worths[-1].deviation or 1.0
         excess = np.maximum(np.ptp([each.excesses for each in worths], axis=0), np.abs(worths[-1].excesses))
-        return np.nan_to_num(utility / np.where(excess > 0, excess, 1) / excess.size**0.5 if excess.size else excess)
+        return np.asarray(np.nan_to_num(utility / np.where(excess > 0, excess, 1) / max(excess.size, 1) ** 0.5))
 
-    def _alike(self, scores: dict[Variable, Floats], tallies: dict[Variable, Tally]) -> dict[Variable, Floats]:
+    def _alike(self, scores: dict[Variable, Floats]) -> dict[Variable, Floats]:
         """Members of a group get the same scores."""
         for action, own in scores.items():
-            common = np.empty(tallies[action].shape)
-            common[tallies[action].kinds] = own
-            scores[action] = common[tallies[action].kinds]
+            tally = self._tallies[action]
+            common = np.empty(tally.shape)
+            common[tally.kinds] = own
+            scores[action] = common[tally.kinds]
         return scores
 
     def _answer(self, orders: Orders, worth: Worth, idle: Orders | None) -> Queued:
@@ -207,7 +220,7 @@ class PolicyIteration:
             if found.episodes and not worth.episodes:
                 found = fresh_worth(self._episodes, self._goals, idle, self._budget)
             nothing = found.value if np.all(found.shortfalls(self._goals) <= 0) else None
-        prices = self._prices[same_rows(lowering, process.lowering)]
+        prices = self._prices[same_rows(lowering, process.lowering)] if self._is_priced else None
         queued = Queued(lowering, scores, 0.0, None, {}, np.zeros(0), prices, nothing, tables, self._episodes.converged)
         return with_worth(queued, process, worth)
 

@@ -75,7 +75,7 @@ class Margins:
             own = family.holds(turns.nodes)
             gains[own] = self._advantages[action][turns.nodes[own] - family.first, turns.sights[own], turns.values[own]]
         gains -= totals(line.owners, line.amounts * self._prices[line.rows], len(gains))
-        could_fit = totals(line.owners, 1.0 * (line.amounts > self._whole[line.rows]), len(gains)) == 0
+        could_fit = np.bincount(line.owners[line.amounts > self._whole[line.rows]], minlength=len(gains)) == 0
         entries = np.flatnonzero(could_fit[line.owners] & (line.amounts > 0))
         owners, rows, amounts = line.owners[entries], line.rows[entries], line.amounts[entries]
         worth = np.nan_to_num(gains[owners] / amounts + self._prices[rows])

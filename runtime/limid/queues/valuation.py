@@ -88,7 +88,7 @@ def simulated_worth(
     episodes: Episodes, goals: Goals, briefing: Briefing, lots: Iterable[Lots], watch: Watcher | None = None
 ) -> Worth:
     """`watch` is shown the first batch."""
-    parts = []
+    parts: list[Floats] = []
     bodies: dict[Addend, list[list[Floats]]] = {each: [] for each in goals.addends if each.is_measured}
     left = 0 * briefing.room
     for each in lots:
