@@ -78,7 +78,7 @@ def climb(likelihood: Likelihood, here: Quadratic, report: Callable[[], None]) -
         report()
         at_edge, free = along_edges(here)
         move = _move(here, free, beyond)
-        if (runs_off := _running_off(here, free)).any():
+        if (runs_off := _running_off(here, free, noise)).any():
             converged = False
             break
         is_near = here.rise(move) <= max(3 * noise, here.precision(free)) ** 2
@@ -125,14 +125,14 @@ def _move(here: Quadratic, free: Floats, beyond: Quadratic | None) -> Floats:
     return move * min(1.0, float(reach.min()))
 
 
-def _running_off(here: Quadratic, free: Floats) -> Floats:
+def _running_off(here: Quadratic, free: Floats, noise: float) -> Floats:
     """Short of a peak, moves shrink with what they gain. Under separation they stay long, and no length loses.
 
     Albert and Anderson (1984), "On the existence of maximum likelihood estimates in logistic regression models".
     """
     move = here.response(free, here.slope)
     is_long = np.abs(move) > _LONG_MOVE * here.steps
-    if here.rise(move) <= _SMALL_RISE and is_long.any():
+    if here.rise(move) <= max(_SMALL_RISE, (3 * noise) ** 2) and is_long.any():
         is_long &= (here.surface.at(here.point + _FAR * move) >= here.value - here.rounding).all()
         return np.asarray(np.sign(move) * is_long)
     return np.zeros(len(move))
@@ -142,7 +142,8 @@ def _search(here: Quadratic, move: Floats, must_gain: bool) -> Floats | None:
     """A gain that is lost in the rounding of a huge value still shows in the slope."""
     for halvings in range(_HALVINGS):
         part = move / 2**halvings
-        if np.array_equal(point := here.point + part, here.point):
+        point: Floats = here.point + part
+        if np.array_equal(point, here.point):
             break
         gain = here.surface.at(point[None])[0] - here.value
         if gain > (here.rounding if must_gain else -math.inf):

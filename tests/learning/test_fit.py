@@ -322,3 +322,9 @@ def test_a_gap_in_the_data_of_a_regression_is_an_error():
 def test_an_action_that_is_not_fixed(cli, model_file):
     text = FIELD + "action Spray: bool\nparfactor kill = exp(-pull * Spray * Weed(R, C))\nobserve Weed(1, 1) = true"
     assert "depends on the action Spray" in cli("fit", model_file(text), "pull").err
+
+
+@pytest.mark.parametrize("method", ["exact likelihood", MONTE_CARLO])
+def test_the_coupling_of_a_uniform_field_runs_off(fit, method):
+    found = fit(FIELD + "observe Weed(R, C) = true", "pull", "--method", method)
+    assert "pull runs off to infinity" in found["warnings"][0]

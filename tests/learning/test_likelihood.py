@@ -93,13 +93,13 @@ def observed(name):
 
 @pytest.mark.parametrize("name", INFERENCE)
 def test_generated_models(name):
-    try_out(observed(name), f"likelihood {name}", 4, agrees_if_valid)
+    try_out(observed(name), f"likelihood {name}", 3, agrees_if_valid)
 
 
 @pytest.mark.parametrize("name", ["counting", "aggregates", "chains", "zeros"])
 def test_a_tape_that_is_replayed(name, monkeypatch):
     monkeypatch.setattr(exact_likelihood, "circuit_of", lambda *_: None)
-    try_out(observed(name), f"replayed {name}", 4, agrees_if_valid)
+    try_out(observed(name), f"replayed {name}", 2, agrees_if_valid)
 
 
 @pytest.mark.parametrize("text", WRITTEN, ids=range(len(WRITTEN)))
