@@ -1,10 +1,13 @@
 """`query` for a model with a queue."""
 
+from msgspec.structs import replace
+
 from pdecm.compiler.ir.model import Query
-from pdecm.grammar.diagnostics import LimitError
+from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.output.context import Context
 from pdecm.output.views.meu import queue_plan
 from pdecm.output.views.query import QueryResult
+from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.limid.queues.queries import LISTING, UnderQueue
 from pdecm.runtime.limid.queues.scores import ground_size
 from pdecm.runtime.limid.queues.solvers import QueuePlan
@@ -14,7 +17,11 @@ _QUICK_GROUNDINGS = 20_000
 
 class QueueQuery(QueryResult):
     def __init__(self, under: UnderQueue, query: Query) -> None:
-        super().__init__(under.lowering, found := under.answer(query))
+        found = under.answer(query)
+        if under.lowering.model.draw and not found.estimate:
+            cause = Diagnostic("the uncertain params take only the values of that rule")
+            found = replace(found, estimate=Estimate(LISTING, True, "a Gauss rule", None, cause))
+        super().__init__(under.lowering, found)
         self._is_planned = True
         self.method = found.estimate.method if found.estimate else LISTING
 

@@ -174,6 +174,6 @@ def test_an_uncertain_param_is_averaged_over_and_not_plugged_in():
         query utility
         """
     found, risk = pdecm.load(text).run().results
-    assert risk.json()["mean"] == pytest.approx(2, abs=0.05)
+    assert risk.json()["answers"][0]["mean"] == pytest.approx(2, abs=0.05)
     assert found.expected_utility == pytest.approx(3 * (1 - 1 / 3), abs=4 * found.stderr)
     assert found.stderr < 0.05
