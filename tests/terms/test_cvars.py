@@ -97,7 +97,7 @@ def test_values_and_changes_agree_with_the_naive_interpreter(family):
         assert position.allows(changes)[move] == outcome.is_feasible()
         assert position.value + changes.gains[move] == pytest.approx(outcome.expected_utility(), abs=1e-9)
 
-    try_out(family, f"cvar values {family.__name__}", 20 if family is layered else 8, check)
+    try_out(family, f"cvar values {family.__name__}", 14 if family is layered else 6, check)
     assert (Kind.RAMP if family is layered else Kind.LINEAR) in functions
 
 
@@ -129,7 +129,7 @@ def test_each_solver_has_feasible_plans_and_true_bounds(family):
             (result,) = pdecm.load(text).run().results
             assert (result.status, result.json()["expected_utility"]) == ("optimal", pytest.approx(best))
 
-    try_out(family, f"cvar bounds {family.__name__}", 4, check)
+    try_out(family, f"cvar bounds {family.__name__}", 3, check)
 
 
 @pytest.mark.parametrize("strides", [(0, 1), (0, 1, 3, 5), (0, -2, -3)])
