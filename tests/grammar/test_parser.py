@@ -128,7 +128,7 @@ def test_the_way_a_file_is_saved_changes_nothing(save):
         ("param ‸data = 1", "reserved", None),
         ("param a = ‸(1 + 2", "never closed", None),
         ("param a = 1 +‸", "expected a value", None),
-        ("prv A: ‸boolean", "not a range", None),
+        ("prv A: ‸poisson(3)", "not a range", None),
         ("prv A: ‸(a, b)", "not a range", None),
         ("logvar X in ‸1-5", "not a set", None),
         ('logvar X from "a.csv"[first ‸name]', "quotes", None),
