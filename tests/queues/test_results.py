@@ -89,8 +89,7 @@ def test_a_hidden_shared_cause_that_changes_little_leaves_the_scores_as_good(mon
     monkeypatch.setattr(policy_iteration, "_MOST_EPISODES", 16)  # too few to learn each machine's advantages
     params = {"machines": 60, "periods": 5, "crews": 8}
     cause = "prv Cause: 1..201\nprob Cause = uniform\nprob Down(K, 1) = 0.5 + (Cause - 101) / 10000"
-    hidden = best(MACHINES.replace("prob Down(K, 1) = 0.5", cause), **params)
-    assert hidden.method == ITERATION
+    hidden = best(MACHINES.replace("prob Down(K, 1) = 0.5", cause), ITERATION, **params)
     assert hidden.expected_utility == pytest.approx(best(MACHINES, **params).expected_utility, abs=4 * hidden.stderr)
 
 

@@ -68,13 +68,14 @@ class PolicyIteration:
         self._prices = np.zeros(len(queues.restrictions.limits))
         self._is_listed = len(process.open) <= _QUICK_LISTING
         self._is_priced = False
+        self._declined: dict[Variable, Ints] | None = None  # the first tables that were tried and lost
         self._tried: list[tuple[Orders, Worth]] = []
 
     def best(self) -> Queued:
         budget = self._budget
         idle = self._queues.orders()
         leaning = {action: self._leaning(action, table, 1.0) for action, table in idle.tables.items()}
-        start = Orders(idle.scores, best_tables(self._queues, leaning, budget))
+        start = Orders(idle.scores, best_tables(self._queues, leaning, self._prices, budget))
         self._worth(start)
         searching = budget.child(_SHARE_OF_SEARCH)
         known = certainty_equivalents(self._written, self._episodes, self._goals, start, self._trials[0], searching)
@@ -82,6 +83,9 @@ class PolicyIteration:
             self._worth(Orders(self._alike(orders.scores), orders.tables))
         if len(self._process.open) and (not known or self._count >= _FEW):
             self._iterate(start, searching)
+            # Scores adapt to the other actions, which then look best as they are. So a first change gets its own turn.
+            if self._declined is not None and not searching.expired:
+                self._iterate(Orders(start.scores, self._declined), searching)
         budget.report("Estimating the plan's worth")
         ranked = [each for each, worth in sorted(self._tried, key=lambda each: self._merit(each[1]), reverse=True)]
         for orders in [*ranked[:_FRESH_TRIES], start]:
@@ -108,6 +112,7 @@ class PolicyIteration:
         guides = np.array(goals.guides, np.int64)
         worth = self._tried[0][1]
         self._is_priced = True
+        whole = queues.room(queues.tables_of(None))
         rounds = _PRICED_ROUNDS if goals.requires else _ROUNDS
         for number in range(rounds):
             budget.report("Improving the scores", number / rounds, max(self._merit(each) for _, each in self._tried)[1])
@@ -122,7 +127,7 @@ class PolicyIteration:
                     tallies[action].add(nodes, rows, values, gains)
             advantages = {action: tally.means() for action, tally in tallies.items()}
             orders = Orders(self._alike(ranking.scores(advantages, self._prices)), orders.tables)
-            margins = Margins(queues, advantages, self._prices, briefing.room)
+            margins = Margins(queues, advantages, self._prices, whole)
             worth = self._worth(orders, margins)
             self._prices += (margins.prices - self._prices) / (1 + min(number, 4) / 2)
             if self._sides and not budget.expired:
@@ -140,30 +145,27 @@ class PolicyIteration:
     ) -> tuple[Orders, Worth]:
         """Changes that each gain may not gain together, so those that gain little are held back until the rest do."""
         queues = self._queues
-        costs = queues.restrictions.uses.weighted(self._prices)
-        gains = {}
-        for action in self._sides:
-            chances = self._tallies[action].chances()[:, :, None] + 1e-9
-            own = np.nan_to_num(advantages[action])
-            cost = costs[queues.restrictions.columns[queues.families[action].nodes, None] + np.arange(own.shape[2])]
-            cost = cost[:, None] - cost[:, None, max(queues.idle[action], 0), None]
-            gains[action] = chances * own - cost * np.maximum(chances, 1 / own.shape[1])
+        gains = {
+            action: (self._tallies[action].chances()[:, :, None] + 1e-9) * np.nan_to_num(advantages[action])
+            for action in self._sides
+        }
         most = max(
             float((own - np.take_along_axis(own, orders.tables[action][..., None], 2)).max(initial=0))
             for action, own in gains.items()
         )
-        for share in (1e-6, 0.3, 0.95) if most > 0 else ():
+        for share in (1e-6, 0.3, 0.95):
             held = {
                 action: own * (1 + 1e-3 * self._rng.random(own.shape))  # so that alike members can part
-                + self._leaning(action, orders.tables[action], share * most)
+                + self._leaning(action, orders.tables[action], share * (most or 1e-6))
                 for action, own in gains.items()
             }
-            other = Orders(orders.scores, best_tables(queues, held, self._budget))
+            other = Orders(orders.scores, best_tables(queues, held, self._prices, self._budget))
             if all(np.array_equal(other.tables[each], orders.tables[each]) for each in self._sides):
                 break
             found = self._worth(other)
             if weights @ np.append(found.utilities - worth.utilities, found.excesses - worth.excesses) > 0:
                 return other, found
+            self._declined = self._declined or other.tables
         return orders, worth
 
     def _leaning(self, action: Variable, table: Ints, amount: float) -> Floats:

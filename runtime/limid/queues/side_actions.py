@@ -27,11 +27,11 @@ def certain_requires(lowering: Lowering) -> tuple[Require, ...]:
     return found
 
 
-def best_tables(queues: Queues, gains: dict[Variable, Floats], budget: Budget) -> dict[Variable, Ints]:
-    """Tables that obey the restrictions, and add up to high `gains[node, row, value]`. Raises if there are none.
+def best_tables(queues: Queues, gains: dict[Variable, Floats], prices: Floats, budget: Budget) -> dict[Variable, Ints]:
+    """Tables that obey the restrictions, with high `gains[node, row, value]` after paying for what they set aside.
 
     An action that only uses resources is allotted one value by an integer programme, and takes it in the rows where
-    that gains. One that a `require` or an `at least` binds takes its value in every row.
+    that gains. One that a `require` or an `at least` binds takes its value in every row. Raises if there are none.
     """
     lowering = queues.lowering
     model = lowering.model
@@ -51,7 +51,9 @@ def best_tables(queues: Queues, gains: dict[Variable, Floats], budget: Budget) -
             if action not in bound and not len(queues.uses(family.nodes, np.full(len(own), idle)).row):
                 may_skip.add(action)
                 own = np.maximum(own, own[:, :, idle, None]) - 1e-9 * np.abs(own)
-            utilities.append(_utility(lowering, action, own.sum(axis=1)))
+            costs = queues.restrictions.uses.weighted(prices)
+            paid = costs[queues.restrictions.columns[family.nodes, None] + np.arange(own.shape[2])]
+            utilities.append(_utility(lowering, action, own.sum(axis=1) - paid))
     if not (utilities or requires) and np.all(queues.room(tables) >= 0):
         return tables
     from pdecm.runtime.decisions.solvers import ON_TABLES, best_plain_plan

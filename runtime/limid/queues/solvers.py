@@ -86,7 +86,7 @@ def _policy_iteration(lowering: Lowering, budget: Budget) -> Prepared[Queued] | 
     )
 
     def run(budget: Budget, incumbent: Queued | None) -> Iterator[Queued | Bound]:
-        if incumbent is None or not incumbent.scores:  # indices from exact tables are better than simulated ones
+        if incumbent is None or not incumbent.scores or _may_beat_indices(lowering):
             from pdecm.runtime.limid.queues.policy_iteration import PolicyIteration
 
             yield (search := PolicyIteration(lowering, budget)).best()
@@ -94,6 +94,14 @@ def _policy_iteration(lowering: Lowering, budget: Budget) -> Prepared[Queued] | 
 
     cost = Cost(_WORK_A_GROUNDING * size, _BYTES_A_GROUNDING * size + _BYTES_A_SCORE * scores)
     return Prepared(cost, Guarantee.HEURISTIC, run, share=1.0)
+
+
+def _may_beat_indices(lowering: Lowering) -> bool:
+    """They come from exact tables, but in a small model one price is a poor guide to a budget for all stages."""
+    if ground_size(lowering) > limits.QUEUE_LISTED_GROUNDINGS:
+        return False
+    has_stages = any(each.queue and each.queue.over for each in lowering.model.variables)
+    return has_stages and any(not block.groundings.positions for block in lowering.restrictions.blocks)
 
 
 def _doing_nothing(lowering: Lowering, budget: Budget) -> Prepared[Queued] | Refusal:
