@@ -9,6 +9,7 @@ from pdecm.runtime.planner.options import Options
 
 if TYPE_CHECKING:
     from pdecm.runtime.decisions.formulate import PlanEvaluator
+    from pdecm.runtime.learning.posterior import Posterior
 
 T = TypeVar("T")
 
@@ -22,6 +23,10 @@ class Context:
         self.evaluator = evaluator  # the decision problem, if it is posed already
         self._done: dict[Callable[[Context], Any], Any] = {}
 
+    def posterior(self) -> "Posterior":
+        """Of the uncertain params."""
+        return self.once(_posterior)
+
     def has_done(self, work: Callable[["Context"], Any]) -> bool:
         return work in self._done
 
@@ -30,3 +35,9 @@ class Context:
         if work not in self._done:
             self._done[work] = work(self)
         return cast(T, self._done[work])
+
+
+def _posterior(context: Context) -> "Posterior":
+    from pdecm.runtime.learning.posteriors.solvers import posterior_of
+
+    return posterior_of(context.lowering, context.budget)

@@ -47,6 +47,6 @@ def _arguments(logvars: Sequence[Logvar]) -> str:
 
 def _read(term: Term) -> Iterable[Variable | str]:
     """Its PRVs and actions, and the names of its uncertain params."""
-    draws = {slot.draw.variable for slot in slots(term)}
+    draws = {atom.variable for slot in slots(term) for atom in atoms(slot.draw)}
     variables = (atom.variable for atom in atoms(term) if atom.variable not in draws)
     return dict.fromkeys([*variables, *(slot.parameter.name for slot in slots(term))])

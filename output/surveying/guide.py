@@ -42,10 +42,9 @@ def surveyed_models(context: Context, task: Sampling) -> Iterator[tuple[Lowering
     """The model itself, or else ever finer mixtures over its uncertain params."""
     if not context.model.priors:
         return iter([(context.lowering, None)])
-    from pdecm.output.views.uncertain import posterior
     from pdecm.runtime.learning.predictive.surveys import mixtures
 
-    return mixtures(context.lowering, task, lambda: posterior(context), context.budget)
+    return mixtures(context.lowering, task, context.posterior, context.budget)
 
 
 class Guide:

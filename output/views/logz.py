@@ -26,10 +26,9 @@ def _evidence(context: Context) -> "EvidenceResult":
 
         lowering = context.once(under_plan)
         return EvidenceResult(lowering, log_probability(lowering, context.budget))
-    from pdecm.output.views.uncertain import posterior
 
-    result = EvidenceResult(context.lowering, found := posterior(context).log_evidence())
-    result.method = result.method if found.estimate else posterior(context).method()
+    result = EvidenceResult(context.lowering, found := context.posterior().log_evidence())
+    result.method = result.method if found.estimate else context.posterior().method()
     return result
 
 

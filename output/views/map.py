@@ -23,10 +23,9 @@ MOST_GROUPS = 10_000  # of one PRV that the JSON lists apart
 def answer(task: Solve, context: Context) -> "MapResult":
     lowering = context.once(under_plan)
     if context.model.priors:
-        from pdecm.output.views.uncertain import posterior
         from pdecm.runtime.learning.predictive.tasks import likeliest_world
 
-        return MapResult(lowering, *likeliest_world(lowering, task, lambda: posterior(context), context.budget))
+        return MapResult(lowering, *likeliest_world(lowering, task, context.posterior, context.budget))
     return MapResult(lowering, task, most_probable(lowering, task, context.budget))
 
 

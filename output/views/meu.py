@@ -45,10 +45,9 @@ def is_decided(context: Context) -> bool:
 
 def _solve_queue(context: Context) -> "QueuePlan":
     if context.model.priors:
-        from pdecm.output.views.uncertain import posterior
         from pdecm.runtime.learning.predictive.queues import best_queue_on_average
 
-        return best_queue_on_average(context.lowering, lambda: posterior(context), context.budget)
+        return best_queue_on_average(context.lowering, context.posterior, context.budget)
     from pdecm.runtime.limid.queues.solvers import best_queue
 
     return best_queue(context.lowering, context.budget.for_search())
@@ -56,8 +55,7 @@ def _solve_queue(context: Context) -> "QueuePlan":
 
 def _solve(context: Context) -> Decision:
     if context.model.priors:
-        from pdecm.output.views.uncertain import posterior
         from pdecm.runtime.learning.predictive.plans import best_plan_on_average
 
-        return best_plan_on_average(context.lowering, lambda: posterior(context), context.budget)
+        return best_plan_on_average(context.lowering, context.posterior, context.budget)
     return best_plan(context.lowering, context.budget, context.evaluator)

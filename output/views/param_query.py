@@ -19,7 +19,6 @@ from pdecm.output.tables import Columns, unused
 from pdecm.output.views import query
 from pdecm.output.views.inferred import Inferred
 from pdecm.output.views.query import LEVELS, QueryResult, percent
-from pdecm.output.views.uncertain import posterior
 from pdecm.runtime.exact.answers import Answer, Estimate
 from pdecm.runtime.learning.posteriors.summaries import Asked, Summary, summarised
 from pdecm.runtime.learning.predictive.readers import is_about_params
@@ -35,7 +34,7 @@ def answer(task: Query, context: Context) -> Inferred:
             raise ModelError.at(task.span, message, "give it a `query` of its own, or compare it with a number")
     if len(task.targets) != 1 or not is_about_params(task):
         return query.answer(task, context)
-    asked = Asked(context.lowering, task, posterior(context), np.array(LEVELS))
+    asked = Asked(context.lowering, task, context.posterior(), np.array(LEVELS))
     summary, estimate = summarised(asked, context.budget)
     result: Inferred
     if summary.chances is None:

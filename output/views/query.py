@@ -37,11 +37,10 @@ def percent(level: float) -> str:
 
 def answer(task: Query, context: Context) -> "QueryResult":
     if context.model.priors:
-        from pdecm.output.views.uncertain import posterior
         from pdecm.runtime.learning.predictive.tasks import answer_query
 
         lowering = context.once(under_plan)
-        return QueryResult(lowering, answer_query(lowering, task, lambda: posterior(context), context.budget))
+        return QueryResult(lowering, answer_query(lowering, task, context.posterior, context.budget))
     return QueryResult(context.once(under_plan), context.once(_all_answers)[task])
 
 

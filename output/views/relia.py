@@ -21,10 +21,9 @@ _EXACT = 2**53  # past it, many readers of JSON round a number
 
 def answer(task: Solve, context: Context) -> "Assignments":
     if context.model.priors:
-        from pdecm.output.views.uncertain import posterior
         from pdecm.runtime.learning.predictive.plans import relia_on_average
 
-        return Assignments(*relia_on_average(context.lowering, lambda: posterior(context), context.budget))
+        return Assignments(*relia_on_average(context.lowering, context.posterior, context.budget))
     return Assignments(relia(context.lowering, context.budget))
 
 

@@ -9,7 +9,6 @@ from pdecm.output.context import Context
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views.meu import view_of
-from pdecm.output.views.uncertain import posterior
 from pdecm.runtime.learning.sensitivity.analysis import Range, analyse
 from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Information, Move, Switch
 from pdecm.runtime.learning.sensitivity.numbers import Number
@@ -22,7 +21,7 @@ _LEAST_SHARE = 0.01  # of the worth of learning all: a param that is worth less 
 
 def answer(context: Context, asked: dict[str, Number | Range], draws: int | None) -> "Sensitivity":
     budget = context.budget
-    known = posterior(context) if context.model.priors else None
+    known = context.posterior() if context.model.priors else None
     result = Sensitivity(analyse(context.lowering, known, asked, draws, budget), known is not None)
     result.interrupted = budget.interrupted
     result.warnings = tuple(budget.warnings)

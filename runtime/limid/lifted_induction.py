@@ -95,8 +95,8 @@ class _Induction:
             margin = _TIE * np.abs(np.where(np.isfinite(worth), worth, 0)).max(-1, keepdims=True)
             tables[action] = (worth >= worth.max(-1, keepdims=True) - margin).argmax(-1)
         nodes = np.array([self._blind], np.int64)
-        worth = UtilityTable(self._utilities(tables, self._blind)[None], nodes, np.zeros((*nodes.shape, 0), np.int64))
-        problem = problem_of(self._written, [worth])
+        table = UtilityTable(self._utilities(tables, self._blind)[None], nodes, np.zeros((*nodes.shape, 0), np.int64))
+        problem = problem_of(self._written, [table])
         if (solution := optimum(problem, budget)) is None:
             return None
         values = plan_of(self._written, problem.choices, solution.counts).assignment.values
@@ -135,7 +135,7 @@ class _Induction:
         """The expected utility, given each joint value of these nodes; -inf where that cannot occur."""
         outcome = self._elimination(tables, kept).run()
         sizes = self._graph.nodes.sizes[kept]
-        grid = np.indices(sizes, sparse=True)
+        grid = np.indices(sizes.tolist(), sparse=True)
         total = np.full(sizes, outcome.utility if outcome.log_z > -np.inf else -np.inf)
         for rest in outcome.remainder:
             for nodes, weights, utilities in zip(rest.nodes.tolist(), rest.log_weight, rest.utility, strict=True):

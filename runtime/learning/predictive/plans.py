@@ -59,9 +59,9 @@ def _within_limits(
         budget.report("Checking the plan's limits")
         missed = attempt(partial(shortfalls, found.answer.plan, limits, margins, found.checks)) if found.checks else {}
         if isinstance(missed, Refusal) or (missed and budget.interrupted):
-            estimate = found.first_figure() or Estimate(QUADRATURE, False, "a Gauss rule", cause=_UNCHECKED)
-            report = f"{estimate.report}; its limits may hold only on those"
-            return replace(found.answer, over_draws=replace(estimate, converged=False, report=report))
+            drawn = found.first_figure() or Estimate(QUADRATURE, False, "a Gauss rule", cause=_UNCHECKED)
+            report = f"{drawn.report}; its limits may hold only on those"
+            return replace(found.answer, over_draws=replace(drawn, converged=False, report=report))
         if not missed:
             break
         if turn == _TRIES:

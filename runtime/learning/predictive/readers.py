@@ -13,7 +13,7 @@ def is_about_params(task: Task) -> bool:
     """Whether the posterior itself is its answer."""
     if isinstance(task, Query):
         terms = [target.term for target in task.targets]
-        reads_draws = {slot.draw.variable for term in terms for slot in slots(term)}
+        reads_draws = {atom.variable for term in terms for slot in slots(term) for atom in atoms(slot.draw)}
         read = {atom.variable for term in terms for atom in atoms(term)}
         return bool(reads_draws) and read == reads_draws and not any(map(has_measure, terms))
     return isinstance(task, Solve) and task.task == "logz"
