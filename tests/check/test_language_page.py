@@ -20,7 +20,8 @@ def test_example_runs_without_a_warning(text, cli, model_file):
             model_file(rows, kind.removeprefix("csv "))
     done = cli("run", model_file(text), "--json")
     assert (done.code, done.err) == (0, "")
-    assert {result["status"] for result in done.json["results"]} <= {"exact", "optimal"}
+    proved = {"feasible"} if "by priority" in text else {"exact", "optimal"}  # of a queue, only the value is exact
+    assert {result["status"] for result in done.json["results"]} <= proved
 
 
 def test_wrong_example_gives_the_error_shown(cli, model_file, monkeypatch):
