@@ -94,6 +94,7 @@ def analyse(
     plain = [_plain(name, each, chosen, posterior) for name, each in asked.items() if isinstance(each, Range)]
     uncertain: list[_Path] = []
     information = None
+    spread = along
     with budget.catching_interrupts():
         if posterior is not None:
             share = Share(budget.child(_DRAWS_SHARE if asked else 1), one_search)
@@ -104,9 +105,10 @@ def analyse(
             drawn, method = _drawn(study, budget)
             information = _information(study, drawn, method)
             uncertain = list(_uncertain(list(numbers), study, drawn))
+            spread = along.here() if drawn.is_brief else along
         for activity, work in ("Weighing each param's ends", _ends), ("Finding the switches", _follow):
             # Only this process is sure to have the files that a plain param's model reads.
-            for paths, share in (uncertain, along), (plain, along.here()):
+            for paths, share in (uncertain, spread), (plain, along.here()):
                 for place, influence in share.map(activity, partial(work, share), paths).items():
                     paths[place] = replace(paths[place], influence=influence)
     found = {path.influence.name: path.influence for path in (*uncertain, *plain)}

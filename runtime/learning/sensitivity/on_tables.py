@@ -42,7 +42,8 @@ from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.shattering import lifted
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, in_one_step
 
-_BATCH_CELLS = 3e6  # of the model's tables, over a batch's draws
+_BATCH_CELLS = 5e6  # of the model's tables, over a batch's draws
+_BRIEF_CELLS = 5e7  # over all the draws: such work is over before another process has started
 _TRIED_DRAWS = 4  # on which the shapes of the tables are found
 _SEARCHED_DRAWS = 1_000  # by default, where each takes a search
 _SEARCHED_BATCH = 50
@@ -130,6 +131,7 @@ def _run(study: Study, tables: Tables, budget: Budget) -> Drawn:
     step = max(2, int(_HELD_CELLS // held))
     lost, doubt = np.full((2, count), np.nan)
     sums: list[Stack] = []
+    share = study.share.here() if is_quick and count * cells <= _BRIEF_CELLS else study.share
     rounds = range(0, len(places), step)
     for turn, first in enumerate(rounds):
         batches = [
@@ -139,12 +141,12 @@ def _run(study: Study, tables: Tables, budget: Budget) -> Drawn:
             )
             for own in places[first : first + step]
         ]
-        work = partial(_weigh, tables, study.share)
-        for place, found in study.share.map("Weighing the draws", work, batches, turn, len(rounds)).items():
+        work = partial(_weigh, tables, share)
+        for place, found in share.map("Weighing the draws", work, batches, turn, len(rounds)).items():
             own = places[first + place][: len(found.lost)]
             lost[own], doubt[own] = found.lost, found.doubt
             sums = [reduce(add, sums, found.sums)]
-        if study.share.budget.expired:
+        if share.budget.expired:
             break
     used = ~np.isnan(lost)
     smoothers = [design.smoother(place, used) for place in range(len(study.asked))] if sums else []
@@ -155,7 +157,7 @@ def _run(study: Study, tables: Tables, budget: Budget) -> Drawn:
             tables.rules.choices, tables.counts[None]
         )
         curves.append(partial(_given, tables, smoother, spline, study.decision.expected_utility - float(mean[0])))
-    return Drawn(draws, lost, doubt, curves, _STEPS[is_listed])
+    return Drawn(draws, lost, doubt, curves, _STEPS[is_listed], is_listed)
 
 
 def _weigh(tables: Tables, share: Share, batch: _Batch) -> _Outcome:

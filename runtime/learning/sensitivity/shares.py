@@ -29,7 +29,7 @@ class Share:
         return _arrived, (self.budget.options, self.budget.seconds_left, self._search_seconds)
 
     def here(self) -> "Share":
-        """For work that cannot leave this process."""
+        """For work that is to stay in this process."""
         budget = copy(self.budget)
         budget.options = replace(budget.options, executor=OneCore())
         return Share(budget, self._search_seconds)

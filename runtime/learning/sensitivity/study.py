@@ -39,6 +39,7 @@ class Drawn(Struct, frozen=True, eq=False):
     doubt: Floats
     curves: list[Curve]  # for each number that is asked about
     steps: int  # that a curve is worth following in, from the median to the 97.5% point
+    is_brief: bool = False  # following the curves takes less than sending them to a worker
 
 
 def beyond_rounding(difference: Floats | float, size: Floats | float) -> Floats:
