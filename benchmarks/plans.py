@@ -45,16 +45,16 @@ class Run:
 def measure(bench: Bench) -> Iterator[Figure]:
     every = []
     for family in SHARED:
-        every += (runs := [run for size, seed in RUNS for run in _runs(bench, family, size, seed)])
-        yield _figure(family, runs)
+        every += (runs := [run for size, seed in RUNS for run in runs_of(bench, family, size, seed)])
+        yield figure_of(family, runs)
     for size in ("usual", "large"):
         speed = _speed([run for run in every if run.size == size])
         yield Figure(f"The fourteen, {size} size: times the proving scripts' speed", speed, at_least=1)
     for path in sorted(Path(__file__).with_name("families").glob("*.py")):
-        yield _figure(path.stem, list(_runs(bench, str(path), "usual", 1)))
+        yield figure_of(path.stem, list(runs_of(bench, str(path), "usual", 1)))
 
 
-def _runs(bench: Bench, family: str, size: str, seed: int) -> Iterator[Run]:
+def runs_of(bench: Bench, family: str, size: str, seed: int) -> Iterator[Run]:
     command = [sys.executable, bench.shared / "families" / "run.py", family, "--size", size, "--seed", str(seed)]
     finished = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PDECM": bench.pdecm()[0]})
     print(finished.stdout, end="", file=sys.stderr, flush=True)
@@ -65,7 +65,7 @@ def _runs(bench: Bench, family: str, size: str, seed: int) -> Iterator[Run]:
         yield Run(ours["name"], size, seed, *times, bool(peer["proved"]), ours["faults"])
 
 
-def _figure(family: str, runs: list[Run]) -> Figure:
+def figure_of(family: str, runs: list[Run]) -> Figure:
     notes = []
     for size in dict.fromkeys(run.size for run in runs):
         first = [run for run in runs if (run.size, run.seed) == (size, 1)]

@@ -22,6 +22,7 @@ TOPICS = [
     "inference",
     "decisions",
     "plans",
+    "risks",
     "policies",
     "queues",
     "sensitivity",
