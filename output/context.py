@@ -9,7 +9,7 @@ from pdecm.runtime.planner.options import Options
 
 if TYPE_CHECKING:
     from pdecm.runtime.decisions.formulate import PlanEvaluator
-    from pdecm.runtime.learning.posterior import Posterior
+    from pdecm.runtime.learning.posteriors.posterior import Posterior
 
 T = TypeVar("T")
 

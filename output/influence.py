@@ -21,7 +21,7 @@ def influence_diagram(model: Model) -> "nx.DiGraph[Any]":
 
     observed = {pin.target.variable for pin in model.pins}
     for prior in model.priors:
-        add(name := prior.param.parameter.name, name + _arguments(prior.logvars), "prv", prior.logvars)
+        add(name := prior.name, name + _arguments(prior.logvars), "prv", prior.logvars)
         graph.add_edges_from((parent, name) for each in prior.arguments for parent in _read(each) if parent != name)
     for variable in (each for each in model.variables if each is not model.draw):
         kind = "observed" if variable.kind == "prv" and variable in observed else variable.kind

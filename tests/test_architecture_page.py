@@ -14,10 +14,10 @@ LISTS = {
     "limid/queues/solvers": ["SOLVERS"],
     "milp/solvers": ["SOLVERS"],
     "surveys/solvers": ["SOLVERS"],
-    "learning/solvers": ["SOLVERS"],
+    "learning/likelihood/solvers": ["SOLVERS"],
     "learning/sensitivity/solvers": ["SOLVERS"],
     "learning/posteriors/solvers": ["SOLVERS"],
-    "learning/posteriors/summaries": ["SOLVERS"],
+    "learning/posteriors/param_queries": ["SOLVERS"],
 }
 
 

@@ -65,7 +65,7 @@ def of_sensitivity(model: Model) -> Iterator[str]:
 
 
 def of_fit(model: Model) -> Iterator[str]:
-    from pdecm.runtime.learning import solvers
+    from pdecm.runtime.learning.likelihood import solvers
 
     yield from solvers.METHODS
     if model.priors:

@@ -30,6 +30,10 @@ class Prior(Statement, frozen=True, eq=False):
     arguments: tuple[Term, ...]
     simplex: Logvar | None
 
+    @property
+    def name(self) -> str:
+        return self.param.parameter.name
+
 
 class Prob(Statement, frozen=True, eq=False):
     """For a `bool` child, `value` is P(true). Otherwise it is the child's own probability, not yet rescaled."""

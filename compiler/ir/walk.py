@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -21,6 +21,7 @@ from pdecm.compiler.ir.terms import (
     Supplied,
     TableTerm,
     Term,
+    Variable,
 )
 
 
@@ -94,13 +95,27 @@ def atoms(term: Term) -> Iterator[Atom]:
     return (part for part in subterms(term) if isinstance(part, Atom))
 
 
+def variables_in(terms: Iterable[Term]) -> set[Variable]:
+    return {atom.variable for term in terms for atom in atoms(term)}
+
+
 def slots(term: Term) -> Iterator[Slot]:
     return (part for part in subterms(term) if isinstance(part, Slot))
+
+
+def params_in(terms: Iterable[Term]) -> set[str]:
+    """The names of those that have slots."""
+    return {slot.parameter.name for term in terms for slot in slots(term)}
 
 
 def reads_slot(term: Term) -> bool:
     """Whether its value may depend on a parameter. Whether something exists does not."""
     return isinstance(term, Slot) or (not isinstance(term, Const | Exists) and any(map(reads_slot, children(term))))
+
+
+def varies_by_draw(term: Term) -> bool:
+    """Whether it has a slot outside its measures, each of which is one number for all the draws."""
+    return isinstance(term, Slot) or (not isinstance(term, Measure) and any(map(varies_by_draw, children(term))))
 
 
 def measures(term: Term) -> Iterator[Measure]:

@@ -16,7 +16,7 @@ from pdecm.output.readings import reading_blocks
 from pdecm.output.result import FORMAT, Presentable
 from pdecm.output.tables import Columns
 from pdecm.runtime.compiling import compile_model
-from pdecm.runtime.learning.maximum_likelihood import MARGINAL, Fit, fit
+from pdecm.runtime.learning.fitting.maximum_likelihood import MARGINAL, Fit, fit
 from pdecm.runtime.planner.budget import Budget
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def answer(
 ) -> "FitResult":
     """The named params are slots in `lowering`. `variant` checks the model anew, and `files` lists what it reads."""
     model = lowering.model
-    uncertain = [prior.param.parameter.name for prior in model.priors]
+    uncertain = [prior.name for prior in model.priors]
     names = _checked(list(dict.fromkeys(names or uncertain)), model)
     evidence = _Evidence(model, sheet, budget)
     lowering = evidence.compiled(model) if evidence.entries else lowering

@@ -22,7 +22,7 @@ def answer(task: Solve, context: Context) -> "LogZResult":
 def _evidence(context: Context) -> "EvidenceResult":
     """For a model that declares a param with `~`."""
     if not context.model.priors:
-        from pdecm.runtime.learning.evidence import log_probability
+        from pdecm.runtime.learning.likelihood.evidence import log_probability
 
         lowering = context.once(under_plan)
         return EvidenceResult(lowering, log_probability(lowering, context.budget))

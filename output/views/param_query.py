@@ -20,7 +20,7 @@ from pdecm.output.views import query
 from pdecm.output.views.inferred import Inferred
 from pdecm.output.views.query import LEVELS, QueryResult, percent
 from pdecm.runtime.exact.answers import Answer, Estimate
-from pdecm.runtime.learning.posteriors.summaries import Asked, Summary, summarised
+from pdecm.runtime.learning.posteriors.param_queries import Asked, Summary, summarised
 from pdecm.runtime.learning.predictive.readers import is_about_params
 
 _SHOWN_LEVELS = 0.025, 0.5, 0.975

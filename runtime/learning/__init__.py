@@ -1,1 +1,1 @@
-"""Find the params under which the evidence is most likely."""
+"""Learn params from the evidence, and decide while they are still uncertain."""

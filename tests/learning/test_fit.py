@@ -9,7 +9,7 @@ from scipy import optimize, special, stats
 
 import pdecm
 from pdecm.runtime.exact.backward_sampling import Drawer
-from pdecm.runtime.learning.solvers import surfaces_of
+from pdecm.runtime.learning.likelihood.solvers import surfaces_of
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.options import Options
 

@@ -10,8 +10,8 @@ from generate.priors import with_priors
 from properties.search import try_out
 
 import pdecm
-from pdecm.runtime.learning import exact_likelihood
-from pdecm.runtime.learning.solvers import log_likelihood
+from pdecm.runtime.learning.likelihood import exact_likelihood
+from pdecm.runtime.learning.likelihood.solvers import surfaces_of
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.options import Options
 
@@ -66,7 +66,7 @@ def assert_agrees(text, reference=naive_log_likelihood):
     direction = np.array([0.6, -0.8])
     near = [points[0] - STEP * direction, points[0] + STEP * direction]
     *wanted, below, above = (reference(text, point) for point in (*points, *near))
-    likelihood = log_likelihood(pdecm.load(text).for_fitting(NAMES).lowering, Budget(Options()))
+    likelihood = surfaces_of(pdecm.load(text).for_fitting(NAMES).lowering, Budget(Options())).around(points[0], 0)
     values, gradients = likelihood.with_gradient(points)
     assert likelihood.is_exact
     assert values == pytest.approx(wanted, abs=1e-9)

@@ -11,18 +11,9 @@ from pdecm.compiler.ir import priors
 from pdecm.compiler.ir.evaluate import Scope, compute, evaluate, first_cell
 from pdecm.compiler.ir.model import Prior
 from pdecm.compiler.ir.terms import Term
-from pdecm.compiler.ir.walk import slots
+from pdecm.compiler.ir.walk import params_in
 from pdecm.grammar.diagnostics import ModelError
 from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm
-
-
-def name_of(prior: Prior) -> str:
-    return prior.param.parameter.name
-
-
-def names_in(terms: Iterable[Term]) -> set[str]:
-    """The uncertain params that these read."""
-    return {slot.parameter.name for term in terms for slot in slots(term)}
 
 
 def members_of(prior: Prior) -> Ints | None:
@@ -36,7 +27,7 @@ def members_of(prior: Prior) -> Ints | None:
 
 def closed_form(prior: Prior) -> ClosedForm | None:
     """None if it reads an uncertain param."""
-    return None if names_in(prior.arguments) else at_typical(prior)
+    return None if params_in(prior.arguments) else at_typical(prior)
 
 
 def at_typical(prior: Prior) -> ClosedForm:
@@ -53,7 +44,7 @@ def drawn(
     """The known draws of some params, with as many of each of the others."""
     values = dict(known)
     for prior in wanted:
-        if (name := name_of(prior)) in values:
+        if (name := prior.name) in values:
             continue
         if form := closed_form(prior):
             values[name] = form.draws(count, rng, is_stratified).reshape(count, *priors.shape_of(prior))
@@ -72,7 +63,7 @@ def waves(prior: Prior) -> Iterator[Ints]:
     pending = members_of(prior)
     pending = np.arange(typical.size)[:, None] if pending is None else pending
     known = np.full(typical.shape, np.nan)
-    terms = with_values(prior.arguments, {name_of(prior): known.view()})
+    terms = with_values(prior.arguments, {prior.name: known.view()})
     scope = priors.every_value(prior)
     while len(pending):
         is_waiting = np.broadcast_to(np.isnan(sum(compute(term, scope) for term in terms)), typical.size)
@@ -95,13 +86,13 @@ def _given(prior: Prior, terms: list[Term], wave: Ints, count: int) -> ClosedFor
     try:
         arguments = [np.broadcast_to(evaluate(term, scope), (count, wave.size)) for term in terms]
     except ModelError as fault:
-        raise unsupported(fault, names_in(prior.arguments)) from None
+        raise unsupported(fault, params_in(prior.arguments)) from None
     is_proper = arguments[0] >= 0 if prior.simplex else priors.is_proper(prior, arguments)
     if not is_proper.all():
         cell = first_cell(~is_proper)
         written = ", ".join(f"{argument[cell]:.6g}" for argument in arguments)
         improper = ModelError.at(prior.span, f"{prior.family}({written}) is no distribution{scope.describe(cell[1])}")
-        raise unsupported(improper, names_in(prior.arguments))
+        raise unsupported(improper, params_in(prior.arguments))
     members = np.arange(wave.size).reshape(wave.shape) if prior.simplex else None
     return ClosedForm(prior.family, tuple(arguments), members)
 

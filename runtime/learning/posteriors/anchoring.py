@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
 from pdecm.runtime.exact.answers import LogZ, combined
-from pdecm.runtime.learning.posterior import BATCHES
+from pdecm.runtime.learning.likelihood.solvers import FEWEST_WORLDS
 from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.learning.posteriors.modes import curvature
 from pdecm.runtime.learning.posteriors.parts import Part
+from pdecm.runtime.learning.posteriors.posterior import BATCHES
 from pdecm.runtime.learning.posteriors.samples import Sampled, random_stream
-from pdecm.runtime.learning.solvers import FEWEST_WORLDS
 from pdecm.runtime.planner.budget import Budget
 
 _MOVES = 30

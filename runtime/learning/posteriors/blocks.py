@@ -12,10 +12,11 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats
 from pdecm.compiler.ir import priors
 from pdecm.compiler.ir.model import Prior
-from pdecm.runtime.learning.derivatives import Differentiable
+from pdecm.compiler.ir.walk import params_in
+from pdecm.runtime.learning.autodiff.derivatives import Differentiable
 from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.posteriors import coordinates
-from pdecm.runtime.learning.posteriors.ancestral_sampling import at_typical, name_of, names_in, waves
+from pdecm.runtime.learning.posteriors.ancestral_sampling import at_typical, waves
 
 _LONGEST_WALK = 1000  # steps, whose matrix is held
 _NUDGE = 2.0**-10
@@ -35,16 +36,16 @@ class Block:
     """`centring` has a degree for each coordinate. It matters only to a normal prior that reads other params."""
 
     def __init__(self, prior: Prior, layout: Layout, centring: float) -> None:
-        self.places = layout.places[name_of(prior)]
+        self.places = layout.places[prior.name]
         self._form = form = at_typical(prior)
         scope = priors.every_value(prior)
         self._functions = {
             number: Differentiable(argument, scope, layout)
             for number, argument in enumerate(prior.arguments)
-            if names_in([argument])
+            if params_in([argument])
         }
         self._typical = prior.param.parameter.values.ravel()
-        self._is_recursive = name_of(prior) in names_in(prior.arguments)
+        self._is_recursive = prior.name in params_in(prior.arguments)
         self.is_adjustable = prior.family in _SCALED and bool(self._functions) and not self._is_recursive
         degree = centring if self.is_adjustable else self._is_recursive
         self.centring = np.full(len(self._typical), float(degree))
@@ -155,7 +156,7 @@ class Walk(Block):
 
 
 def block_of(prior: Prior, layout: Layout, centring: float) -> Block:
-    is_walk = prior.family == "normal" and [name_of(prior) in names_in([each]) for each in prior.arguments] == [1, 0]
+    is_walk = prior.family == "normal" and [prior.name in params_in([each]) for each in prior.arguments] == [1, 0]
     if (
         is_walk
         and prior.param.parameter.values.size <= _LONGEST_WALK

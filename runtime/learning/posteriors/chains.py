@@ -10,15 +10,15 @@ import numpy as np
 from pdecm.common import limits
 from pdecm.common.arrays import Floats
 from pdecm.compiler.ir.statements import terms_of
-from pdecm.runtime.learning.posterior import BATCHES, EFFECTIVE_DRAWS, FEWEST_EFFECTIVE, Convergence
+from pdecm.runtime.learning.autodiff.smoothness import has_jumps
 from pdecm.runtime.learning.posteriors.bridge_sampling import bridged
 from pdecm.runtime.learning.posteriors.chain_diagnostics import diagnosed
 from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.learning.posteriors.modes import starting_positions
 from pdecm.runtime.learning.posteriors.nuts import States, Transition
+from pdecm.runtime.learning.posteriors.posterior import BATCHES, EFFECTIVE_DRAWS, FEWEST_EFFECTIVE, Convergence
 from pdecm.runtime.learning.posteriors.samples import Sampled
 from pdecm.runtime.learning.posteriors.whitening import Whitening
-from pdecm.runtime.learning.predictive.smoothness import has_jumps
 from pdecm.runtime.planner.budget import Budget, Interrupted
 from pdecm.runtime.planner.solver import WORK_PER_SECOND
 

@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
-from pdecm.runtime.learning.posterior import BATCHES
 from pdecm.runtime.learning.posteriors import gauss_rules
 from pdecm.runtime.learning.posteriors.gauss_rules import Rule
+from pdecm.runtime.learning.posteriors.posterior import BATCHES
 
 _MOST_STRATIFIED = 1_000_000  # numbers; inverting a distribution takes fifty times as long as drawing from it
 _UNDERFLOW = 1e-200

@@ -14,12 +14,12 @@ from pdecm.compiler.ir.model import Prior
 from pdecm.compiler.ir.statements import terms_of
 from pdecm.runtime.exact.answers import LogZ
 from pdecm.runtime.exact.evidence import impossible_evidence
-from pdecm.runtime.learning.posterior import Draws
-from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form, name_of
+from pdecm.runtime.learning.autodiff.smoothness import is_smooth
+from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form
 from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm, totals
 from pdecm.runtime.learning.posteriors.gauss_rules import Rule, product
 from pdecm.runtime.learning.posteriors.parts import Part
-from pdecm.runtime.learning.predictive.smoothness import is_smooth
+from pdecm.runtime.learning.posteriors.posterior import Draws
 
 POINTS = 5  # at which it asks for the gradient
 _FITTED = 2
@@ -70,7 +70,7 @@ def conjugate_priors(part: Part) -> dict[str, ClosedForm] | None:
     """None if their families, or the model's expressions, rule the method out."""
     if not all(is_smooth(term) for statement in part.statements for term in terms_of(statement)):
         return None
-    forms = {name_of(prior): form for prior in part.priors if (form := _conjugate_form(prior))}
+    forms = {prior.name: form for prior in part.priors if (form := _conjugate_form(prior))}
     return forms if len(forms) == len(part.priors) else None
 
 

@@ -8,9 +8,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from pdecm.common.arrays import Floats
-from pdecm.runtime.learning.posterior import Draws
 from pdecm.runtime.learning.posteriors.blocks import Step, block_of
 from pdecm.runtime.learning.posteriors.parts import Part
+from pdecm.runtime.learning.posteriors.posterior import Draws
 
 _PRIOR_WORK = 5  # counted cells for each coordinate
 _AT_ONCE = 100_000  # positions times places

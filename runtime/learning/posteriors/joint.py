@@ -11,10 +11,10 @@ from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.answers import Estimate, LogZ, combined
 from pdecm.runtime.learning.layout import Layout
-from pdecm.runtime.learning.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence, Draws, Marginals
 from pdecm.runtime.learning.posteriors import ancestral_sampling, gauss_rules, verdicts
-from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form, name_of
+from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form
 from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior, parts_of, with_ancestors
+from pdecm.runtime.learning.posteriors.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence, Draws, Marginals
 from pdecm.runtime.learning.posteriors.samples import random_stream, resampled
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import Solved
@@ -36,7 +36,7 @@ class JointPosterior:
         self._lowering = lowering
         self._budget = budget
         self._methods = methods
-        self._priors = {name_of(prior): prior for prior in lowering.model.priors}
+        self._priors = {prior.name: prior for prior in lowering.model.priors}
         self._layout = Layout(lowering.model.parameters)
         self._solve = solve
         self._solved = cache(self._solved_now)

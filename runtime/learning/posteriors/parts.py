@@ -13,17 +13,16 @@ from pdecm.compiler.interface import Lowering, with_draws
 from pdecm.compiler.ir.model import Model, Prior, Statement
 from pdecm.compiler.ir.statements import terms_of
 from pdecm.compiler.ir.terms import Variable
-from pdecm.compiler.ir.walk import atoms
+from pdecm.compiler.ir.walk import atoms, params_in
 from pdecm.runtime.exact.answers import LogZ
 from pdecm.runtime.exact.evidence import impossible_evidence
-from pdecm.runtime.learning.evidence import log_probability
 from pdecm.runtime.learning.layout import Layout
-from pdecm.runtime.learning.likelihood import LogLikelihood
-from pdecm.runtime.learning.posterior import Convergence, Draws, Marginals
-from pdecm.runtime.learning.posteriors.ancestral_sampling import name_of, names_in
+from pdecm.runtime.learning.likelihood.evidence import log_probability
+from pdecm.runtime.learning.likelihood.log_likelihood import LogLikelihood
+from pdecm.runtime.learning.likelihood.solvers import FEWEST_WORLDS, surfaces_of
+from pdecm.runtime.learning.likelihood.surfaces import Surfaces
 from pdecm.runtime.learning.posteriors.gauss_rules import Rule
-from pdecm.runtime.learning.solvers import FEWEST_WORLDS, surfaces_of
-from pdecm.runtime.learning.surfaces import Surfaces
+from pdecm.runtime.learning.posteriors.posterior import Convergence, Draws, Marginals
 from pdecm.runtime.planner.budget import Budget
 
 
@@ -74,11 +73,11 @@ class Part:
     def priors(self) -> tuple[Prior, ...]:
         """Of those, and of all that their priors read."""
         informed = with_ancestors(self._whole.model, self.read)
-        return tuple(prior for prior in self._whole.model.priors if name_of(prior) in informed)
+        return tuple(prior for prior in self._whole.model.priors if prior.name in informed)
 
     @property
     def names(self) -> list[str]:
-        return list(map(name_of, self.priors))
+        return [prior.name for prior in self.priors]
 
     @cached_property
     def places(self) -> Ints:
@@ -135,13 +134,13 @@ def with_ancestors(model: Model, names: Iterable[str]) -> set[str]:
     """These params, and all that their priors rest on."""
     found = set(names)
     for prior in reversed(model.priors):
-        if name_of(prior) in found:
-            found |= names_in(prior.arguments)
+        if prior.name in found:
+            found |= params_in(prior.arguments)
     return found
 
 
 def _names_of(statements: Iterable[Statement]) -> set[str]:
-    return names_in(term for statement in statements for term in terms_of(statement))
+    return params_in(term for statement in statements for term in terms_of(statement))
 
 
 def _prvs(model: Model, statement: Statement) -> set[Variable]:

@@ -12,16 +12,16 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
+from pdecm.compiler.ir.walk import params_in
 from pdecm.runtime.exact.answers import LogZ
-from pdecm.runtime.learning.posterior import Draws
 from pdecm.runtime.learning.posteriors import gauss_rules
-from pdecm.runtime.learning.posteriors.ancestral_sampling import names_in
 from pdecm.runtime.learning.posteriors.closed_forms import latin_hypercubes
 from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.learning.posteriors.gauss_rules import Rule
 from pdecm.runtime.learning.posteriors.modes import Mode, modes_of
 from pdecm.runtime.learning.posteriors.panels import ORDER, Axis, Grid, bisected
 from pdecm.runtime.learning.posteriors.parts import Part
+from pdecm.runtime.learning.posteriors.posterior import Draws
 from pdecm.runtime.planner.budget import Budget
 
 _EDGES = np.array([-11, -4.5, -1.5, 1.5, 4.5, 11])  # in deviations
@@ -34,7 +34,7 @@ _AT_ONCE = 2_000  # draws
 def has_own_coordinates(part: Part) -> bool:
     """Whether each value rises with one coordinate, and reads no other."""
     return not any(
-        prior.family == "dirichlet" or (prior.family in ("uniform", "triangular") and names_in(prior.arguments))
+        prior.family == "dirichlet" or (prior.family in ("uniform", "triangular") and params_in(prior.arguments))
         for prior in part.priors
     )
 

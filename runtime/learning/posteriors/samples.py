@@ -9,7 +9,7 @@ import numpy as np
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.runtime.exact.answers import LogZ
-from pdecm.runtime.learning.posterior import BATCHES, Convergence, Draws
+from pdecm.runtime.learning.posteriors.posterior import BATCHES, Convergence, Draws
 from pdecm.runtime.planner.budget import Budget
 
 _PIECE_WORK = 2e7  # counted cells between two looks at the clock

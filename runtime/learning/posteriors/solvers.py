@@ -4,13 +4,13 @@ from msgspec.structs import replace
 
 from pdecm.common import limits
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.walk import params_in
 from pdecm.grammar.diagnostics import Diagnostic
-from pdecm.runtime.learning.posterior import EFFECTIVE_DRAWS, Posterior
 from pdecm.runtime.learning.posteriors import conjugate, quadrature
-from pdecm.runtime.learning.posteriors.ancestral_sampling import names_in
 from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.learning.posteriors.joint import MOST_RULED, JointPosterior
 from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior
+from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS, Posterior
 from pdecm.runtime.learning.posteriors.samples import Sampled, random_stream
 from pdecm.runtime.learning.posteriors.verdicts import QUADRATURE
 from pdecm.runtime.planner.budget import Budget
@@ -77,7 +77,7 @@ def _importance(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal
 
     density = Density(part)
     must_answer = is_forced(IMPORTANCE, budget)
-    is_hierarchy = any(names_in(prior.arguments[1:]) for prior in part.priors)
+    is_hierarchy = any(params_in(prior.arguments[1:]) for prior in part.priors)
     if density.size > (_MOST_IN_HIERARCHY if is_hierarchy and not must_answer else _MOST_DENSE):
         return Refusal.unsuited(f"{density.size:,} uncertain numbers are too many for importance sampling")
     rng = random_stream(budget, IMPORTANCE, *part.names)

@@ -11,11 +11,11 @@ from pdecm.compiler.ir import priors
 from pdecm.compiler.ir.model import Prior
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.answers import ASKED_FOR, LogZ
-from pdecm.runtime.learning.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence
 from pdecm.runtime.learning.posteriors import coordinates, samples
-from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form, name_of
+from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form
 from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm
 from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior
+from pdecm.runtime.learning.posteriors.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence
 from pdecm.runtime.planner.choice import Solved
 
 QUADRATURE = "quadrature"  # the last of the exact methods
@@ -90,7 +90,7 @@ def warnings(part: Part, solved: Solved[PartPosterior]) -> Iterator[Diagnostic]:
 
 def _compared(part: Part, answer: PartPosterior, prior: Prior, form: ClosedForm) -> Iterator[Diagnostic]:
     """On a scale where the prior is standard normal, a posterior's centre varies by as much as it has narrowed."""
-    name = name_of(prior)
+    name = prior.name
     scores = form.normal_scores(_quantiles(answer, name))
     low, centre, high = np.clip(scores, -np.finfo(np.float32).max, np.finfo(np.float32).max)
     widths = np.nan_to_num((high - low) / _NORMAL_WIDTH)

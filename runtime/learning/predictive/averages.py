@@ -27,11 +27,10 @@ from pdecm.compiler.ir.terms import (
     Term,
     Variable,
 )
-from pdecm.compiler.ir.walk import children, rebuild, slots, subterms, transformed
+from pdecm.compiler.ir.walk import children, rebuild, slots, subterms, transformed, varies_by_draw
 from pdecm.grammar.diagnostics import Span
-from pdecm.runtime.learning.posterior import BATCHES
+from pdecm.runtime.learning.posteriors.posterior import BATCHES
 from pdecm.runtime.learning.predictive.batches import Batched
-from pdecm.runtime.learning.predictive.linearity import reads_params
 from pdecm.runtime.terms.hash_index import HashIndex, mixed
 
 _CACHED_CELLS = 50_000  # that are computed at once
@@ -43,7 +42,7 @@ _INPUT = Variable("input", "prv", (), Constants("integer", 1), None, (), Span(0,
 def can_average(term: Term) -> bool:
     """A total that is not a sum has too many inputs."""
     return not any(
-        isinstance(part, Aggregate) and reads_params(part) for body in bodies(term) for part in subterms(body)
+        isinstance(part, Aggregate) and varies_by_draw(part) for body in bodies(term) for part in subterms(body)
     )
 
 
@@ -79,13 +78,15 @@ def with_averages(model: Model, change: Callable[["DrawAverage"], "DrawAverage"]
 
 def _pushed(term: Term, mean: Callable[[Term], Term]) -> Term:
     """The mean goes inside sums, and past the factors and conditions that read no param."""
-    if not reads_params(term):
+    if not varies_by_draw(term):
         return term
     parts = children(term)
     match term:
-        case Apply(op="*") if (uncertain := tuple(filter(reads_params, parts))) != parts:
+        case Apply(op="*") if (uncertain := tuple(filter(varies_by_draw, parts))) != parts:
             product = uncertain[0] if len(uncertain) == 1 else replace(term, operands=uncertain)
-            return replace(term, operands=(*(part for part in parts if not reads_params(part)), _pushed(product, mean)))
+            return replace(
+                term, operands=(*(part for part in parts if not varies_by_draw(part)), _pushed(product, mean))
+            )
         case Apply(op="+" | "-" | "neg") | Aggregate(function="sum"):
             fixed: tuple[Term, ...] = ()
         case Apply(op="/"):
@@ -96,7 +97,7 @@ def _pushed(term: Term, mean: Callable[[Term], Term]) -> Term:
             fixed = term.args
         case _:
             return mean(term)
-    return mean(term) if any(map(reads_params, fixed)) else rebuild(term, [_pushed(part, mean) for part in parts])
+    return mean(term) if any(map(varies_by_draw, fixed)) else rebuild(term, [_pushed(part, mean) for part in parts])
 
 
 def _closed(term: Term, inputs: list[Term], guarded: Callable[[Term], Term]) -> Term:
@@ -106,14 +107,14 @@ def _closed(term: Term, inputs: list[Term], guarded: Callable[[Term], Term]) -> 
     """
     if isinstance(term, Const):
         return term
-    if not reads_params(term):
+    if not varies_by_draw(term):
         inputs.append(guarded(term))
         return Atom(_INPUT, (Const(len(inputs) - 1),), _INPUT.span)
     if isinstance(term, Slot):
         pairs = zip(term.args, term.parameter.domains, strict=True)
         named = (Named(term.parameter.name, (domain,), (arg,), arg, None, term.span) for arg, domain in pairs)
         return replace(term, args=tuple(_closed(arg, inputs, guarded) for arg in named))
-    if isinstance(term, Cases) and not any(map(reads_params, term.conditions)):
+    if isinstance(term, Cases) and not any(map(varies_by_draw, term.conditions)):
         conditions = [
             _closed(each, inputs, _in_branch(term, at, at, guarded)) for at, each in enumerate(term.conditions)
         ]

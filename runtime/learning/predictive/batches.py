@@ -6,7 +6,7 @@ Flegal and Jones (2010), "Batch means and spectral variance estimators in Markov
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints
-from pdecm.runtime.learning.posterior import BATCHES, Draws
+from pdecm.runtime.learning.posteriors.posterior import BATCHES, Draws
 
 
 class Batched(Draws, frozen=True, eq=False):

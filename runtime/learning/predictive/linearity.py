@@ -8,8 +8,8 @@ from collections.abc import Hashable, Iterator
 
 from pdecm.compiler.ir.model import Model, Prob
 from pdecm.compiler.ir.pieces import pieces
-from pdecm.compiler.ir.terms import Aggregate, Atom, Const, Logvar, Measure, Slot, Term, Variable
-from pdecm.compiler.ir.walk import atoms, children, free_logvars, shape, slots, substitute, transformed
+from pdecm.compiler.ir.terms import Aggregate, Atom, Const, Logvar, Measure, Term, Variable
+from pdecm.compiler.ir.walk import atoms, children, free_logvars, shape, slots, substitute, transformed, varies_by_draw
 
 _MANY = frozenset[Hashable]((0, 1))
 
@@ -37,8 +37,8 @@ class Linearity:
     def is_linear(self, term: Term, is_mean: bool) -> bool:
         """Whether averaged tables give its mean, or else its whole distribution. A measure in it is just a number."""
         if not is_mean:
-            return not reads_params(term) and len(self._sources(term, ())) <= 1
-        return all(len(self._sources(piece.term, ())) + reads_params(piece.term) <= 1 for piece in pieces(term))
+            return not varies_by_draw(term) and len(self._sources(term, ())) <= 1
+        return all(len(self._sources(piece.term, ())) + varies_by_draw(piece.term) <= 1 for piece in pieces(term))
 
     def _parents(self, variable: Variable) -> Iterator[Atom]:
         yield from variable.given
@@ -65,17 +65,12 @@ class Linearity:
             )
             found |= _MANY if own and not set(free_logvars(seen)) <= set(variable.logvars) else own
         for prob in self._probs.get(variable, ()):
-            if reads_params(prob.value):
+            if varies_by_draw(prob.value):
                 found |= {shape(atom, {})}
             known = {arg: own for arg, own in zip(prob.child.args, atom.args, strict=True) if isinstance(arg, Logvar)}
             inherited = self._sources(_without_child(substitute(prob.value, known), prob, known), (*path, variable))
             found |= _MANY if inherited and not known.keys() >= set(prob.logvars) else inherited
         return found
-
-
-def reads_params(term: Term) -> bool:
-    """Outside its measures."""
-    return isinstance(term, Slot) or (not isinstance(term, Measure) and any(map(reads_params, children(term))))
 
 
 def _without_child(value: Term, prob: Prob, known: dict[Logvar, Term]) -> Term:

@@ -10,8 +10,18 @@ from msgspec.structs import replace
 from pdecm.compiler.ir.model import Model, Prob, Statement
 from pdecm.compiler.ir.statements import terms_of
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Const, Logvar, Term
-from pdecm.compiler.ir.walk import atoms, children, has_measure, has_total, rebuild, shape, substitute, transformed
-from pdecm.runtime.learning.predictive.linearity import Linearity, reads_params
+from pdecm.compiler.ir.walk import (
+    atoms,
+    children,
+    has_measure,
+    has_total,
+    rebuild,
+    shape,
+    substitute,
+    transformed,
+    varies_by_draw,
+)
+from pdecm.runtime.learning.predictive.linearity import Linearity
 
 _MOST_REMOVED = 3  # from one summand, each of which may double it
 
@@ -34,7 +44,7 @@ def with_chances_inlined(model: Model, evidence: Sequence[Statement]) -> Model:
         return None
 
     def inlined(term: Term) -> Term:
-        if not reads_params(term) or linearity.is_linear(term, True):
+        if not varies_by_draw(term) or linearity.is_linear(term, True):
             return term
         if isinstance(term, Aggregate) and term.function == "sum":
             return replace(term, body=inlined(term.body))

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
 from pdecm.grammar.diagnostics import LimitError
-from pdecm.runtime.learning.predictive.predictive import Predictive
 from pdecm.runtime.learning.predictive.readers import for_plans, is_about_params
 from pdecm.runtime.learning.predictive.solvers import Knowledge, gauss_rules
+from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.limid.queues.solvers import QueuePlan, best_queue
 from pdecm.runtime.planner.budget import Budget
 

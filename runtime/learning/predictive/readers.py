@@ -6,7 +6,7 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query, Sampling, Selection, Solve, Task
 from pdecm.compiler.ir.terms import Atom
 from pdecm.compiler.ir.walk import atoms, has_measure, slots
-from pdecm.runtime.learning.predictive.predictive import Predictive
+from pdecm.runtime.learning.predictive.task_model import Predictive
 
 
 def is_about_params(task: Task) -> bool:

@@ -124,10 +124,10 @@ def _connected(lowering: Lowering, weights: list[_Weights], read: Mask) -> Mask:
     needed = reachable(seeds | is_evidence, np.append(vertices, defined), np.append(nodes, defining))
     ends = vertices[needed[vertices]], nodes[needed[vertices]]
     edges = np.concatenate(ends), np.concatenate(ends[::-1])
-    reads_params = np.zeros(count, bool)
+    is_uncertain = np.zeros(count, bool)
     for each in weights:
-        reads_params[each.vertices] = any(slots(each.statement.value))
-    uncertain = reachable(reads_params & needed, *edges)
+        is_uncertain[each.vertices] = any(slots(each.statement.value))
+    uncertain = reachable(is_uncertain & needed, *edges)
     return reachable(seeds | (is_evidence & ~uncertain), *edges) & needed
 
 

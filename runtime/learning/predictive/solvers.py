@@ -14,9 +14,9 @@ from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.exact.answers import Estimate, combined
-from pdecm.runtime.learning.posterior import BATCHES, Posterior
+from pdecm.runtime.learning.posteriors.posterior import BATCHES, Posterior
 from pdecm.runtime.learning.predictive.batches import Batched, standard_errors
-from pdecm.runtime.learning.predictive.predictive import Predictive
+from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.choice import first_answer

@@ -10,9 +10,9 @@ from pdecm.compiler.ir.model import Sampling
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.learning.predictive.batches import Batched
-from pdecm.runtime.learning.predictive.predictive import chances_of_draws
 from pdecm.runtime.learning.predictive.readers import predictive_for
 from pdecm.runtime.learning.predictive.solvers import DRAWS, QUADRATURE, Knowledge, gauss_rules
+from pdecm.runtime.learning.predictive.task_model import chances_of_draws
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced
 from pdecm.runtime.planner.solver import Refusal

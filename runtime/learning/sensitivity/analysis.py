@@ -19,12 +19,12 @@ from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.decisions.solvers import Decision
-from pdecm.runtime.learning.posterior import Posterior
+from pdecm.runtime.learning.posteriors.posterior import Posterior
 from pdecm.runtime.learning.posteriors.samples import standard_errors
 from pdecm.runtime.learning.posteriors.solvers import posterior_of
 from pdecm.runtime.learning.predictive.plans import best_plan_on_average
-from pdecm.runtime.learning.predictive.predictive import Predictive
 from pdecm.runtime.learning.predictive.readers import for_plans
+from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.learning.sensitivity.carrying import Chosen
 from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Information, Regret
 from pdecm.runtime.learning.sensitivity.judge import judge_for

@@ -9,9 +9,9 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats, Ints, components
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Parameter
-from pdecm.runtime.learning.posterior import Draws, Posterior
-from pdecm.runtime.learning.posteriors.ancestral_sampling import name_of, names_in
+from pdecm.compiler.ir.walk import params_in
 from pdecm.runtime.learning.posteriors.parts import parts_of
+from pdecm.runtime.learning.posteriors.posterior import Draws, Posterior
 from pdecm.runtime.learning.posteriors.samples import quantiles
 from pdecm.runtime.planner.budget import Budget
 
@@ -48,9 +48,7 @@ class Ties:
         places = {name: place for place, name in enumerate(self._sizes)}
         tied = [part.mentioned for part in parts_of(lowering, budget)]
         tied += [
-            {name_of(prior), *read}
-            for prior in priors
-            if (read := names_in(prior.arguments)) or prior.simplex is not None
+            {prior.name, *read} for prior in priors if (read := params_in(prior.arguments)) or prior.simplex is not None
         ]
         pairs = [(places[min(names)], places[name]) for names in tied for name in names]
         kinds = components(len(places), *np.array(pairs, np.int64).reshape(-1, 2).T)

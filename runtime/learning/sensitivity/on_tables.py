@@ -30,7 +30,7 @@ from pdecm.runtime.decisions.optimum import cost_of_optimum, optimum
 from pdecm.runtime.decisions.payoffs import UtilityTable, recast_like
 from pdecm.runtime.decisions.plan import counts_of, plan_of
 from pdecm.runtime.decisions.problem import Problem
-from pdecm.runtime.learning.posterior import EFFECTIVE_DRAWS
+from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.sensitivity.carrying import Chosen, Menus
 from pdecm.runtime.learning.sensitivity.findings import Move, Regret
 from pdecm.runtime.learning.sensitivity.regression import Design, Smoother

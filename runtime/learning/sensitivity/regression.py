@@ -11,7 +11,7 @@ from statistics import NormalDist
 import numpy as np
 
 from pdecm.common.arrays import Floats, Mask, distinct
-from pdecm.runtime.learning.posterior import Draws
+from pdecm.runtime.learning.posteriors.posterior import Draws
 from pdecm.runtime.learning.posteriors.samples import quantiles
 from pdecm.runtime.learning.sensitivity.numbers import Number, Ties
 

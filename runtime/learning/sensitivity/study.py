@@ -8,8 +8,8 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.runtime.decisions.solvers import Decision
-from pdecm.runtime.learning.posterior import Draws, Posterior
-from pdecm.runtime.learning.predictive.predictive import Predictive
+from pdecm.runtime.learning.posteriors.posterior import Draws, Posterior
+from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.learning.sensitivity.findings import Regret
 from pdecm.runtime.learning.sensitivity.numbers import Number, Ties
 from pdecm.runtime.learning.sensitivity.shares import Share

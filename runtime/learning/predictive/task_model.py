@@ -22,15 +22,15 @@ from pdecm.compiler.ir.terms import (
     Term,
     Variable,
 )
-from pdecm.compiler.ir.walk import atoms, measures, slots, transformed
+from pdecm.compiler.ir.walk import atoms, measures, slots, transformed, varies_by_draw
 from pdecm.grammar.diagnostics import LimitError, ModelError
-from pdecm.runtime.learning.posterior import EFFECTIVE_DRAWS
+from pdecm.runtime.learning.autodiff.smoothness import is_smooth
+from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.predictive.averages import averaged, bodies, can_average, with_averages
 from pdecm.runtime.learning.predictive.batches import Batched
-from pdecm.runtime.learning.predictive.linearity import Linearity, reads_params
+from pdecm.runtime.learning.predictive.linearity import Linearity
 from pdecm.runtime.learning.predictive.node_removal import with_chances_inlined
 from pdecm.runtime.learning.predictive.relevance import relevant_to
-from pdecm.runtime.learning.predictive.smoothness import is_smooth
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
@@ -71,7 +71,7 @@ class Predictive:
     def is_smooth(self) -> bool:
         """Whether every figure is a smooth function of the params, as a Gauss rule needs."""
         distributed = (term for term, is_mean in self._aims() if not (is_mean or isinstance(self.task, Sampling)))
-        return all(map(is_smooth, self._terms)) and not any(map(reads_params, distributed))
+        return all(map(is_smooth, self._terms)) and not any(map(varies_by_draw, distributed))
 
     @cached_property
     def needs_only_means(self) -> bool:
@@ -82,10 +82,10 @@ class Predictive:
     def is_mixed(self) -> bool:
         """Whether the draws must be a shared cause."""
         if self._has_evidence or any(
-            reads_params(term) and not self._is_averaged(term, mean) for term, mean in self._aims()
+            varies_by_draw(term) and not self._is_averaged(term, mean) for term, mean in self._aims()
         ):
             return True
-        return any(reads_params(prob.value) and not self._is_averaged_prob(prob) for prob in self._model.probs)
+        return any(varies_by_draw(prob.value) and not self._is_averaged_prob(prob) for prob in self._model.probs)
 
     @cached_property
     def cells(self) -> float:

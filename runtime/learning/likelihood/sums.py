@@ -6,9 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from pdecm.common.arrays import Floats, Mask
-from pdecm.runtime.learning.likelihood import Expansion
-from pdecm.runtime.learning.quadratic import differenced
-from pdecm.runtime.learning.records import Records
+from pdecm.runtime.learning.likelihood.log_likelihood import Expansion, differenced
+from pdecm.runtime.learning.likelihood.records import Records
 from pdecm.runtime.planner.budget import budget_in_force
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from pdecm.compiler.interface import Lowering
 from pdecm.runtime.exact.answers import LogZ, combined
-from pdecm.runtime.learning.relevance import with_evidence, without_evidence
+from pdecm.runtime.learning.likelihood.relevance import with_evidence, without_evidence
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.queries.solvers import log_partition
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
+import numpy as np
+
 from pdecm.common.arrays import Floats, Mask
 from pdecm.compiler.interface import Lowering
 
@@ -37,3 +39,12 @@ class Surface(Protocol):
 
     def expansion(self, point: Floats, steps: Floats) -> Expansion:
         """In units of the steps. The information is not finite if one of them leaves the valid region."""
+
+
+def differenced(with_gradient: Callable[[Floats], tuple[Floats, Floats]], point: Floats, steps: Floats) -> Expansion:
+    """By central differences of the gradient, in one batch."""
+    axes = np.diag(steps)
+    values, gradients = with_gradient(np.vstack([point, point - axes, point + axes]))
+    slopes = np.where(np.isfinite(values)[:, None], gradients * steps, np.nan)
+    changes = np.subtract(*np.split(slopes[1:], 2))
+    return float(values[0]), slopes[0], (changes + changes.T) / 4

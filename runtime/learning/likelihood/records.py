@@ -7,7 +7,7 @@ import numpy as np
 
 from pdecm.common.arrays import Floats, row_ids, totals
 from pdecm.runtime.learning.autodiff.reverse_mode import Function
-from pdecm.runtime.learning.likelihood import CACHED_CELLS, Expansion
+from pdecm.runtime.learning.likelihood.log_likelihood import CACHED_CELLS, Expansion
 
 _MANY_ROWS = 500
 _TRIED_ROWS = 8_192  # that show whether many rows are equal

@@ -12,20 +12,20 @@ from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir import priors
 from pdecm.compiler.ir.model import Prior
+from pdecm.compiler.ir.walk import params_in
 from pdecm.grammar.diagnostics import UsageError
 from pdecm.runtime.exact.tape import log_sum
-from pdecm.runtime.learning.derivatives import Differentiable
+from pdecm.runtime.learning.autodiff.derivatives import Differentiable
 from pdecm.runtime.learning.layout import Layout
-from pdecm.runtime.learning.likelihood import CACHED_CELLS, Expansion, Pinned
-from pdecm.runtime.learning.posterior import EFFECTIVE_DRAWS
+from pdecm.runtime.learning.likelihood.log_likelihood import CACHED_CELLS, Expansion, Pinned, differenced
+from pdecm.runtime.learning.likelihood.relevance import with_evidence
+from pdecm.runtime.learning.likelihood.solvers import surfaces_of
+from pdecm.runtime.learning.likelihood.sums import Sum
 from pdecm.runtime.learning.posteriors import coordinates
-from pdecm.runtime.learning.posteriors.ancestral_sampling import members_of, name_of, names_in
+from pdecm.runtime.learning.posteriors.ancestral_sampling import members_of
 from pdecm.runtime.learning.posteriors.parts import with_ancestors
+from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.posteriors.solvers import posterior_of
-from pdecm.runtime.learning.quadratic import differenced
-from pdecm.runtime.learning.relevance import with_evidence
-from pdecm.runtime.learning.solvers import surfaces_of
-from pdecm.runtime.learning.sums import Sum
 from pdecm.runtime.planner.budget import Budget
 
 _TINY = 1e-300
@@ -42,9 +42,9 @@ class MarginalLikelihood:
         self._pinned = pinned
         self._budget = budget
         part = with_evidence(model)
-        informed = with_ancestors(model, names_in(each.value for each in part.probs + part.parfactors))
-        moving = (each for each in model.priors if not names_in(each.arguments).isdisjoint(self._names))
-        self._priors = [(1.0, _LogPrior(each, layout)) for each in moving if name_of(each) in informed]
+        informed = with_ancestors(model, params_in(each.value for each in part.probs + part.parfactors))
+        moving = (each for each in model.priors if not params_in(each.arguments).isdisjoint(self._names))
+        self._priors = [(1.0, _LogPrior(each, layout)) for each in moving if each.name in informed]
         self._surfaces = surfaces_of(lowering, budget)
         self.noise = math.sqrt(plain.size / self.draws)
         self.mixed = True
@@ -99,7 +99,7 @@ class _LogPrior:
             raise UsageError.at(prior.span, message, "give them priors of their own, or use a `beta` or `gamma` prior")
         self._prior = prior
         self._members = members_of(prior)
-        self._own = layout.places[name_of(prior)]
+        self._own = layout.places[prior.name]
         self._arguments = [Differentiable(each, priors.every_value(prior), layout) for each in prior.arguments]
         self.reads = np.any([each.reads for each in self._arguments], axis=0)
         self.work = float(self._own.stop - self._own.start)

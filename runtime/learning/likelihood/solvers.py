@@ -2,15 +2,14 @@
 
 from pdecm.common import limits
 from pdecm.compiler.interface import Lowering
-from pdecm.runtime.learning.exact_likelihood import Recording
 from pdecm.runtime.learning.layout import Layout
-from pdecm.runtime.learning.likelihood import LogLikelihood
-from pdecm.runtime.learning.monte_carlo_likelihood import GroundField
-from pdecm.runtime.learning.records import in_chunks
-from pdecm.runtime.learning.sides import sides_of
-from pdecm.runtime.learning.sums import Summand
-from pdecm.runtime.learning.surfaces import Surfaces
-from pdecm.runtime.learning.weights import Weights
+from pdecm.runtime.learning.likelihood.exact_likelihood import Recording
+from pdecm.runtime.learning.likelihood.monte_carlo_likelihood import GroundField
+from pdecm.runtime.learning.likelihood.records import in_chunks
+from pdecm.runtime.learning.likelihood.sides import sides_of
+from pdecm.runtime.learning.likelihood.sums import Summand
+from pdecm.runtime.learning.likelihood.surfaces import Surfaces
+from pdecm.runtime.learning.likelihood.weights import Weights
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import first_answer
 from pdecm.runtime.planner.shattering import lifted
@@ -23,11 +22,6 @@ _POINTS = 200  # at which a fit of a few params asks for ln Z
 _EXACT_SECONDS = 20.0  # of counted work, past which an estimate is preferred
 
 _Hidden = tuple[Weights, Summand | GroundField]  # the weights are on the groups that the method needs
-
-
-def log_likelihood(lowering: Lowering, budget: Budget) -> LogLikelihood:
-    """Of the model's evidence, as a function of its parameters."""
-    return surfaces_of(lowering, budget).around(Layout(lowering.model.parameters).typical, _MOST_WORLDS)
 
 
 def surfaces_of(lowering: Lowering, budget: Budget) -> Surfaces:

@@ -6,7 +6,7 @@ Nocedal and Wright (2006), "Numerical Optimization", section 16.5.
 import numpy as np
 
 from pdecm.common.arrays import Floats, Mask, components
-from pdecm.runtime.learning.quadratic import Quadratic
+from pdecm.runtime.learning.fitting.quadratic import Quadratic
 
 _TOUCHING = 1e-3  # of a step
 _BISECTIONS = 50

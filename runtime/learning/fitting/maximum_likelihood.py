@@ -13,12 +13,12 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.walk import slots
 from pdecm.grammar.diagnostics import LimitError, ModelError, UsageError
 from pdecm.runtime.exact.evidence import impossible_evidence
+from pdecm.runtime.learning.fitting.newton import Immovable, Likelihood, Peak, climb, first_model
 from pdecm.runtime.learning.layout import Layout
-from pdecm.runtime.learning.likelihood import Pinned, Surface
-from pdecm.runtime.learning.newton import Immovable, Likelihood, Peak, climb, first_model
-from pdecm.runtime.learning.relevance import with_evidence
-from pdecm.runtime.learning.solvers import FEWEST_WORLDS, surfaces_of
-from pdecm.runtime.learning.surfaces import Surfaces
+from pdecm.runtime.learning.likelihood.log_likelihood import Pinned, Surface
+from pdecm.runtime.learning.likelihood.relevance import with_evidence
+from pdecm.runtime.learning.likelihood.solvers import FEWEST_WORLDS, surfaces_of
+from pdecm.runtime.learning.likelihood.surfaces import Surfaces
 from pdecm.runtime.planner.budget import Budget
 
 MARGINAL = "Monte Carlo marginal likelihood"
@@ -50,7 +50,7 @@ class _Estimates:
 def fit(lowering: Lowering, pinned: Pinned, budget: Budget) -> Fit:
     """Of the model's parameters that have no prior. Those that have one are integrated out."""
     model = lowering.model
-    uncertain = {prior.param.parameter.name for prior in model.priors}
+    uncertain = {prior.name for prior in model.priors}
     plain = Layout([each for each in model.parameters if each.name not in uncertain])
     names = list(plain.places)
     part = with_evidence(model)
@@ -58,7 +58,7 @@ def fit(lowering: Lowering, pinned: Pinned, budget: Budget) -> Fit:
         if budget.options.exact:
             message = "the evidence rests on uncertain params too, so the likelihood can only be estimated"
             raise LimitError.at(None, message, "leave out --exact, or pin them with -D")
-        from pdecm.runtime.learning.marginal_likelihood import MarginalLikelihood
+        from pdecm.runtime.learning.fitting.marginal_likelihood import MarginalLikelihood
 
         marginal = MarginalLikelihood(lowering, plain, pinned, budget)
         peak = _peak(marginal, plain.typical, names, lowering, partial(budget.report, f"Fitting by {MARGINAL}"))

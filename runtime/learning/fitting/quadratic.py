@@ -1,12 +1,10 @@
 """A log likelihood near a point, to the second order: where its peak is, and how sharp."""
 
-from collections.abc import Callable
-
 import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats
-from pdecm.runtime.learning.likelihood import Expansion, Surface
+from pdecm.runtime.learning.likelihood.log_likelihood import Surface
 
 _STEP = 1e-5  # of the scale on which one record's likelihood changes; it balances rounding against truncation
 _LONGEST_STEP = 1e-4  # of a value
@@ -15,15 +13,6 @@ _FLOOR = 1e-9  # of the greatest curvature; less is the differences' error
 _FLAT = 1e-8, 1e-4  # a curvature among params of unit curvature, below which it is always flat, and above which never
 _PRECISION = 1e-8, 1e-5  # in standard errors
 _SHARE_OF_FLAT = 0.05  # by which a param takes part in a flat direction
-
-
-def differenced(with_gradient: Callable[[Floats], tuple[Floats, Floats]], point: Floats, steps: Floats) -> Expansion:
-    """By central differences of the gradient, in one batch."""
-    axes = np.diag(steps)
-    values, gradients = with_gradient(np.vstack([point, point - axes, point + axes]))
-    slopes = np.where(np.isfinite(values)[:, None], gradients * steps, np.nan)
-    changes = np.subtract(*np.split(slopes[1:], 2))
-    return float(values[0]), slopes[0], (changes + changes.T) / 4
 
 
 def first_steps(point: Floats) -> Floats:

@@ -2,9 +2,8 @@
 
 from pdecm.compiler.ir.distributions import FAMILIES
 from pdecm.compiler.ir.terms import Aggregate, Apply, Cases, Measure, Named, Slot, TableTerm, Term
-from pdecm.compiler.ir.walk import children, reads_slot, subterms
+from pdecm.compiler.ir.walk import children, reads_slot, subterms, varies_by_draw
 from pdecm.runtime.learning.autodiff.slopes import STEPPED
-from pdecm.runtime.learning.predictive.linearity import reads_params
 
 _SMOOTH = ("+", "-", "*", "/", "^", "neg", "exp", "log", "sqrt", "sigmoid", "sin", "cos", "softmax", *FAMILIES)
 
@@ -12,13 +11,13 @@ _SMOOTH = ("+", "-", "*", "/", "^", "neg", "exp", "log", "sqrt", "sigmoid", "sin
 def is_smooth(term: Term) -> bool:
     if isinstance(term, Measure):
         return is_smooth(term.body)
-    if reads_params(term):
+    if varies_by_draw(term):
         match term:
             case Apply() if term.op not in _SMOOTH:
                 return False
-            case Cases() if any(map(reads_params, term.conditions)):
+            case Cases() if any(map(varies_by_draw, term.conditions)):
                 return False
-            case Slot() | TableTerm() | Named() if any(map(reads_params, term.args)):
+            case Slot() | TableTerm() | Named() if any(map(varies_by_draw, term.args)):
                 return False
             case Aggregate() if term.function not in ("sum", "prod"):
                 return False

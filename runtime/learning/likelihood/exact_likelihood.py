@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.runtime.exact.lifted_elimination import Elimination
-from pdecm.runtime.learning.likelihood import CACHED_CELLS
-from pdecm.runtime.learning.tables import Tables
-from pdecm.runtime.learning.weights import Weights
-from pdecm.runtime.learning.wiring.circuit import Circuit, circuit_of
+from pdecm.runtime.learning.likelihood.log_likelihood import CACHED_CELLS
+from pdecm.runtime.learning.likelihood.tables import Tables
+from pdecm.runtime.learning.likelihood.weights import Weights
+from pdecm.runtime.learning.likelihood.wiring.circuit import Circuit, circuit_of
 
 _CIRCUIT_CELLS = 8 * CACHED_CELLS  # each step uses only a part of them
 

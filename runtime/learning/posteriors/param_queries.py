@@ -12,14 +12,14 @@ from pdecm.compiler.ir.evaluate import Scope, argument, compute, evaluate
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.rows import Rows, fold
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Exists, Named, Slot, TableTerm, Term
-from pdecm.compiler.ir.walk import is_static, reads_slot, slots, subterms
+from pdecm.compiler.ir.walk import is_static, params_in, reads_slot, slots, subterms
 from pdecm.grammar.diagnostics import Diagnostic, ModelError
 from pdecm.runtime.exact.answers import Distributions, Estimate
 from pdecm.runtime.learning.autodiff.slopes import STEPPED
-from pdecm.runtime.learning.posterior import Marginals, Posterior
 from pdecm.runtime.learning.posteriors import samples
-from pdecm.runtime.learning.posteriors.ancestral_sampling import names_in, unsupported
+from pdecm.runtime.learning.posteriors.ancestral_sampling import unsupported
 from pdecm.runtime.learning.posteriors.joint import DRAWS
+from pdecm.runtime.learning.posteriors.posterior import Marginals, Posterior
 from pdecm.runtime.learning.posteriors.transformed import Transformed
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import first_answer
@@ -59,7 +59,7 @@ class Asked:
         self.posterior = posterior
         self.term = query.targets[0].term
         self.is_continuous = _is_continuous(self.term)
-        self.names = names_in([self.term])
+        self.names = params_in([self.term])
         self.rows = self.lowering.rows(query, self.term)
         self.wanted = len(levels)  # the others are for a chart
         self.levels = levels if query.logvars else np.append(levels, _CHARTED)

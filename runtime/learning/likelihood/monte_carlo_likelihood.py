@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
 from pdecm.runtime.exact.tape import log_sum
-from pdecm.runtime.learning.likelihood import CACHED_CELLS
-from pdecm.runtime.learning.tables import Tables
-from pdecm.runtime.learning.weights import Weights
+from pdecm.runtime.learning.likelihood.log_likelihood import CACHED_CELLS
+from pdecm.runtime.learning.likelihood.tables import Tables
+from pdecm.runtime.learning.likelihood.weights import Weights
 
 
 class GroundField:

@@ -3,9 +3,9 @@
 from copy import copy
 
 from pdecm.common.arrays import Floats
-from pdecm.runtime.learning.monte_carlo_likelihood import GroundField
-from pdecm.runtime.learning.records import Records
-from pdecm.runtime.learning.sums import Sum, Summand
+from pdecm.runtime.learning.likelihood.monte_carlo_likelihood import GroundField
+from pdecm.runtime.learning.likelihood.records import Records
+from pdecm.runtime.learning.likelihood.sums import Sum, Summand
 
 _SAMPLED_ROWS = 25_000
 _LEAST_THINNING = 4

@@ -3,8 +3,8 @@
 from pdecm.compiler.interface import Lowering, model_groups, without_slots_in_totals
 from pdecm.compiler.ir.model import Model
 from pdecm.runtime.learning.layout import Layout
-from pdecm.runtime.learning.relevance import parents, with_evidence, without_evidence
-from pdecm.runtime.learning.weights import Weights
+from pdecm.runtime.learning.likelihood.relevance import parents, with_evidence, without_evidence
+from pdecm.runtime.learning.likelihood.weights import Weights
 
 
 def sides_of(lowering: Lowering) -> list[tuple[float, Weights]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pdecm.common.arrays import Floats, Mask
 from pdecm.runtime.learning.autodiff.reverse_mode import Pullback
-from pdecm.runtime.learning.weights import Varying
+from pdecm.runtime.learning.likelihood.weights import Varying
 
 
 class Tables:

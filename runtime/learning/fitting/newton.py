@@ -12,9 +12,9 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Mask
-from pdecm.runtime.learning.edges import along_edges
-from pdecm.runtime.learning.likelihood import Surface
-from pdecm.runtime.learning.quadratic import Quadratic, first_steps
+from pdecm.runtime.learning.fitting.edges import along_edges
+from pdecm.runtime.learning.fitting.quadratic import Quadratic, first_steps
+from pdecm.runtime.learning.likelihood.log_likelihood import Surface
 
 _ITERATIONS = 150
 _HALVINGS = 40

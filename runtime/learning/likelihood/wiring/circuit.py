@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.runtime.exact.tape import LazyTable, Tape
-from pdecm.runtime.learning.wiring.wires import Terms, terms_of
+from pdecm.runtime.learning.likelihood.wiring.wires import Terms, terms_of
 
 _CHEAP_WIRES = 200_000  # that are quicker than a tape, however little it does
 _WIRE_CELLS = 4  # of a tape's work, that take as long as one more wire

@@ -1,0 +1,1 @@
+"""Find the params under which the evidence is most likely."""

@@ -1,0 +1,1 @@
+"""The probability of the evidence, as a function of the params."""
