@@ -135,6 +135,28 @@ def test_a_limit_holds_beyond_the_draws_that_chose_the_plan(limit, figure, most,
     assert 0.75 * most < figure(fails @ (lent * (1 + loans % 3))) <= most
 
 
+def test_a_limit_on_rules_holds_beyond_the_draws_too():
+    text = """
+    param ill ~ beta(2, 18)
+    param shows ~ beta(16, 4)
+    param harm ~ lognormal(5, 0.4)
+    logvar P in 1..100000
+    prv Sick(P): bool
+    prv Test(P): bool
+    action Treat(P): bool given Test(P)
+    prob Sick(P) = ill
+    prob Test(P) = if Sick(P) then shows else 0.1
+    utility loss = -harm * (Sick(P) and not Treat(P))
+    utility drug = -20 * Treat(P)
+    require expected(count(Treat(P) for P)) <= 10000
+    solve meu
+    query expected(count(Treat(P) for P))
+    """
+    plan, doses = solve(text)
+    assert plan.measured_limits[0]["slack"] > 1
+    assert 9_900 < doses.answers[0].mean < 10_000 - 1
+
+
 CALLS = """
 param rate ~ beta(2, 8)
 param worth ~ gamma(60, 2)

@@ -11,7 +11,7 @@ from pdecm.compiler.ir.model import Require
 from pdecm.compiler.ir.terms import Apply, Const, Term
 from pdecm.compiler.ir.walk import conjuncts, has_measure
 from pdecm.grammar.diagnostics import Span
-from pdecm.runtime.decisions.plan import Plan
+from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.learning.predictive.batches import standard_errors
 from pdecm.runtime.learning.predictive.solvers import Rebind
 from pdecm.runtime.simulation.valuation import STANDARD_ERRORS
@@ -27,15 +27,18 @@ def is_limit(require: Require) -> bool:
     return require.probability is not None or has_measure(require.condition)
 
 
-def shortfalls(plan: Plan, stated: Sequence[Require], margins: Margins, checks: Sequence[Rebind]) -> Margins:
+def shortfalls(decision: Decision, stated: Sequence[Require], margins: Margins, checks: Sequence[Rebind]) -> Margins:
     """By how much a plan that was found with these margins misses each limit as it is stated.
 
     Several `checks` are batches of draws, and a limit must then hold by three standard errors.
     """
+    plan = decision.plan
+    requires = decision.evaluator.lowering.model.requires  # the model of a plan with tables may have none
+    lowering = plan.lowering.with_model(replace(plan.lowering.model, requires=requires))
     probabilities = {require.span: require.probability for require in stated}
     figures: dict[Span, list[Floats]] = {span: [] for span in probabilities}
     for check in checks:
-        planned = check(plan.lowering).under(plan.assignment)
+        planned = check(lowering).under(plan.assignment)
         for require in (each for each in planned.model.requires if each.span in figures):
             excess = excesses(planned, replace(require, probability=probabilities[require.span]))
             figures[require.span].append(excess - (margins.get(require.span, 0) if require.probability is None else 0))

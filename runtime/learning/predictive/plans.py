@@ -57,7 +57,7 @@ def _within_limits(
     margins: Margins = {}
     for turn in range(1, _TRIES + 1):
         budget.report("Checking the plan's limits")
-        missed = attempt(partial(shortfalls, found.answer.plan, limits, margins, found.checks)) if found.checks else {}
+        missed = attempt(partial(shortfalls, found.answer, limits, margins, found.checks)) if found.checks else {}
         if isinstance(missed, Refusal) or (missed and budget.interrupted):
             drawn = found.first_figure() or Estimate(QUADRATURE, False, "a Gauss rule", cause=_UNCHECKED)
             report = f"{drawn.report}; its limits may hold only on those"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.exact.answers import Estimate, combined
-from pdecm.runtime.learning.posteriors.posterior import BATCHES, Posterior
+from pdecm.runtime.learning.posteriors.posterior import BATCHES, EFFECTIVE_DRAWS, Posterior
 from pdecm.runtime.learning.predictive.batches import Batched, standard_errors
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.planner.budget import Budget
@@ -163,26 +163,39 @@ def gauss_rules(predictive: Predictive, posterior: Posterior, fewest: int = 0) -
 def _by_draws(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]]:
     def drawn() -> Averaged[T]:
         predictive = posed.predictive
-        found = posed.posterior.draws()
-        draws = Batched(found.values, found.weights, True)
+        draws = random_draws(posed.posterior, predictive.most_shared if predictive.is_mixed else math.inf)
         # The answer is an estimate anyway, so a long exact inference for each draw would gain little.
         answer = _solve(posed, draws, budget.child(at_most=budget.options.time_limit or _QUICK_SECONDS))
-        used = predictive.shared(draws) if predictive.is_mixed else draws
-        report = f"{len(used.weights):,} draws of the uncertain params"
+        report = f"{len(draws.weights):,} draws of the uncertain params"
         estimate = Estimate(DRAWS, posed.posterior.converged, report, None, Diagnostic("--method asks for draws"))
-        effective = float(1 / np.sum(used.weights**2))
+        effective = float(1 / np.sum(draws.weights**2))
         if budget.interrupted:
             return Averaged(answer, estimate, effective=effective)
         budget.report("Finding the error of the average")
-        batches = range(BATCHES if predictive.cells <= _QUICK_CELLS else _FEWEST_BATCHES)
-        own = (partial(predictive.in_batch, draws=used, batch=batch, budget=budget) for batch in batches)
+        batches = tuple(partial(predictive.in_batch, draws=draws, batch=each, budget=budget) for each in range(BATCHES))
+        own = batches if predictive.cells <= _QUICK_CELLS else batches[:_FEWEST_BATCHES]
         figures = attempt(lambda: [posed.task.figures(answer, each, budget) for each in own if posed.with_error])
         errors = None if isinstance(figures, Refusal) or not figures else standard_errors(figures)
-        wider = draws.thinned(predictive.most_checked)
-        checks = tuple(partial(predictive.in_batch, draws=wider, batch=each, budget=budget) for each in range(BATCHES))
+        checks = _on_more_draws(posed, budget) if predictive.is_mixed else batches
         return Averaged(answer, estimate, errors, checks, effective)
 
     return _prepared(Guarantee.HEURISTIC, drawn, budget)
+
+
+def random_draws(posterior: Posterior, most: float) -> Batched:
+    """Asking for fewer keeps them stratified, which leaving some out would not."""
+    found = posterior.draws(int(min(most, EFFECTIVE_DRAWS)))
+    draws = Batched(found.values, found.weights, True)
+    return draws.thinned(int(min(most, len(draws.weights))))
+
+
+def _on_more_draws(posed: Posed[T], budget: Budget) -> tuple[Rebind, ...]:
+    more = cache(lambda: random_draws(posed.posterior, posed.predictive.most_checked))
+
+    def in_batch(batch: int, lowering: Lowering) -> Lowering:
+        return posed.predictive.rebound(lowering, more().take(more().batches()[batch]), budget)
+
+    return tuple(partial(in_batch, batch) for batch in range(BATCHES))
 
 
 def _prepared(guarantee: Guarantee, work: Callable[[], Averaged[T]], budget: Budget) -> Prepared[Averaged[T]]:

@@ -9,9 +9,8 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Sampling
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.exact.answers import Estimate
-from pdecm.runtime.learning.predictive.batches import Batched
 from pdecm.runtime.learning.predictive.readers import predictive_for
-from pdecm.runtime.learning.predictive.solvers import DRAWS, QUADRATURE, Knowledge, gauss_rules
+from pdecm.runtime.learning.predictive.solvers import DRAWS, QUADRATURE, Knowledge, gauss_rules, random_draws
 from pdecm.runtime.learning.predictive.task_model import chances_of_draws
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced
@@ -45,8 +44,7 @@ def mixtures(
     if not is_ruled:
         if budget.options.exact:
             raise LimitError.at(task.span, "--exact refuses estimates, and the uncertain params would be drawn")
-        found = known.draws()
-        draws = predictive.shared(Batched(found.values, found.weights, True).thinned(limits.SURVEY_DRAWS))
+        draws = random_draws(known, min(limits.SURVEY_DRAWS, predictive.most_shared))
         report = f"{len(draws.weights):,} draws of the uncertain params"
         yield predictive.over(draws, budget), Estimate(DRAWS, known.converged, report, cause=_UNPROVED)
 
