@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Final, Literal
 
-from pdecm.common.arrays import Floats, Ints
+import numpy as np
+
+from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.common.frozen import Frozen
-from pdecm.compiler.ir.graph import Factor, Graph, Probe
+from pdecm.compiler.ir.graph import ACTION, Factor, Graph, Probe
 from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.host import Host
 from pdecm.compiler.ir.model import Model, Parfactor, Prob, Selection, Sites, Statement, Utility
@@ -72,6 +74,16 @@ class Lowering(Frozen):
     def under(self, assignment: Assignment) -> Lowering:
         """With more values known. The assignment's groups must be these, or these split further."""
         return self.with_model(self.model, assignment.variables.grounder.groups, (*self.given, assignment))
+
+    @property
+    def open_actions(self) -> Mask:
+        """For each declared node, whether it is an action that has no value yet."""
+        return np.asarray((self.variables.nodes.kinds[: self.variables.declared] == ACTION) & (self.known < 0))
+
+    def with_first_values(self) -> Lowering:
+        """Under the plan in which each open action takes its first value, for a question that no action bears on."""
+        is_open = self.open_actions
+        return self.under(Assignment(self.variables, np.where(is_open, 0, -1))) if is_open.any() else self
 
     def with_model(
         self, model: Model, groups: Groups | None = None, given: tuple[Assignment, ...] | None = None

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Query, Sampling, Solve, Task
-from pdecm.compiler.ir.queues import follows_queue
+from pdecm.compiler.ir.queues import follows_queue, has_queue
 from pdecm.compiler.lowering.variables import Assignment
 from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError, LimitError
 from pdecm.runtime.decisions.averaging import averaged_utilities
 from pdecm.runtime.decisions.expectations import first_steps
 from pdecm.runtime.exact.lifted_elimination import Elimination
-from pdecm.runtime.meu import forecast_plan, has_queue
+from pdecm.runtime.meu import forecast_plan
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.shattering import lifted

@@ -2,6 +2,7 @@
 
 from pdecm.compiler.interface import Lowering, without_certain_values
 from pdecm.compiler.ir.model import Model
+from pdecm.compiler.ir.queues import has_queue
 from pdecm.grammar.diagnostics import ModelError
 from pdecm.runtime.decisions import solvers as decisions
 from pdecm.runtime.decisions.formulate import PlanEvaluator
@@ -64,10 +65,6 @@ def methods_for(model: Model) -> tuple[str, ...]:
 
         return solvers.METHODS
     return METHODS
-
-
-def has_queue(model: Model) -> bool:
-    return any(variable.queue for variable in model.variables)
 
 
 def _reduced(lowering: Lowering) -> Lowering:

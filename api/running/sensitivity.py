@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pdecm.common import limits
 from pdecm.common.spelling import nearest
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.queues import has_queue
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import LimitError, ModelError, UsageError
 from pdecm.output.context import Context
@@ -23,7 +24,6 @@ from pdecm.running.sweeps import NUMBER
 from pdecm.runtime.compiling import compile_model
 from pdecm.runtime.learning.sensitivity.analysis import Range
 from pdecm.runtime.learning.sensitivity.numbers import Number, numbers_of
-from pdecm.runtime.meu import has_queue
 
 Ends = str | Sequence[float]
 

@@ -1,12 +1,14 @@
 """The families of priors: their arguments, which of those are proper, and a typical value."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Mask
+from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.compiler.ir.evaluate import Scope
-from pdecm.compiler.ir.model import Prior
+from pdecm.compiler.ir.model import Model, Prior
+from pdecm.compiler.ir.walk import params_in
 
 ARGUMENTS = {
     "normal": ("mean", "sd"),
@@ -31,6 +33,15 @@ _OFF_CENTRE = 1e-6  # of the spread: a model may divide by a centre of 0, or mul
 
 def shape_of(prior: Prior) -> tuple[int, ...]:
     return tuple(logvar.domain.size for logvar in prior.logvars)
+
+
+def members_of(prior: Prior) -> Ints | None:
+    """The places in a Dirichlet param's array, as [distribution, outcome]."""
+    if prior.simplex is None:
+        return None
+    shape = shape_of(prior)
+    places = np.moveaxis(np.arange(math.prod(shape)).reshape(shape), prior.logvars.index(prior.simplex), -1)
+    return places.reshape(-1, prior.simplex.domain.size)
 
 
 def every_value(prior: Prior) -> Scope:
@@ -75,3 +86,12 @@ def _totals(prior: Prior, weights: Floats) -> Floats:
     table = weights.reshape(shape_of(prior))
     totals = table.sum(prior.logvars.index(prior.simplex), keepdims=True)
     return np.broadcast_to(totals, table.shape).ravel()
+
+
+def with_hyperparams(model: Model, names: Iterable[str]) -> set[str]:
+    """These params, and all that their priors rest on."""
+    found = set(names)
+    for prior in reversed(model.priors):
+        if prior.name in found:
+            found |= params_in(*prior.arguments)
+    return found

@@ -3,13 +3,18 @@
 import numpy as np
 
 from pdecm.common.arrays import Floats
+from pdecm.compiler.ir.ancestry import affected_by_actions
 from pdecm.compiler.ir.model import Model, Query
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Variable
-from pdecm.compiler.ir.walk import atoms
+from pdecm.compiler.ir.walk import variables_in
 
 _IDLE_WORDS = frozenset(["none", "no", "nothing", "off", "0", "false"])
 _BEFORE_ALL = -1e18  # the stage of a queue without `over`
+
+
+def has_queue(model: Model) -> bool:
+    return any(variable.queue for variable in model.variables)
 
 
 def idle_position(model: Model, action: Variable) -> int:
@@ -40,11 +45,7 @@ def _ascends(values: Floats) -> bool:
 
 def follows_queue(model: Model, query: Query) -> bool:
     """Whether the model has a queue, and some action may bear on the answer."""
-    if not any(variable.queue for variable in model.variables):
+    if not has_queue(model):
         return False
-    moved = {variable for variable in model.variables if variable.kind == "action"}
-    parents = [(prob.child.variable, {atom.variable for atom in atoms(prob.value)}) for prob in model.probs]
-    while fresh := {child for child, own in parents if own & moved} - moved:
-        moved |= fresh
     terms = [target.term for target in query.targets] + [parfactor.value for parfactor in model.parfactors]
-    return not query.targets or any(atom.variable in moved for term in terms for atom in atoms(term))
+    return not query.targets or not affected_by_actions(model).isdisjoint(variables_in(*terms))

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -95,7 +95,7 @@ def atoms(term: Term) -> Iterator[Atom]:
     return (part for part in subterms(term) if isinstance(part, Atom))
 
 
-def variables_in(terms: Iterable[Term]) -> set[Variable]:
+def variables_in(*terms: Term) -> set[Variable]:
     return {atom.variable for term in terms for atom in atoms(term)}
 
 
@@ -103,7 +103,7 @@ def slots(term: Term) -> Iterator[Slot]:
     return (part for part in subterms(term) if isinstance(part, Slot))
 
 
-def params_in(terms: Iterable[Term]) -> set[str]:
+def params_in(*terms: Term) -> set[str]:
     """The names of those that have slots."""
     return {slot.parameter.name for term in terms for slot in slots(term)}
 

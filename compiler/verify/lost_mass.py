@@ -8,17 +8,17 @@ from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask, reachable
+from pdecm.compiler.ir.ancestry import without_barren
 from pdecm.compiler.ir.distributions import FAMILIES
 from pdecm.compiler.ir.entries import with_entries
 from pdecm.compiler.ir.graph import ACTION, Probe
-from pdecm.compiler.ir.model import Model, Prob
+from pdecm.compiler.ir.model import Prob
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Apply, Const, Term
-from pdecm.compiler.ir.walk import atoms, has_total
+from pdecm.compiler.ir.walk import has_total, variables_in
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.lowering.variables import Assignment
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
@@ -55,7 +55,7 @@ class Parents:
         self._cases: list[tuple[Lowering, list[Floats]]] = []
         among = prob.child.variable.range
         self._term = lost_term(prob, among.low, among.low + among.size - 1)
-        model = _without_barren(lowering.model, self._term)
+        model = without_barren(lowering.model, variables_in(self._term))
         for plan in _plans(lowering, self._term, rows):
             under = lowering.with_model(model, given=(*lowering.given, Assignment(lowering.variables, plan)))
             probes = self._probes(under, self._term)
@@ -101,15 +101,6 @@ def _chances(lowering: Lowering, probe: Probe) -> Floats:
     return lowering.host.posterior(lowering.graph([probe.factor]), probe.factor)
 
 
-def _without_barren(model: Model, term: Term) -> Model:
-    """Without the `prob`s that neither the term nor any weight depends on."""
-    read = [term, *(each.value for each in model.parfactors), *(pin.target for pin in model.pins)]
-    needed = {atom.variable for each in read for atom in atoms(each)}
-    while fresh := {a.variable for p in model.probs if p.child.variable in needed for a in atoms(p.value)} - needed:
-        needed |= fresh
-    return replace(model, probs=tuple(prob for prob in model.probs if prob.child.variable in needed))
-
-
 def _plans(lowering: Lowering, term: Term, rows: Rows) -> Iterator[Ints]:
     """Values for the actions that bear on the term through a PRV or a total.
 
@@ -135,9 +126,9 @@ def _plans(lowering: Lowering, term: Term, rows: Rows) -> Iterator[Ints]:
 
 def _remote_actions(lowering: Lowering, term: Term, rows: Rows) -> Mask:
     variables = lowering.variables
-    is_open = (variables.nodes.kinds[: variables.declared] == ACTION) & (lowering.known < 0)
+    is_open = lowering.open_actions
     if not is_open.any():
-        return np.asarray(is_open)
+        return is_open
     is_read = np.zeros(variables.declared, bool)
     is_read[mentioned_nodes(variables, term, rows)[1]] = True
     dependencies = Dependencies(lowering)

@@ -7,13 +7,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.arrays import distinct, reachable
+from pdecm.compiler.ir.ancestry import Ancestry
 from pdecm.compiler.ir.entries import has_named
 from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.host import Host
 from pdecm.compiler.ir.model import Model, Parfactor, Prob, Utility
 from pdecm.compiler.ir.pieces import pieces
+from pdecm.compiler.ir.queues import has_queue
 from pdecm.compiler.ir.terms import Apply, Term
-from pdecm.compiler.ir.walk import atoms, has_measure, has_total, slots, table_cells
+from pdecm.compiler.ir.walk import has_measure, has_total, params_in, table_cells, variables_in
 from pdecm.compiler.lifting.shattering import model_groups
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.lowering.occurrence import Undecided
@@ -66,14 +68,8 @@ def compile_with(model: Model, host: Host) -> tuple[Lowering, tuple[Diagnostic, 
 
 def _known_in_advance(model: Model, probs: list[Prob]) -> list[Prob]:
     """Those that no uncertain param bears on. The others can be judged only once the posterior is known."""
-    uncertain = {model.draw}
-    for parfactor in model.parfactors:
-        uncertain.update(atom.variable for atom in atoms(parfactor.value) if any(slots(parfactor.value)))
-    while (
-        fresh := {p.child.variable for p in model.probs if any(atom.variable in uncertain for atom in atoms(p.value))}
-        - uncertain
-    ):
-        uncertain |= fresh
+    weighed = variables_in(*(each.value for each in model.parfactors if params_in(each.value)))
+    uncertain = Ancestry(model).descendants({model.draw, *weighed} if model.draw else ())
     return [prob for prob in probs if prob.child.variable not in uncertain]
 
 
@@ -157,7 +153,7 @@ def _structure(lowering: Lowering) -> Iterator[Diagnostic]:
         hint = "a `prob` or `given` may not depend on itself; for influence both ways, use a `parfactor`"
         yield Diagnostic(f"these depend on each other in a cycle: {path}", max(spans), hint)
     yield from _seen_too_early(lowering, dependencies)
-    if any(variable.queue for variable in model.variables):
+    if has_queue(model):
         from pdecm.compiler.verify.queues import queue_errors
 
         yield from queue_errors(dependencies, has_cycle=bool(cycle))

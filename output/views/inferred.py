@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from pdecm.compiler.interface import Assignment, Lowering, with_certain_values
-from pdecm.compiler.ir.graph import ACTION
+from pdecm.compiler.interface import Lowering, with_certain_values
+from pdecm.compiler.ir.queues import has_queue
 from pdecm.output.blocks import Line
 from pdecm.output.context import Context
 from pdecm.output.result import Result
@@ -21,10 +19,8 @@ def under_plan(context: Context) -> Lowering:
     """The model, with its actions as `solve meu` decides them."""
     if not any(variable.kind == "action" for variable in context.model.variables):
         return context.lowering
-    if any(variable.queue for variable in context.model.variables):  # only for a query that no action bears on
-        variables = context.lowering.variables
-        is_action = variables.nodes.kinds[: variables.declared] == ACTION
-        return context.lowering.under(Assignment(variables, np.where(is_action, 0, -1)))
+    if has_queue(context.model):  # only for a query that no action bears on
+        return context.lowering.with_first_values()
     from pdecm.output.views.meu import decision
 
     planned = following(decision(context))

@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING
 
 from pdecm.compiler.ir.model import Solve
+from pdecm.compiler.ir.queues import has_queue
 from pdecm.output.context import Context
 from pdecm.output.result import Result
 from pdecm.output.views.best_plan import BestPlan
 from pdecm.runtime.decisions.solvers import Decision
-from pdecm.runtime.meu import best_plan, has_queue
+from pdecm.runtime.meu import best_plan
 
 if TYPE_CHECKING:
     from pdecm.runtime.limid.queues.solvers import QueuePlan

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Model
+from pdecm.compiler.ir.queues import has_queue
 from pdecm.grammar.diagnostics import InfeasibleError, ModelError, UsageError
 from pdecm.grammar.parser import parse
 from pdecm.output.views.contrast import Contrast
 from pdecm.runtime.compiling import compile_model
 from pdecm.runtime.decisions.conflict import name_of
 from pdecm.runtime.decisions.solvers import Decision
-from pdecm.runtime.meu import best_plan, has_queue
+from pdecm.runtime.meu import best_plan
 from pdecm.runtime.planner.budget import Budget
 
 if TYPE_CHECKING:

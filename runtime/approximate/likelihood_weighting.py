@@ -15,12 +15,12 @@ from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.model import Parfactor, Prob
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Apply, Variable
-from pdecm.compiler.ir.walk import shape
+from pdecm.compiler.ir.walk import shape, variables_in
 from pdecm.grammar.diagnostics import ModelError
 from pdecm.runtime.approximate.world_evaluation import Reader, Sample, inputs
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
-from pdecm.runtime.structure.components import mentioned, variables_of, weights
+from pdecm.runtime.structure.components import variables_of, weights
 
 METHOD = "likelihood weighting"
 NOTHING_TO_WEIGH = Refusal.unsuited("every statement has its table")
@@ -70,7 +70,7 @@ class LikelihoodWeighting:
         bare = (self.mask(lowering) == 0) & (lowering.known < 0)
         for prob in self.probs:
             bare[lowering.variables.locate(prob.child, lowering.rows(prob, prob.child, prob.value))] = False
-        stale = [name for name, aggregate in reader.aggregates.items() if mentioned(aggregate) & self.variables]
+        stale = [name for name, aggregate in reader.aggregates.items() if variables_in(aggregate) & self.variables]
         sizes = lowering.variables.nodes.sizes[loose := np.flatnonzero(bare)]
 
         def apply(sample: Sample, rng: np.random.Generator) -> Floats:

@@ -10,7 +10,7 @@ from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Aggregate, Apply, Term
-from pdecm.compiler.ir.walk import free_logvars, is_static
+from pdecm.compiler.ir.walk import free_logvars, is_static, variables_in
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.cutset_sampling import MOST_HUBS
 from pdecm.runtime.approximate.graphs import grounded, groundings, halved, model_graph
@@ -28,7 +28,6 @@ from pdecm.runtime.exact.marginals import singled_out
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, in_one_step
-from pdecm.runtime.structure.components import mentioned
 
 _MOST_ROWS = 50  # that are simulated one after another
 _MOST_VALUES = 4_000_000  # kept, of all rows in all worlds
@@ -185,7 +184,7 @@ class _Row:
             len(nodes) > MOST_HUBS
             or (lowering.variables.nodes.plates[nodes] >= 0).any()
             or (len(aggregates) > 1 and any(each.function in EXTREMES for each in aggregates))
-            or mentioned(*aggregates) & deferred.variables
+            or variables_in(*aggregates) & deferred.variables
             or any(free_logvars(each) for each in elsewhere if isinstance(each, Aggregate))
         ):
             raise LimitError.at(None, "what the query reads cannot be drawn from groups")

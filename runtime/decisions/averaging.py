@@ -12,12 +12,13 @@ import numpy as np
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering, require_sound
+from pdecm.compiler.ir.ancestry import parents
 from pdecm.compiler.ir.graph import Factor
 from pdecm.compiler.ir.model import Utility
 from pdecm.compiler.ir.pieces import pieces
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Apply, Const, Term, Variable
-from pdecm.compiler.ir.walk import atoms, has_total, is_static, table_cells
+from pdecm.compiler.ir.walk import has_total, is_static, table_cells, variables_in
 from pdecm.runtime.planner.budget import budget_in_force
 
 _FEW_CELLS = 1_000  # of one grounding's table
@@ -27,9 +28,7 @@ _CELLS_AT_ONCE = 2_000_000
 def averaged_utilities(lowering: Lowering, utilities: Iterable[Utility]) -> list[Factor]:
     """Factors with the same expected sum as the utilities, under every plan."""
     model = lowering.model
-    read = {atom.variable for prob in model.probs for atom in atoms(prob.value) if atom != prob.child} | {
-        atom.variable for parfactor in model.parfactors for atom in atoms(parfactor.value)
-    }
+    read = variables_in(*(each.value for each in model.parfactors)).union(*map(parents, model.probs))
     leaves = {prob.child.variable for prob in model.probs} - read
     factors: list[Factor] = []
     for utility in utilities:
@@ -46,14 +45,14 @@ def averaged_utilities(lowering: Lowering, utilities: Iterable[Utility]) -> list
 
 def _is_worth_averaging(lowering: Lowering, utility: Utility, term: Term, leaves: set[Variable]) -> bool:
     cells = table_cells(term)
-    if cells <= _FEW_CELLS or leaves.isdisjoint(atom.variable for atom in atoms(term)):
+    if cells <= _FEW_CELLS or leaves.isdisjoint(variables_in(term)):
         return False
     return cells * len(lowering.rows(utility, utility.value)) > _CELLS_AT_ONCE
 
 
 def _of_pieces(lowering: Lowering, utility: Utility, leaves: set[Variable]) -> Iterator[Factor]:
     own = (prob for prob in lowering.model.probs if prob.child.variable in leaves)
-    wanted = {atom.variable for atom in atoms(utility.value)}
+    wanted = variables_in(utility.value)
     probs = [f for prob in own if prob.child.variable in wanted for f in lowering.factors(prob) if f.kind == "prob"]
     for piece in pieces(utility.value):
         rows = lowering.spread(piece, lowering.rows(utility, utility.value))[0]

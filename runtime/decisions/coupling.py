@@ -11,16 +11,16 @@ import numpy as np
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask, joined, row_ids
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.ancestry import parents
 from pdecm.compiler.ir.graph import Gather, Graph, Link
 from pdecm.compiler.ir.means import plain_utilities
 from pdecm.compiler.ir.model import Model, Prob
 from pdecm.compiler.ir.slots import is_plated
 from pdecm.compiler.ir.terms import Apply
-from pdecm.compiler.ir.walk import atoms
+from pdecm.compiler.ir.walk import atoms, variables_in
 from pdecm.grammar.diagnostics import LimitError, Span
 from pdecm.runtime.decisions.averaging import averaged_utilities
 from pdecm.runtime.planner.solver import Cost
-from pdecm.runtime.structure.components import mentioned
 from pdecm.runtime.structure.graph_structure import Structure, anchor_nodes
 
 _LONG = 4  # arcs from an action
@@ -44,8 +44,8 @@ def refuse_hopeless_coupling(graph: Graph) -> None:
 
 def has_chains(model: Model) -> bool:
     """Whether some PRV follows from an earlier period."""
-    probs = (prob for prob in model.probs if any(atom != prob.child for atom in atoms(prob.value)))
-    return any(prob.child.variable in mentioned(prob.value) or _looks_back(prob) for prob in probs)
+    probs = (prob for prob in model.probs if parents(prob))
+    return any(prob.child.variable in variables_in(prob.value) or _looks_back(prob) for prob in probs)
 
 
 def cost_of_long_chains(lowering: Lowering) -> Cost | None:

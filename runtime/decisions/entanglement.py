@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.graph import ACTION
+from pdecm.compiler.ir.ancestry import Ancestry, affected_by_actions
 from pdecm.compiler.ir.means import averaged
 from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.pieces import pieces
@@ -25,7 +25,7 @@ def ties_many_actions(lowering: Lowering) -> bool:
         return True
     table = lowering.variables.nodes
     declared = lowering.variables.declared
-    is_open = (table.kinds[:declared] == ACTION) & (lowering.known < 0)
+    is_open = lowering.open_actions
     if np.log(table.sizes[:declared][is_open]).sum() <= math.log(_FEW_PLANS):
         return False
     model = lowering.model
@@ -37,7 +37,7 @@ def ties_many_actions(lowering: Lowering) -> bool:
             return True
     if _hires_capacities(lowering):
         return True
-    affected = _affected(model)
+    affected = affected_by_actions(model)
     terms = [piece.term for utility in model.utilities for piece in pieces(averaged(utility.value))]
     if any(_joins_individuals(term) for term in terms):
         return True
@@ -83,7 +83,7 @@ def adds_up_choices(lowering: Lowering) -> bool:
     model = lowering.model
     families = lowering.variables.families
     actions = {each for each in families if each.kind == "action" and np.any(lowering.known[families[each].nodes] < 0)}
-    affected = _affected(model, actions)
+    affected = Ancestry(model).descendants(actions)
     terms = [piece.term for utility in model.utilities for piece in pieces(averaged(utility.value))]
     parts = (part for term in (*terms, *(prob.value for prob in model.probs)) for part in subterms(term))
     return any(
@@ -103,16 +103,8 @@ def _joins_individuals(term: Term) -> bool:
 
 def passes_on_effects(model: Model) -> bool:
     """Whether a PRV that actions bear on is a parent of another."""
-    effects = {variable for variable in _affected(model) if variable.kind != "action"}
+    effects = {variable for variable in affected_by_actions(model) if variable.kind != "action"}
     return any(atom.variable in effects and atom != prob.child for prob in model.probs for atom in atoms(prob.value))
-
-
-def _affected(model: Model, actions: set[Variable] | None = None) -> set[Variable]:
-    """By these actions, or by any."""
-    affected = {each for each in model.variables if each.kind == "action"} if actions is None else set(actions)
-    while fresh := {prob.child.variable for prob in model.probs if _reads(prob.value, affected)} - affected:
-        affected |= fresh
-    return affected
 
 
 def _reads(term: Term, variables: set[Variable]) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 
 from pdecm.common import limits
 from pdecm.compiler.interface import Assignment, Lowering
-from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Require, Utility
 from pdecm.compiler.ir.slots import ways
 from pdecm.compiler.ir.statements import terms_of
@@ -32,7 +31,7 @@ def measured_table(lowering: Lowering, statement: Require | Utility, at_once: fl
     """Over all open actions: what the utility comes to, or -inf where the `require` fails."""
     variables = lowering.variables
     table = variables.nodes
-    nodes = np.flatnonzero((table.kinds[: variables.declared] == ACTION) & (lowering.known < 0))
+    nodes = np.flatnonzero(lowering.open_actions)
     members = ways(table.plates[nodes], table.group_sizes)
     require_few_plans(float(members @ np.log2(table.sizes[nodes])), [statement])
     if np.any(members > 1):

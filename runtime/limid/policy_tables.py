@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.ancestry import without_barren
 from pdecm.compiler.ir.graph import Probe
 from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Variable
-from pdecm.compiler.ir.walk import atoms
 from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.exact import lifted_elimination
 from pdecm.runtime.limid.rules import row_seen, rules_of
@@ -90,9 +89,4 @@ def tables_of(policy: Policy) -> tuple[Lowering, list[Tables]]:
 
 def _as_far_as_seen(model: Model) -> Model:
     """Without the `prob`s that bear neither on what actions see nor on the weights of worlds. Some have vast tables."""
-    needed = {atom.variable for variable in model.variables for atom in variable.given}
-    needed |= {pin.target.variable for pin in model.pins if pin.target.variable.kind == "prv"}
-    needed |= {atom.variable for parfactor in model.parfactors for atom in atoms(parfactor.value)}
-    while fresh := {a.variable for p in model.probs if p.child.variable in needed for a in atoms(p.value)} - needed:
-        needed |= fresh
-    return replace(model, probs=tuple(prob for prob in model.probs if prob.child.variable in needed))
+    return without_barren(model, (atom.variable for variable in model.variables for atom in variable.given))

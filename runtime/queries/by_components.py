@@ -11,12 +11,13 @@ from msgspec import Struct
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.terms import Variable
+from pdecm.compiler.ir.walk import variables_in
 from pdecm.runtime.exact.evidence import exact_log_z
 from pdecm.runtime.exact.marginals import query_terms
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.queries.questions import Likeliest, Question, cost_of, obstacle, planned
-from pdecm.runtime.structure.components import Components, mentioned
+from pdecm.runtime.structure.components import Components
 
 
 class Unasked(Struct, frozen=True, eq=False):
@@ -82,7 +83,7 @@ def blamed(question: Question, refusal: Refusal, budget: Budget) -> Refusal:
 
 
 def _asked(lowering: Lowering, queries: Sequence[Query]) -> set[Variable]:
-    return mentioned(*(term for query in queries for term in query_terms(lowering, query)))
+    return variables_in(*(term for query in queries for term in query_terms(lowering, query)))
 
 
 def _fits(question: Question, budget: Budget) -> bool:

@@ -9,16 +9,12 @@ from pdecm.common.arrays import Mask, components, reachable
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.model import Model, Parfactor, Prob
-from pdecm.compiler.ir.terms import Term, Variable
-from pdecm.compiler.ir.walk import atoms
-
-
-def mentioned(*terms: Term) -> set[Variable]:
-    return {atom.variable for term in terms for atom in atoms(term)}
+from pdecm.compiler.ir.terms import Variable
+from pdecm.compiler.ir.walk import variables_in
 
 
 def variables_of(statement: Prob | Parfactor) -> set[Variable]:
-    return mentioned(statement.child, statement.value) if isinstance(statement, Prob) else mentioned(statement.value)
+    return variables_in(statement.value, *([statement.child] if isinstance(statement, Prob) else []))
 
 
 def weights(model: Model) -> list[Prob | Parfactor]:

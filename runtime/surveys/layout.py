@@ -8,7 +8,6 @@ from msgspec import Struct
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, distinct, joined, run_starts
 from pdecm.compiler.interface import Lowering, Variables
-from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Sampling, Sites
 from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.runtime.surveys.rules import Rules
@@ -43,7 +42,7 @@ def singled_out(lowering: Lowering, task: Sampling) -> Lowering:
 
 def check_actions_fixed(lowering: Lowering, task: Sampling) -> None:
     variables = lowering.variables
-    if (free := (variables.nodes.kinds[: variables.declared] == ACTION) & (lowering.known < 0)).any():
+    if (free := lowering.open_actions).any():
         node = int(free.argmax())
         message = f"criterion {task.criterion} needs every action fixed, but {variables.name(node)} is not"
         hint = "`fix` it, or use `criterion meu` to sample for the sake of the plan"

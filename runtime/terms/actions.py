@@ -12,7 +12,6 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import NO_INTS, Ints, Mask, expand, joined
-from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.restrictions import Restrictions
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Lookup, TableTerm, Term, Variable
@@ -89,7 +88,7 @@ def define_actions(quantities: Quantities, restrictions: Restrictions, amounts: 
     table = lowering.variables.nodes
     declared = lowering.variables.declared
     plates = table.plates[:declared].max(axis=1, initial=-1)
-    is_open = (table.kinds[:declared] == ACTION) & (lowering.known < 0)
+    is_open = lowering.open_actions
 
     may_be_exclusive = is_open & (plates < 0) & (table.sizes[:declared] == 2)
     for variable, family in lowering.variables.families.items():

@@ -12,6 +12,7 @@ from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir import priors
 from pdecm.compiler.ir.model import Prior
+from pdecm.compiler.ir.priors import members_of, with_hyperparams
 from pdecm.compiler.ir.walk import params_in
 from pdecm.grammar.diagnostics import UsageError
 from pdecm.runtime.exact.tape import log_sum
@@ -22,8 +23,6 @@ from pdecm.runtime.learning.likelihood.relevance import with_evidence
 from pdecm.runtime.learning.likelihood.solvers import surfaces_of
 from pdecm.runtime.learning.likelihood.sums import Sum
 from pdecm.runtime.learning.posteriors import coordinates
-from pdecm.runtime.learning.posteriors.ancestral_sampling import members_of
-from pdecm.runtime.learning.posteriors.parts import with_ancestors
 from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.posteriors.solvers import posterior_of
 from pdecm.runtime.planner.budget import Budget
@@ -42,8 +41,8 @@ class MarginalLikelihood:
         self._pinned = pinned
         self._budget = budget
         part = with_evidence(model)
-        informed = with_ancestors(model, params_in(each.value for each in part.probs + part.parfactors))
-        moving = (each for each in model.priors if not params_in(each.arguments).isdisjoint(self._names))
+        informed = with_hyperparams(model, params_in(*(each.value for each in part.probs + part.parfactors)))
+        moving = (each for each in model.priors if not params_in(*each.arguments).isdisjoint(self._names))
         self._priors = [(1.0, _LogPrior(each, layout)) for each in moving if each.name in informed]
         self._surfaces = surfaces_of(lowering, budget)
         self.noise = math.sqrt(plain.size / self.draws)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.walk import slots
+from pdecm.compiler.ir.walk import params_in
 from pdecm.grammar.diagnostics import LimitError, ModelError, UsageError
 from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.learning.fitting.newton import Immovable, Likelihood, Peak, climb, first_model
@@ -54,7 +54,7 @@ def fit(lowering: Lowering, pinned: Pinned, budget: Budget) -> Fit:
     plain = Layout([each for each in model.parameters if each.name not in uncertain])
     names = list(plain.places)
     part = with_evidence(model)
-    if any(slot.parameter.name in uncertain for each in part.probs + part.parfactors for slot in slots(each.value)):
+    if uncertain & params_in(*(each.value for each in part.probs + part.parfactors)):
         if budget.options.exact:
             message = "the evidence rests on uncertain params too, so the likelihood can only be estimated"
             raise LimitError.at(None, message, "leave out --exact, or pin them with -D")

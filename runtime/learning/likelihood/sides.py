@@ -1,9 +1,10 @@
 """The two sides of a likelihood: the weights of the worlds that agree with the evidence, and those of all worlds."""
 
 from pdecm.compiler.interface import Lowering, model_groups, without_slots_in_totals
+from pdecm.compiler.ir.ancestry import parents
 from pdecm.compiler.ir.model import Model
 from pdecm.runtime.learning.layout import Layout
-from pdecm.runtime.learning.likelihood.relevance import parents, with_evidence, without_evidence
+from pdecm.runtime.learning.likelihood.relevance import with_evidence, without_evidence
 from pdecm.runtime.learning.likelihood.weights import Weights
 
 

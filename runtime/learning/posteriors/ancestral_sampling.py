@@ -1,6 +1,5 @@
 """Draws from the priors: each value after those that its prior reads."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -10,32 +9,11 @@ from pdecm.compiler.interface import with_values
 from pdecm.compiler.ir import priors
 from pdecm.compiler.ir.evaluate import Scope, compute, evaluate, first_cell
 from pdecm.compiler.ir.model import Prior
+from pdecm.compiler.ir.priors import members_of
 from pdecm.compiler.ir.terms import Term
 from pdecm.compiler.ir.walk import params_in
 from pdecm.grammar.diagnostics import ModelError
-from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm
-
-
-def members_of(prior: Prior) -> Ints | None:
-    """The places in a Dirichlet param's array, as [distribution, outcome]."""
-    if prior.simplex is None:
-        return None
-    shape = priors.shape_of(prior)
-    places = np.moveaxis(np.arange(math.prod(shape)).reshape(shape), prior.logvars.index(prior.simplex), -1)
-    return places.reshape(-1, prior.simplex.domain.size)
-
-
-def closed_form(prior: Prior) -> ClosedForm | None:
-    """None if it reads an uncertain param."""
-    return None if params_in(prior.arguments) else at_typical(prior)
-
-
-def at_typical(prior: Prior) -> ClosedForm:
-    """Given typical values of the params that it reads."""
-    scope = priors.every_value(prior)
-    size = prior.param.parameter.values[0].size
-    arguments = tuple(np.broadcast_to(compute(argument, scope), size) for argument in prior.arguments)
-    return ClosedForm(prior.family, arguments, members_of(prior))
+from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm, closed_form
 
 
 def drawn(
@@ -73,7 +51,7 @@ def waves(prior: Prior) -> Iterator[Ints]:
         pending = pending[~is_ready]
 
 
-def scope_of(prior: Prior, places: Ints, count: int) -> Scope:
+def _scope_of(prior: Prior, places: Ints, count: int) -> Scope:
     """In which a term has the values [draw, place]."""
     positions = np.unravel_index(places, priors.shape_of(prior)) if prior.logvars else ()
     return Scope(
@@ -82,17 +60,17 @@ def scope_of(prior: Prior, places: Ints, count: int) -> Scope:
 
 
 def _given(prior: Prior, terms: list[Term], wave: Ints, count: int) -> ClosedForm:
-    scope = scope_of(prior, wave.ravel(), count)
+    scope = _scope_of(prior, wave.ravel(), count)
     try:
         arguments = [np.broadcast_to(evaluate(term, scope), (count, wave.size)) for term in terms]
     except ModelError as fault:
-        raise unsupported(fault, params_in(prior.arguments)) from None
+        raise unsupported(fault, params_in(*prior.arguments)) from None
     is_proper = arguments[0] >= 0 if prior.simplex else priors.is_proper(prior, arguments)
     if not is_proper.all():
         cell = first_cell(~is_proper)
         written = ", ".join(f"{argument[cell]:.6g}" for argument in arguments)
         improper = ModelError.at(prior.span, f"{prior.family}({written}) is no distribution{scope.describe(cell[1])}")
-        raise unsupported(improper, params_in(prior.arguments))
+        raise unsupported(improper, params_in(*prior.arguments))
     members = np.arange(wave.size).reshape(wave.shape) if prior.simplex else None
     return ClosedForm(prior.family, tuple(arguments), members)
 

@@ -16,7 +16,8 @@ from pdecm.compiler.ir.walk import params_in
 from pdecm.runtime.learning.autodiff.derivatives import Differentiable
 from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.posteriors import coordinates
-from pdecm.runtime.learning.posteriors.ancestral_sampling import at_typical, waves
+from pdecm.runtime.learning.posteriors.ancestral_sampling import waves
+from pdecm.runtime.learning.posteriors.closed_forms import at_typical
 
 _LONGEST_WALK = 1000  # steps, whose matrix is held
 _NUDGE = 2.0**-10
@@ -42,10 +43,10 @@ class Block:
         self._functions = {
             number: Differentiable(argument, scope, layout)
             for number, argument in enumerate(prior.arguments)
-            if params_in([argument])
+            if params_in(argument)
         }
         self._typical = prior.param.parameter.values.ravel()
-        self._is_recursive = prior.name in params_in(prior.arguments)
+        self._is_recursive = prior.name in params_in(*prior.arguments)
         self.is_adjustable = prior.family in _SCALED and bool(self._functions) and not self._is_recursive
         degree = centring if self.is_adjustable else self._is_recursive
         self.centring = np.full(len(self._typical), float(degree))
@@ -156,7 +157,7 @@ class Walk(Block):
 
 
 def block_of(prior: Prior, layout: Layout, centring: float) -> Block:
-    is_walk = prior.family == "normal" and [prior.name in params_in([each]) for each in prior.arguments] == [1, 0]
+    is_walk = prior.family == "normal" and [prior.name in params_in(each) for each in prior.arguments] == [1, 0]
     if (
         is_walk
         and prior.param.parameter.values.size <= _LONGEST_WALK

@@ -6,6 +6,10 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
+from pdecm.compiler.ir import priors
+from pdecm.compiler.ir.evaluate import compute
+from pdecm.compiler.ir.model import Prior
+from pdecm.compiler.ir.walk import params_in
 from pdecm.runtime.learning.posteriors import gauss_rules
 from pdecm.runtime.learning.posteriors.gauss_rules import Rule
 from pdecm.runtime.learning.posteriors.posterior import BATCHES
@@ -156,6 +160,19 @@ class ClosedForm(Struct, frozen=True, eq=False):
                     return np.where(values < mode, rising, 1 - (high - values) ** 2 / ((high - low) * (high - mode)))
         low, high = self.arguments
         return (values - low) / (high - low)
+
+
+def closed_form(prior: Prior) -> ClosedForm | None:
+    """None if it reads an uncertain param."""
+    return None if params_in(*prior.arguments) else at_typical(prior)
+
+
+def at_typical(prior: Prior) -> ClosedForm:
+    """Given typical values of the params that it reads."""
+    scope = priors.every_value(prior)
+    size = prior.param.parameter.values[0].size
+    arguments = tuple(np.broadcast_to(compute(argument, scope), size) for argument in prior.arguments)
+    return ClosedForm(prior.family, arguments, priors.members_of(prior))
 
 
 def latin_hypercubes(count: int, width: int, rng: np.random.Generator) -> Floats:

@@ -15,8 +15,7 @@ from pdecm.compiler.ir.statements import terms_of
 from pdecm.runtime.exact.answers import LogZ
 from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.learning.autodiff.smoothness import is_smooth
-from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form
-from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm, totals
+from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm, closed_form, totals
 from pdecm.runtime.learning.posteriors.gauss_rules import Rule, product
 from pdecm.runtime.learning.posteriors.parts import Part
 from pdecm.runtime.learning.posteriors.posterior import Draws

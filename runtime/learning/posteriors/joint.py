@@ -8,12 +8,13 @@ import numpy as np
 
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.priors import with_hyperparams
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.answers import Estimate, LogZ, combined
 from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.posteriors import ancestral_sampling, gauss_rules, verdicts
-from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form
-from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior, parts_of, with_ancestors
+from pdecm.runtime.learning.posteriors.closed_forms import closed_form
+from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior, parts_of
 from pdecm.runtime.learning.posteriors.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence, Draws, Marginals
 from pdecm.runtime.learning.posteriors.samples import random_stream, resampled
 from pdecm.runtime.planner.budget import Budget
@@ -57,7 +58,7 @@ class JointPosterior:
 
     def informing(self, names: Collection[str] | None = None) -> list[Part]:
         """The parts on which these params' posterior depends."""
-        wanted = with_ancestors(self._lowering.model, self._priors if names is None else names)
+        wanted = with_hyperparams(self._lowering.model, self._priors if names is None else names)
         return [part for part in self.parts if wanted & part.mentioned and wanted.intersection(part.names)]
 
     def method(self, names: Collection[str] | None = None) -> str:

@@ -59,7 +59,7 @@ class Asked:
         self.posterior = posterior
         self.term = query.targets[0].term
         self.is_continuous = _is_continuous(self.term)
-        self.names = params_in([self.term])
+        self.names = params_in(self.term)
         self.rows = self.lowering.rows(query, self.term)
         self.wanted = len(levels)  # the others are for a chart
         self.levels = levels if query.logvars else np.append(levels, _CHARTED)

@@ -10,15 +10,16 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering, with_draws
-from pdecm.compiler.ir.model import Model, Prior, Statement
+from pdecm.compiler.ir.model import Prior, Statement
+from pdecm.compiler.ir.priors import with_hyperparams
 from pdecm.compiler.ir.statements import terms_of
-from pdecm.compiler.ir.terms import Variable
-from pdecm.compiler.ir.walk import atoms, params_in
+from pdecm.compiler.ir.walk import params_in, variables_in
 from pdecm.runtime.exact.answers import LogZ
 from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.likelihood.evidence import log_probability
 from pdecm.runtime.learning.likelihood.log_likelihood import LogLikelihood
+from pdecm.runtime.learning.likelihood.relevance import prvs_among, with_evidence
 from pdecm.runtime.learning.likelihood.solvers import FEWEST_WORLDS, surfaces_of
 from pdecm.runtime.learning.likelihood.surfaces import Surfaces
 from pdecm.runtime.learning.posteriors.gauss_rules import Rule
@@ -34,7 +35,7 @@ class Part:
         self._budget = budget
         self.statements = statements
         self.layout = Layout(whole.model.parameters)
-        self.mentioned = with_ancestors(whole.model, _names_of(statements))  # it may turn out to read fewer
+        self.mentioned = with_hyperparams(whole.model, _names_of(statements))  # it may turn out to read fewer
 
     @cached_property
     def lowering(self) -> Lowering:
@@ -72,7 +73,7 @@ class Part:
     @cached_property
     def priors(self) -> tuple[Prior, ...]:
         """Of those, and of all that their priors read."""
-        informed = with_ancestors(self._whole.model, self.read)
+        informed = with_hyperparams(self._whole.model, self.read)
         return tuple(prior for prior in self._whole.model.priors if prior.name in informed)
 
     @property
@@ -115,37 +116,17 @@ def parts_of(lowering: Lowering, budget: Budget) -> list[Part]:
     observations = [pin for pin in model.pins if pin.target.variable.kind == "prv"]
     if not observations:
         return []
-    chance = {statement: _prvs(model, statement) for statement in (*observations, *model.parfactors, *model.probs)}
-    weighed: list[Statement] = [*observations, *model.parfactors]
-    for statement in weighed:  # it grows by the `prob`s of their ancestors
-        weighed += [each for each in model.probs if each.child.variable in chance[statement] and each not in weighed]
-    linked = _components((statement, chance[statement]) for statement in weighed)
-    # Weights that no observation is linked to cancel in the scaling.
-    observed = [each for each in linked if not set(observations).isdisjoint(each)]
-    ties = [
-        (statement, {*chance[statement], *with_ancestors(model, _names_of([statement]))})
-        for statements in observed
-        for statement in statements
-    ]
+    weighed = with_evidence(model)
+    probs = (each for each in weighed.probs if each.child.variable is not model.draw)
+    ties = (
+        (each, {*prvs_among(model, variables_in(*terms_of(each))), *with_hyperparams(model, _names_of([each]))})
+        for each in (*observations, *weighed.parfactors, *probs)
+    )
     return [Part(lowering, statements, budget) for statements in _components(ties)]
 
 
-def with_ancestors(model: Model, names: Iterable[str]) -> set[str]:
-    """These params, and all that their priors rest on."""
-    found = set(names)
-    for prior in reversed(model.priors):
-        if prior.name in found:
-            found |= params_in(prior.arguments)
-    return found
-
-
 def _names_of(statements: Iterable[Statement]) -> set[str]:
-    return params_in(term for statement in statements for term in terms_of(statement))
-
-
-def _prvs(model: Model, statement: Statement) -> set[Variable]:
-    variables = {atom.variable for term in terms_of(statement) for atom in atoms(term)}
-    return {variable for variable in variables if variable.kind == "prv" and variable is not model.draw}
+    return params_in(*(term for statement in statements for term in terms_of(statement)))
 
 
 def _components(ties: Iterable[tuple[Statement, Collection[Hashable]]]) -> list[list[Statement]]:

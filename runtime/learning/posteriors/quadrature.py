@@ -34,7 +34,7 @@ _AT_ONCE = 2_000  # draws
 def has_own_coordinates(part: Part) -> bool:
     """Whether each value rises with one coordinate, and reads no other."""
     return not any(
-        prior.family == "dirichlet" or (prior.family in ("uniform", "triangular") and params_in(prior.arguments))
+        prior.family == "dirichlet" or (prior.family in ("uniform", "triangular") and params_in(*prior.arguments))
         for prior in part.priors
     )
 

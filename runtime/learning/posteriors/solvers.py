@@ -77,7 +77,7 @@ def _importance(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal
 
     density = Density(part)
     must_answer = is_forced(IMPORTANCE, budget)
-    is_hierarchy = any(params_in(prior.arguments[1:]) for prior in part.priors)
+    is_hierarchy = any(params_in(*prior.arguments[1:]) for prior in part.priors)
     if density.size > (_MOST_IN_HIERARCHY if is_hierarchy and not must_answer else _MOST_DENSE):
         return Refusal.unsuited(f"{density.size:,} uncertain numbers are too many for importance sampling")
     rng = random_stream(budget, IMPORTANCE, *part.names)

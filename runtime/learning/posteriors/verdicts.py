@@ -12,8 +12,7 @@ from pdecm.compiler.ir.model import Prior
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.answers import ASKED_FOR, LogZ
 from pdecm.runtime.learning.posteriors import coordinates, samples
-from pdecm.runtime.learning.posteriors.ancestral_sampling import closed_form
-from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm
+from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm, closed_form
 from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior
 from pdecm.runtime.learning.posteriors.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence
 from pdecm.runtime.planner.choice import Solved

@@ -4,12 +4,13 @@ The mean of a term is linear in each table of its ancestors. If at most one of t
 table's mean over the draws gives the term's mean. So a campaign needs each customer's average chance, and no draw.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
+from pdecm.compiler.ir.ancestry import Ancestry
 from pdecm.compiler.ir.model import Model, Prob
 from pdecm.compiler.ir.pieces import pieces
 from pdecm.compiler.ir.terms import Aggregate, Atom, Const, Logvar, Measure, Term, Variable
-from pdecm.compiler.ir.walk import atoms, children, free_logvars, shape, slots, substitute, transformed, varies_by_draw
+from pdecm.compiler.ir.walk import children, free_logvars, shape, slots, substitute, transformed, varies_by_draw
 
 _MANY = frozenset[Hashable]((0, 1))
 
@@ -22,28 +23,14 @@ class Linearity:
         for prob in model.probs:
             self._probs.setdefault(prob.child.variable, []).append(prob)
         reading = {prob.child.variable for prob in model.probs if any(slots(prob.value))}
-        self.affected = {each for each in model.variables if reading & self.ancestors({each})}
-
-    def ancestors(self, variables: set[Variable]) -> set[Variable]:
-        """With the variables themselves."""
-        found = set(variables)
-        pending = list(variables)
-        while pending:
-            fresh = {atom.variable for atom in self._parents(pending.pop())} - found
-            found |= fresh
-            pending += fresh
-        return found
+        self.ancestry = Ancestry(model, through_given=True)
+        self.affected = self.ancestry.descendants(reading)
 
     def is_linear(self, term: Term, is_mean: bool) -> bool:
         """Whether averaged tables give its mean, or else its whole distribution. A measure in it is just a number."""
         if not is_mean:
             return not varies_by_draw(term) and len(self._sources(term, ())) <= 1
         return all(len(self._sources(piece.term, ())) + varies_by_draw(piece.term) <= 1 for piece in pieces(term))
-
-    def _parents(self, variable: Variable) -> Iterator[Atom]:
-        yield from variable.given
-        for prob in self._probs.get(variable, ()):
-            yield from atoms(prob.value)
 
     def _sources(self, term: Term, path: tuple[Variable, ...]) -> frozenset[Hashable]:
         if isinstance(term, Atom):

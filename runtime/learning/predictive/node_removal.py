@@ -19,6 +19,7 @@ from pdecm.compiler.ir.walk import (
     shape,
     substitute,
     transformed,
+    variables_in,
     varies_by_draw,
 )
 from pdecm.runtime.learning.predictive.linearity import Linearity
@@ -29,8 +30,8 @@ _MOST_REMOVED = 3  # from one summand, each of which may double it
 def with_chances_inlined(model: Model, evidence: Sequence[Statement]) -> Model:
     """With the same expected utility for every plan and draw. A summand changes only if that makes it linear."""
     linearity = Linearity(model)
-    weighed = {atom.variable for each in evidence for term in terms_of(each) for atom in atoms(term)}
-    kept = linearity.ancestors(weighed) | {pin.target.variable for pin in model.pins}
+    weighed = variables_in(*(term for each in evidence for term in terms_of(each)))
+    kept = linearity.ancestry.ancestors(weighed) | {pin.target.variable for pin in model.pins}
     probs = {prob.child.variable: prob for prob in model.probs if _is_whole(prob) and prob.child.variable not in kept}
 
     def removed(term: Term) -> Term | None:
@@ -39,7 +40,7 @@ def with_chances_inlined(model: Model, evidence: Sequence[Statement]) -> Model:
         for key, atom in read.items():
             if atom.variable in probs and atom.variable in linearity.affected and _is_sure_to_exist(atom):
                 others = {each.variable for own, each in read.items() if own != key}
-                if atom.variable not in linearity.ancestors(others):
+                if atom.variable not in linearity.ancestry.ancestors(others):
                     return _averaged(term, atom, probs[atom.variable])
         return None
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query, Sampling, Selection, Solve, Task
 from pdecm.compiler.ir.terms import Atom
-from pdecm.compiler.ir.walk import atoms, has_measure, slots
+from pdecm.compiler.ir.walk import has_measure, slots, variables_in
 from pdecm.runtime.learning.predictive.task_model import Predictive
 
 
@@ -13,9 +13,8 @@ def is_about_params(task: Task) -> bool:
     """Whether the posterior itself is its answer."""
     if isinstance(task, Query):
         terms = [target.term for target in task.targets]
-        reads_draws = {atom.variable for term in terms for slot in slots(term) for atom in atoms(slot.draw)}
-        read = {atom.variable for term in terms for atom in atoms(term)}
-        return bool(reads_draws) and read == reads_draws and not any(map(has_measure, terms))
+        reads_draws = variables_in(*(slot.draw for term in terms for slot in slots(term)))
+        return bool(reads_draws) and variables_in(*terms) == reads_draws and not any(map(has_measure, terms))
     return isinstance(task, Solve) and task.task == "logz"
 
 

@@ -15,7 +15,7 @@ from pdecm.compiler.interface import Dependencies, Lowering, mentioned_nodes
 from pdecm.compiler.ir.model import Model, Parfactor, Pin, Prob, Statement
 from pdecm.compiler.ir.statements import terms_of
 from pdecm.compiler.ir.terms import Apply, Const, Exists, Logvar, Term, Variable
-from pdecm.compiler.ir.walk import atoms, slots, substitute
+from pdecm.compiler.ir.walk import atoms, slots, substitute, variables_in
 
 
 class Relevant(Struct, frozen=True):
@@ -134,7 +134,7 @@ def _connected(lowering: Lowering, weights: list[_Weights], read: Mask) -> Mask:
 def _closure(model: Model, statements: Sequence[Statement]) -> set[Variable]:
     actions = [each for each in model.variables if each.kind == "action"]
     seen = {atom.variable for action in actions for atom in action.given}
-    named = {atom.variable for each in statements for term in terms_of(each) for atom in atoms(term)}
+    named = variables_in(*(term for each in statements for term in terms_of(each)))
     return {*actions, *seen, *named}
 
 

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats
-from pdecm.compiler.interface import Assignment, Lowering, check_ranges, with_draws
+from pdecm.compiler.interface import Lowering, check_ranges, with_draws
 from pdecm.compiler.ir.entries import has_named
-from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Model, Prob, Query, Sampling, Statement, Target, Task, Utility
 from pdecm.compiler.ir.statements import rewritten, terms_of
 from pdecm.compiler.ir.terms import (
@@ -22,7 +21,7 @@ from pdecm.compiler.ir.terms import (
     Term,
     Variable,
 )
-from pdecm.compiler.ir.walk import atoms, measures, slots, transformed, varies_by_draw
+from pdecm.compiler.ir.walk import atoms, measures, params_in, slots, transformed, variables_in, varies_by_draw
 from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.runtime.learning.autodiff.smoothness import is_smooth
 from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS
@@ -63,9 +62,9 @@ class Predictive:
         self._has_evidence = any(self._is_uncertain(term) for each in relevant.evidence for term in terms_of(each))
         self._check_parfactors()
         self._terms = [term for each in (*model.probs, *model.parfactors, *readers) for term in terms_of(each)]
-        self.names = {slot.parameter.name for term in self._terms for slot in slots(term)}
+        self.names = params_in(*self._terms)
         self._unjudged = {each.span for each in model.probs if has_named(each) and self._is_uncertain(each.value)}
-        self._joint = linearity.ancestors(set(self._jointly_read()))
+        self._joint = linearity.ancestry.ancestors(self._jointly_read())
 
     @cached_property
     def is_smooth(self) -> bool:
@@ -210,10 +209,7 @@ class Predictive:
         families = lowering.variables.families
         actions = (each for each in self._model.variables if each.kind == "action")
         undecided = {each for each in actions if (lowering.known[families[each].nodes] < 0).any()}
-        reach = {
-            each: self._linearity.ancestors({atom.variable for atom in atoms(each.value)})
-            for each in self._model.parfactors
-        }
+        reach = {each: self._linearity.ancestry.ancestors(variables_in(each.value)) for each in self._model.parfactors}
         for parfactor in (each for each in reach if reach[each] & undecided):
             tied = set(reach[parfactor])
             for _ in reach:
@@ -229,7 +225,7 @@ class Predictive:
         few = draws.take(ends[: max(2, int(_CHECKED_CELLS / max(self.cells, 1)))])
         lowering = self._lowering.with_model(with_draws(self._model, few.values, few.weights))
         for prob in lowering.model.probs:
-            if names := sorted({slot.parameter.name for slot in slots(prob.value)} & self.names):
+            if names := sorted(params_in(prob.value) & self.names):
                 try:
                     attempt(lambda prob=prob: lowering.factors(prob))  # type: ignore[misc]
                 except ModelError as error:
@@ -262,12 +258,9 @@ def _without_draw(model: Model) -> Model:
 
 
 def chances_of_draws(lowering: Lowering, budget: Budget) -> Floats:
-    """Actions that are not decided take their first value, which no evidence depends on."""
+    """Given the evidence, which depends on no open action."""
     draw = lowering.model.draw
     assert draw is not None
-    variables = lowering.variables
-    is_open = (variables.nodes.kinds[: variables.declared] == ACTION) & (lowering.known < 0)
-    held = lowering.under(Assignment(variables, np.where(is_open, 0, -1))) if is_open.any() else lowering
     query = Query(draw.span, (), None, (Target(draw.name, Atom(draw, (), draw.span), draw.range),))
-    found = answer_queries(held, [query], budget)[0].distributions
+    found = answer_queries(lowering.with_first_values(), [query], budget)[0].distributions
     return np.bincount(found.values[:, 0].astype(np.int64), found.probabilities, draw.range.size).astype(np.float64)

@@ -48,7 +48,9 @@ class Ties:
         places = {name: place for place, name in enumerate(self._sizes)}
         tied = [part.mentioned for part in parts_of(lowering, budget)]
         tied += [
-            {prior.name, *read} for prior in priors if (read := params_in(prior.arguments)) or prior.simplex is not None
+            {prior.name, *read}
+            for prior in priors
+            if (read := params_in(*prior.arguments)) or prior.simplex is not None
         ]
         pairs = [(places[min(names)], places[name]) for names in tied for name in names]
         kinds = components(len(places), *np.array(pairs, np.int64).reshape(-1, 2).T)

@@ -4,7 +4,6 @@ import numpy as np
 
 from pdecm.common.arrays import Ints, distinct
 from pdecm.compiler.interface import Assignment, Lowering
-from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Sampling
 from pdecm.grammar.diagnostics import ModelError
 from pdecm.runtime.planner.candidates import attempt
@@ -42,7 +41,7 @@ def check_passive(lowering: Lowering, task: Sampling) -> None:
 def _moves(lowering: Lowering, sites: Ints) -> bool | None:
     """Whether two plans give the sites different joint distributions. None if they are too many to compare."""
     table = lowering.variables.nodes
-    actions = np.flatnonzero((table.kinds[: len(lowering.known)] == ACTION) & (lowering.known < 0))
+    actions = np.flatnonzero(lowering.open_actions)
     nodes = np.append(actions, sites)
     if np.any(plated := table.plates[nodes] >= 0):
         plates = table.plates[nodes][plated]
