@@ -1,6 +1,7 @@
 """What the tasks of one run share."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from pdecm.compiler.interface import Lowering
@@ -9,7 +10,7 @@ from pdecm.runtime.planner.options import Options
 
 if TYPE_CHECKING:
     from pdecm.runtime.decisions.formulate import PlanEvaluator
-    from pdecm.runtime.learning.posteriors.posterior import Posterior
+    from pdecm.runtime.learning.posteriors.posterior import LazyPosterior, Posterior
 
 T = TypeVar("T")
 
@@ -20,12 +21,9 @@ class Context:
         self.model = lowering.model
         self.options = options
         self.budget = Budget(options)
+        self.posterior = lazy_posterior(lowering, self.budget)
         self.evaluator = evaluator  # the decision problem, if it is posed already
         self._done: dict[Callable[[Context], Any], Any] = {}
-
-    def posterior(self) -> "Posterior":
-        """Of the uncertain params."""
-        return self.once(_posterior)
 
     def has_done(self, work: Callable[["Context"], Any]) -> bool:
         return work in self._done
@@ -37,7 +35,13 @@ class Context:
         return cast(T, self._done[work])
 
 
-def _posterior(context: Context) -> "Posterior":
-    from pdecm.runtime.learning.posteriors.solvers import posterior_of
+def lazy_posterior(lowering: Lowering, budget: Budget) -> "LazyPosterior":
+    """Of the uncertain params. Nothing of it is loaded until it is asked for."""
 
-    return posterior_of(context.lowering, context.budget)
+    @cache
+    def posterior() -> "Posterior":
+        from pdecm.runtime.learning.posteriors.solvers import posterior_of
+
+        return posterior_of(lowering, budget)
+
+    return posterior

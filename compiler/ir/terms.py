@@ -5,7 +5,8 @@ Every term computes a float: a truth value is 0 or 1, and a word is its position
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -80,6 +81,11 @@ class Parameter(Struct, frozen=True, eq=False):
 
     def __post_init__(self) -> None:
         read_only(self.values)
+
+    def labels(self) -> Iterator[str]:
+        """Of its values, such as `Effect(north)`, in the order of its array."""
+        keys = itertools.product(*(domain.labels() for domain in self.domains))
+        return (f"{self.name}({', '.join(key)})" if key else self.name for key in keys)
 
 
 class Const(Struct, frozen=True):

@@ -10,6 +10,7 @@ import numpy as np
 from pdecm.common.arrays import Floats, Ints, Mask, distinct, find_rows
 from pdecm.grammar.source import printable
 from pdecm.output.blocks import Block, Drawing, Line, SiteMap
+from pdecm.output.estimates import doubt_of, not_converged
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.tables import Coded, Columns, unused
 from pdecm.runtime.surveys.conclusions import Conclusion
@@ -19,8 +20,8 @@ _TALLEST = 50
 _SPARSEST = 4  # cells for each point, past which the points are no lattice
 _SURE = 0.6
 _TINY = 1e-4  # a standard error
-UNMIXED = (
-    "NOT CONVERGED: the Markov chains did not mix, so the map, its confidence and its totals may be off by far more "
+UNMIXED = not_converged(
+    "the Markov chains did not mix, so the map, its confidence and its totals may be off by far more "
     "than their standard errors. A time limit gives them longer."
 )
 
@@ -148,8 +149,9 @@ def _cells(points: Floats) -> Ints:
 
 def mixture_lines(guide: Guide) -> Iterator[Line]:
     if mixture := guide.mixture:
-        doubt = "" if mixture.converged else "NOT CONVERGED, and may be far off. "
-        yield Line(f"{doubt}It is averaged over {mixture.report}.", "note" if mixture.converged else "warning")
+        yield Line(
+            f"{doubt_of(mixture)}It is averaged over {mixture.report}.", "note" if mixture.converged else "warning"
+        )
 
 
 def mixture_fields(guide: Guide) -> dict[str, Any]:

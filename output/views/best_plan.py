@@ -9,13 +9,13 @@ from msgspec import to_builtins
 
 from pdecm.common.arrays import Ints
 from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, number
+from pdecm.output.estimates import estimate_fields, estimate_lines
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans, standings
 from pdecm.output.views.resources import Usage, resource_diagram
 from pdecm.runtime.decisions.reasons import LISTED, Reasons, by_utility, explain, is_settled
 from pdecm.runtime.decisions.solvers import Decision
-from pdecm.runtime.exact.answers import Estimate
 
 _FEW_LIMITS = 6
 _LEAST_PERCENT = 1e-3  # a smaller share is written as a power of ten
@@ -201,19 +201,6 @@ class BestPlan(Result):
                     plans.Alternative(part.action.name, label, loss, names.get(bar)) if value >= 0 else None
                 )
         return alternatives
-
-
-def estimate_fields(estimate: Estimate | None) -> dict[str, Any]:
-    if estimate is None:
-        return {}
-    error = {} if estimate.stderr is None else {"stderr": estimate.stderr}
-    return {"estimated_by": estimate.method, "converged": estimate.converged, "convergence": estimate.report, **error}
-
-
-def estimate_lines(estimate: Estimate) -> Iterator[Line]:
-    doubt = "" if estimate.converged else "NOT CONVERGED, and may be far off. "
-    yield Line(f"{doubt}An estimate by {estimate.method}: {estimate.report}.", "warning")
-    yield Line(f"Why it is not exact: {estimate.cause.message}.", "note")
 
 
 def verdict(decision: Decision) -> Iterator[Line]:

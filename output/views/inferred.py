@@ -7,6 +7,7 @@ from pdecm.compiler.interface import Lowering, with_certain_values
 from pdecm.compiler.ir.queues import has_queue
 from pdecm.output.blocks import Line
 from pdecm.output.context import Context
+from pdecm.output.estimates import convergence_fields, not_converged
 from pdecm.output.result import Result
 from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.queries.posed import EXACT
@@ -55,16 +56,14 @@ class Inferred(Result):
             return {}
         span = estimate.cause.span
         return {
-            "converged": estimate.converged,
+            **convergence_fields(estimate),
             "modes": estimate.modes,
-            "convergence": estimate.report,
-            **({} if estimate.stderr is None else {"stderr": estimate.stderr}),
             "cause": {"line": span.line if span else None, "message": estimate.cause.message},
         }
 
     def _alarm(self) -> Iterator[Line]:
         if self._estimate and not self.converged:
-            yield Line(f"NOT CONVERGED: this estimate may be far off ({self._estimate.report}).", "warning")
+            yield Line(not_converged(f"this estimate may be far off ({self._estimate.report})."), "warning")
         if self.modes > 1:
             yield Line(f"SEVERAL MODES: {self.modes} were found, so this estimate may be far off.", "warning")
 

@@ -1,6 +1,5 @@
 """What `pdecm fit` shows of the posterior of some uncertain params."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.output.views.query import LEVELS
-from pdecm.runtime.learning.posteriors import samples
+from pdecm.runtime.learning.posteriors.posterior import marginals_of
 from pdecm.runtime.learning.posteriors.solvers import posterior_of
 from pdecm.runtime.planner.budget import Budget
 
@@ -16,7 +15,7 @@ from pdecm.runtime.planner.budget import Budget
 class Learned:
     def __init__(self, lowering: Lowering, names: Sequence[str], budget: Budget) -> None:
         self._posterior = posterior = posterior_of(lowering, budget)
-        self._domains = {each.name: each.domains for each in lowering.model.parameters}
+        self._parameters = {each.name: each for each in lowering.model.parameters}
         self.method = posterior.method(names)
         self.is_exact = all(posterior.marginals(name) is not None for name in names)
         if budget.options.exact and not self.is_exact:
@@ -28,21 +27,11 @@ class Learned:
 
     def values(self, name: str) -> Iterator[tuple[str, float, float, dict[str, float]]]:
         """The label, mean, deviation and quantiles of each of a param's values."""
-        levels = np.array(LEVELS)
-        if marginals := self._posterior.marginals(name):
-            means, deviations, quantiles = marginals.mean(), marginals.deviation(), marginals.quantiles(levels)
-        else:
-            draws = self._posterior.draws()
-            drawn = draws.values[name].reshape(len(draws.weights), -1)
-            means = draws.weights @ drawn
-            deviations = np.sqrt(draws.weights @ (drawn - means) ** 2)
-            quantiles = samples.quantiles(drawn, draws.weights, levels)
-        keys = itertools.product(*(domain.labels() for domain in self._domains[name]))
-        for key, mean, deviation, own in zip(
-            keys, means.tolist(), deviations.tolist(), quantiles.T.tolist(), strict=True
-        ):
-            label = f"{name}({', '.join(key)})" if key else name
-            yield label, mean, deviation, dict(zip(map(str, LEVELS), own, strict=True))
+        marginals = marginals_of(self._posterior, name)
+        figures = marginals.mean(), marginals.deviation(), marginals.quantiles(np.array(LEVELS)).T
+        lines = zip(self._parameters[name].labels(), *(each.tolist() for each in figures), strict=True)
+        for label, mean, deviation, quantiles in lines:
+            yield label, mean, deviation, dict(zip(map(str, LEVELS), quantiles, strict=True))
 
     def standing(self) -> str:
         return f"The posterior's mean and deviation are by {self.method}{self._report}."

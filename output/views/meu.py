@@ -2,15 +2,19 @@
 
 from typing import TYPE_CHECKING
 
+from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Solve
 from pdecm.compiler.ir.queues import has_queue
 from pdecm.output.context import Context
 from pdecm.output.result import Result
 from pdecm.output.views.best_plan import BestPlan
+from pdecm.runtime.decisions.formulate import PlanEvaluator
 from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.meu import best_plan
+from pdecm.runtime.planner.budget import Budget
 
 if TYPE_CHECKING:
+    from pdecm.runtime.learning.posteriors.posterior import LazyPosterior
     from pdecm.runtime.limid.queues.solvers import QueuePlan
 
 
@@ -44,19 +48,30 @@ def is_decided(context: Context) -> bool:
     return context.has_done(_solve) or context.has_done(_solve_queue)
 
 
-def _solve_queue(context: Context) -> "QueuePlan":
-    if context.model.priors:
+def solved(
+    lowering: Lowering, budget: Budget, posterior: "LazyPosterior", evaluator: PlanEvaluator | None = None
+) -> Decision:
+    """On average over the posterior, if the model has uncertain params."""
+    if lowering.model.priors:
+        from pdecm.runtime.learning.predictive.plans import best_plan_on_average
+
+        return best_plan_on_average(lowering, posterior, budget)
+    return best_plan(lowering, budget, evaluator)
+
+
+def solved_queue(lowering: Lowering, budget: Budget, posterior: "LazyPosterior") -> "QueuePlan":
+    if lowering.model.priors:
         from pdecm.runtime.learning.predictive.queues import best_queue_on_average
 
-        return best_queue_on_average(context.lowering, context.posterior, context.budget)
+        return best_queue_on_average(lowering, posterior, budget)
     from pdecm.runtime.limid.queues.solvers import best_queue
 
-    return best_queue(context.lowering, context.budget.for_search())
+    return best_queue(lowering, budget.for_search())
 
 
 def _solve(context: Context) -> Decision:
-    if context.model.priors:
-        from pdecm.runtime.learning.predictive.plans import best_plan_on_average
+    return solved(context.lowering, context.budget, context.posterior, context.evaluator)
 
-        return best_plan_on_average(context.lowering, context.posterior, context.budget)
-    return best_plan(context.lowering, context.budget, context.evaluator)
+
+def _solve_queue(context: Context) -> "QueuePlan":
+    return solved_queue(context.lowering, context.budget, context.posterior)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pdecm.output.blocks import Block, Line, number
+from pdecm.output.estimates import not_converged
 from pdecm.output.result import Result
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.maps import (
@@ -29,8 +30,8 @@ _REASONS = {
     "budget": "the budget left pays for no site",
     "worth": "no further visit is worth its cost",
 }
-_OUTGROWN = (
-    "NOT CONVERGED: the visits fit only a few of those values, so this may be far off. "
+_OUTGROWN = not_converged(
+    "the visits fit only a few of those values, so this may be far off. "
     "`observe` the sheet in the model too, and the params are learned from it."
 )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pdecm.common.arrays import joined
 from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, in_words, number
+from pdecm.output.estimates import not_converged
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns, unused
 from pdecm.output.views import plans, priorities, rules
@@ -139,7 +140,7 @@ class BestQueue(Result):
         else:
             yield Line(f"Expected utility {in_words(value, self.stderr)}; {self._gap()}.", "answer")
         if not queued.converged:
-            yield Line("NOT CONVERGED: the chains that draw what was not observed did not mix.", "warning")
+            yield Line(not_converged("the chains that draw what was not observed did not mix."), "warning")
         if self.interrupted or not self.found.seconds_left:
             yield Line("Interrupted." if self.interrupted else "Stopped at the time limit.", "warning")
         if (nothing := queued.doing_nothing) is not None and value > nothing:

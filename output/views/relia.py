@@ -7,10 +7,10 @@ from typing import Any
 from pdecm.compiler.ir.model import Solve
 from pdecm.output.blocks import ROWS, Block, Line, Table, number
 from pdecm.output.context import Context
+from pdecm.output.estimates import estimate_fields, estimate_lines
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans
-from pdecm.output.views.best_plan import estimate_fields, estimate_lines
 from pdecm.output.views.resources import Usage, resource_diagram
 from pdecm.runtime.decisions.relia import Walk, relia
 from pdecm.runtime.exact.answers import Estimate

@@ -1,10 +1,9 @@
 """`query utility` for a report whose model did not ask for it."""
 
-from functools import cache
-
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Model, Query
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
+from pdecm.output.context import lazy_posterior
 from pdecm.output.views.best_plan import BestPlan
 from pdecm.output.views.inferred import following
 from pdecm.output.views.query import QueryResult
@@ -41,7 +40,6 @@ def risk(best: BestPlan, whole: Model) -> QueryResult | None:
 
 def _on_average(planned: Lowering, whole: Model, query: Query, budget: Budget) -> QueryResult | None:
     """The plan's own model may have only the tables' means, which would hide the risk that all outcomes share."""
-    from pdecm.runtime.learning.posteriors.solvers import posterior_of
     from pdecm.runtime.learning.predictive.plans import with_records
     from pdecm.runtime.learning.predictive.tasks import answer_query
 
@@ -49,4 +47,4 @@ def _on_average(planned: Lowering, whole: Model, query: Query, budget: Budget) -
         return None
     lowering = compile_model(whole, budget.options.memory_limit)[0]
     planned = with_records(planned, lowering)
-    return QueryResult(planned, answer_query(planned, query, cache(lambda: posterior_of(lowering, budget)), budget))
+    return QueryResult(planned, answer_query(planned, query, lazy_posterior(lowering, budget), budget))

@@ -6,6 +6,7 @@ from typing import Any
 
 from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, Tornado, number
 from pdecm.output.context import Context
+from pdecm.output.estimates import not_converged
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views.meu import view_of
@@ -188,7 +189,7 @@ class Sensitivity(Result):
     def _warnings(self) -> Iterator[Line]:
         known = self._information
         if known and not known.estimate.converged:
-            yield Line(f"NOT CONVERGED: the posterior may be far off ({known.estimate.report}).", "warning")
+            yield Line(not_converged(f"the posterior may be far off ({known.estimate.report})."), "warning")
         if known and known.draws < _ROUGH_DRAWS:
             yield Line("With so few draws, these figures are very rough.", "warning")
         if not self._decision.is_optimal:

@@ -1,7 +1,6 @@
 """`pdecm why`: solve the model with one more `fix` and without it."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
@@ -11,16 +10,16 @@ from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.queues import has_queue
 from pdecm.grammar.diagnostics import InfeasibleError, ModelError, UsageError
 from pdecm.grammar.parser import parse
+from pdecm.output.context import lazy_posterior
 from pdecm.output.views.contrast import Contrast
+from pdecm.output.views.meu import solved, solved_queue
 from pdecm.runtime.compiling import compile_model
 from pdecm.runtime.decisions.conflict import name_of
-from pdecm.runtime.decisions.solvers import Decision
-from pdecm.runtime.meu import best_plan
 from pdecm.runtime.planner.budget import Budget
 
 if TYPE_CHECKING:
     from pdecm.output.views.why_queue import QueueContrast
-    from pdecm.runtime.limid.queues.solvers import QueuePlan
+    from pdecm.runtime.learning.posteriors.posterior import LazyPosterior
 
 T = TypeVar("T")
 
@@ -47,8 +46,8 @@ def why(with_statement: Callable[[str], Model], choice: str, budget: Budget) -> 
     if has_queue(model):
         from pdecm.output.views.why_queue import QueueContrast
 
-        return QueueContrast(choice, *_both(_queue_planner(unforced, budget), unforced, lowering, choice, budget))
-    plans = _both(_planner(unforced, budget), unforced, lowering, choice, budget)
+        return QueueContrast(choice, *_both(solved_queue, unforced, lowering, choice, budget))
+    plans = _both(solved, unforced, lowering, choice, budget)
     if any(variable.given for variable in model.variables):
         from pdecm.output.views.why_policy import PolicyContrast
 
@@ -57,37 +56,19 @@ def why(with_statement: Callable[[str], Model], choice: str, budget: Budget) -> 
 
 
 def _both(
-    solve: Callable[[Lowering, Budget], T], unforced: Lowering, forced: Lowering, choice: str, budget: Budget
+    solve: Callable[[Lowering, Budget, "LazyPosterior"], T],
+    unforced: Lowering,
+    forced: Lowering,
+    choice: str,
+    budget: Budget,
 ) -> tuple[T, T]:
-    """The two searches share the time limit."""
+    """The two searches share the time limit, and the draws of any uncertain params."""
+    posterior = lazy_posterior(unforced, budget)
     budget = budget.for_search()
-    best = solve(unforced, budget.with_time_limit(budget.seconds / 2))
+    best = solve(unforced, budget.with_time_limit(budget.seconds / 2), posterior)
     try:
-        return best, solve(forced, budget.with_time_limit(budget.seconds_left))
+        return best, solve(forced, budget.with_time_limit(budget.seconds_left), posterior)
     except InfeasibleError as error:
         fault = error.diagnostics[0]
         message = fault.message.replace(name_of(forced.model.pins[-1]), f"`{choice}`")
         raise InfeasibleError.at(next(iter(fault.related), None), message, related=fault.related[1:]) from None
-
-
-def _queue_planner(lowering: Lowering, budget: Budget) -> "Callable[[Lowering, Budget], QueuePlan]":
-    from pdecm.runtime.limid.queues.solvers import best_queue
-
-    if not lowering.model.priors:
-        return best_queue
-    from pdecm.runtime.learning.posteriors.solvers import posterior_of
-    from pdecm.runtime.learning.predictive.queues import best_queue_on_average
-
-    posterior = cache(lambda: posterior_of(lowering, budget))
-    return lambda each, own: best_queue_on_average(each, posterior, own)
-
-
-def _planner(lowering: Lowering, budget: Budget) -> Callable[[Lowering, Budget], Decision]:
-    """Both plans are weighed on the same draws of any uncertain params."""
-    if not lowering.model.priors:
-        return best_plan
-    from pdecm.runtime.learning.posteriors.solvers import posterior_of
-    from pdecm.runtime.learning.predictive.plans import best_plan_on_average
-
-    posterior = cache(lambda: posterior_of(lowering, budget))
-    return lambda each, own: best_plan_on_average(each, posterior, own)

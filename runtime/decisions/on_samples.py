@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
+from pdecm.common.sample_statistics import STANDARD_ERRORS
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.decisions.doing_nothing import idle_counts
 from pdecm.runtime.decisions.on_terms import found_on_terms
@@ -17,7 +18,7 @@ from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Bound, Guarantee, Prepared, Refusal
 from pdecm.runtime.simulation.problem import Simulated
 from pdecm.runtime.simulation.solver import best_by_simulation, cost_of
-from pdecm.runtime.simulation.valuation import STANDARD_ERRORS, Valuation
+from pdecm.runtime.simulation.valuation import Valuation
 from pdecm.runtime.terms.measure_limits import Standing
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, run_starts
+from pdecm.common.sample_statistics import effective_count
 from pdecm.compiler.interface import Grounder, Lowering
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.pieces import TermPiece, pieces
@@ -92,7 +93,7 @@ def weights_of(run: Simulated) -> Floats:
 def weighed(run: Simulated, weights: Floats) -> tuple[Estimate, float]:
     """The estimate, owning up to uneven weights; and how many even draws they are worth."""
     estimate = run.estimate
-    effective = 1 / float(weights @ weights)
+    effective = effective_count(weights)
     if effective < 0.99 * len(weights):
         report = f"{estimate.report}; weighted by the evidence, they are worth {effective:,.0f}"
         estimate = replace(estimate, report=report, converged=estimate.converged and effective >= _FEWEST_EFFECTIVE)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints
+from pdecm.common.sample_statistics import STANDARD_ERRORS
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.milp.programme import ROUNDING, Programme
 from pdecm.runtime.milp.solvers import solve
@@ -19,7 +20,7 @@ from pdecm.runtime.simulation.candidates import linear_rules, solved
 from pdecm.runtime.simulation.problem import Simulated
 from pdecm.runtime.simulation.sample_average import SampleAverageSearch
 from pdecm.runtime.simulation.samples import Sample, sample_words
-from pdecm.runtime.simulation.valuation import STANDARD_ERRORS, Valuation, error_of_rates, fresh_words, valued
+from pdecm.runtime.simulation.valuation import Valuation, error_of_rates, fresh_words, valued
 
 _SHARE_OF_SEARCH = 0.85  # of the time; the rest is for fresh worlds
 _TIGHTENINGS = 3

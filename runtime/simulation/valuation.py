@@ -8,13 +8,13 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
+from pdecm.common.sample_statistics import STANDARD_ERRORS
 from pdecm.runtime.milp.programme import ROUNDING
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.simulation.array_steps import WORD
 from pdecm.runtime.simulation.problem import Simulated
 from pdecm.runtime.simulation.samples import standard_errors
 
-STANDARD_ERRORS = 3  # by which an estimated `require` must hold
 _PRECISION = 1e-3  # of a value: a smaller standard error is not worth more worlds
 _WORK = 2e8
 _LEAST_WORDS = 16

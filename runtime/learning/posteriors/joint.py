@@ -15,13 +15,12 @@ from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.posteriors import ancestral_sampling, gauss_rules, verdicts
 from pdecm.runtime.learning.posteriors.closed_forms import closed_form
 from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior, parts_of
-from pdecm.runtime.learning.posteriors.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence, Draws, Marginals
+from pdecm.runtime.learning.posteriors.posterior import BATCHES, DRAWS, EFFECTIVE_DRAWS, Convergence, Draws, Marginals
 from pdecm.runtime.learning.posteriors.samples import random_stream, resampled
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import Solved
 
 MOST_RULED = 2  # numbers in a Gauss rule
-DRAWS = "posterior draws"
 _DRAWN = Diagnostic("it has no closed form")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pdecm.common import sample_statistics
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Grounder, Lowering, with_values
 from pdecm.compiler.ir.evaluate import Scope, argument, compute, evaluate
@@ -16,10 +17,9 @@ from pdecm.compiler.ir.walk import is_static, params_in, reads_slot, slots, subt
 from pdecm.grammar.diagnostics import Diagnostic, ModelError
 from pdecm.runtime.exact.answers import Distributions, Estimate
 from pdecm.runtime.learning.autodiff.slopes import STEPPED
-from pdecm.runtime.learning.posteriors import samples
 from pdecm.runtime.learning.posteriors.ancestral_sampling import unsupported
-from pdecm.runtime.learning.posteriors.joint import DRAWS
-from pdecm.runtime.learning.posteriors.posterior import Marginals, Posterior
+from pdecm.runtime.learning.posteriors.batches import errors_of_means
+from pdecm.runtime.learning.posteriors.posterior import DRAWS, GAUSS_RULE, Marginals, Posterior
 from pdecm.runtime.learning.posteriors.transformed import Transformed
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import first_answer
@@ -145,13 +145,13 @@ def _by_draws(asked: Asked, budget: Budget) -> Prepared[Summary]:
         weights = draws.weights
         [values] = asked.values([asked.term], draws.values, asked.rows.take(rows))
         means = weights @ values
-        deviations = np.sqrt(weights @ (values - means) ** 2)
-        errors = samples.standard_errors(values, weights)
+        deviations = sample_statistics.deviations(values, weights)
+        errors = errors_of_means(values, weights)
         if (convergence := asked.posterior.convergence(asked.names)) and convergence.worlds:
             errors = np.hypot(errors, deviations / convergence.worlds**0.5)
         if not asked.is_continuous:
             return Summary(means, deviations, np.zeros((0, len(rows))), errors, _chances(values, weights))
-        return Summary(means, deviations, samples.quantiles(values, weights, asked.levels), errors)
+        return Summary(means, deviations, sample_statistics.quantiles(values, weights, asked.levels), errors)
 
     def whole(_: Budget) -> Summary:
         count = len(asked.rows)
@@ -221,6 +221,6 @@ def _scope(grounder: Grounder, rows: Rows, count: int) -> Scope:
 
 
 SOLVERS: tuple[Solver[Asked, Summary], ...] = (
-    Solver("posterior quadrature", _exactly),
+    Solver(GAUSS_RULE, _exactly),
     Solver(DRAWS, _by_draws),
 )

@@ -29,10 +29,6 @@ def smoothed(log_weights: Floats) -> tuple[Floats, float]:
     return weights / weights.sum(), shape
 
 
-def effective_count(weights: Floats) -> float:
-    return float(weights.sum() ** 2 / (weights**2).sum())
-
-
 def _generalised_pareto(ascending: Floats) -> tuple[float, float]:
     """The shape and the scale, from the mean of their ratio over a grid that is weighted by profile likelihood."""
     count = len(ascending)

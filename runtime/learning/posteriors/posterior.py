@@ -1,16 +1,19 @@
 """What the tasks ask of the uncertain params, once the evidence has been weighed."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Protocol
 
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
+from pdecm.common.sample_statistics import deviations, quantiles
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.answers import Estimate, LogZ
 
 EFFECTIVE_DRAWS = 4_000
 FEWEST_EFFECTIVE = 1_000  # of draws that count as converged
+DRAWS = "posterior draws"  # the two methods by which anything is averaged over a posterior
+GAUSS_RULE = "posterior quadrature"
 BATCHES = 10  # of equal length, into which draws fall
 
 
@@ -19,6 +22,10 @@ class Draws(Struct, frozen=True, eq=False):
 
     values: dict[str, Floats]  # [draw, position in each domain...]
     weights: Floats  # they sum to 1
+
+    def marginals(self, name: str) -> "Marginals":
+        """Of a param's values, in the order of its array."""
+        return _DrawnMarginals(self.values[name].reshape(len(self.weights), -1), self.weights)
 
 
 class Convergence(Struct, frozen=True, omit_defaults=True):
@@ -35,7 +42,7 @@ class Convergence(Struct, frozen=True, omit_defaults=True):
 
 
 class Marginals(Protocol):
-    """The distribution of each of some numbers on its own, right to 1e-9."""
+    """The distribution of each of some numbers on its own."""
 
     def mean(self) -> Floats: ...
 
@@ -45,6 +52,23 @@ class Marginals(Protocol):
         """[level, number]."""
 
     def take(self, places: Ints) -> "Marginals": ...
+
+
+class _DrawnMarginals(Struct, frozen=True, eq=False):
+    values: Floats  # [draw, number]
+    weights: Floats
+
+    def mean(self) -> Floats:
+        return self.weights @ self.values
+
+    def deviation(self) -> Floats:
+        return deviations(self.values, self.weights)
+
+    def quantiles(self, levels: Floats) -> Floats:
+        return quantiles(self.values, self.weights, levels)
+
+    def take(self, places: Ints) -> "_DrawnMarginals":
+        return _DrawnMarginals(self.values[:, places], self.weights)
 
 
 class Posterior(Protocol):
@@ -87,3 +111,11 @@ class Posterior(Protocol):
 
     def exact_means(self, names: Collection[str]) -> dict[str, Floats] | None:
         """[position in each domain...] for each, if all are known to 1e-9."""
+
+
+LazyPosterior = Callable[[], Posterior]  # a task that no param bears on never asks for it
+
+
+def marginals_of(posterior: Posterior, name: str) -> Marginals:
+    """The exact ones, or else those of its draws."""
+    return posterior.marginals(name) or posterior.draws().marginals(name)

@@ -1,4 +1,4 @@
-"""Weighted draws in batches: their summaries, and the answer of a method that has nothing else."""
+"""Making weighted draws in batches, and the answer of a method that has nothing else."""
 
 import math
 import zlib
@@ -38,20 +38,6 @@ def resampled(sample: Draws, count: int, rng: np.random.Generator) -> Draws:
     levels = (np.arange(length) + rng.random((BATCHES, 1))) / length * reached[:, -1:]
     chosen = np.array([np.searchsorted(*pair) for pair in zip(reached, levels, strict=True)])
     return _taken(sample, rng.permuted(chosen, axis=1), np.ones(count))
-
-
-def quantiles(values: Floats, weights: Floats, levels: Floats) -> Floats:
-    """[level, number], of [draw, number]."""
-    order = np.argsort(values.T, axis=1)
-    reached = weights[order].cumsum(1)
-    ranks = np.stack([(reached < level).sum(1) for level in levels], 1).clip(max=len(weights) - 1)
-    return np.take_along_axis(values.T, np.take_along_axis(order, ranks, 1), 1).T
-
-
-def standard_errors(values: Floats, weights: Floats) -> Floats:
-    """Of the means of [draw, number], from those of the batches."""
-    excess = (weights[:, None] * (values - weights @ values)).reshape(BATCHES, len(weights) // BATCHES, -1).sum(1)
-    return np.asarray(np.sqrt((excess**2).sum(0) * BATCHES / (BATCHES - 1)))
 
 
 class Sampled:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from pdecm.common.arrays import Floats
+from pdecm.common.sample_statistics import quantiles
 from pdecm.grammar.diagnostics import LimitError
-from pdecm.runtime.learning.posteriors import samples
 from pdecm.runtime.learning.posteriors.panels import Axis, Grid, bisected
 
 _EDGES = np.linspace(-8, 8, 33)  # floats tell no further levels apart
@@ -45,7 +45,7 @@ class Transformed:
         steps = np.diff(self.values) + np.array([[1], [-1]]) * _LEVEL * self.deviation
         if (is_rising := (steps[0] >= 0).all()) or (steps[1] <= 0).all():
             return self._at_levels(levels if is_rising else 1 - levels)[:, 0]
-        rough = samples.quantiles(self.values[:, None], self.masses, levels[wanted:])
+        rough = quantiles(self.values[:, None], self.masses, levels[wanted:])
         return np.append(self._by_crossings(levels[:wanted]), rough)
 
     def _by_crossings(self, levels: Floats) -> Floats:

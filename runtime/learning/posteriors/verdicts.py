@@ -11,7 +11,7 @@ from pdecm.compiler.ir import priors
 from pdecm.compiler.ir.model import Prior
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.answers import ASKED_FOR, LogZ
-from pdecm.runtime.learning.posteriors import coordinates, samples
+from pdecm.runtime.learning.posteriors import coordinates
 from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm, closed_form
 from pdecm.runtime.learning.posteriors.parts import Part, PartPosterior
 from pdecm.runtime.learning.posteriors.posterior import BATCHES, EFFECTIVE_DRAWS, Convergence
@@ -127,4 +127,4 @@ def _quantiles(answer: PartPosterior, name: str) -> Floats:
     if marginals := answer.marginals(name):
         return marginals.quantiles(_LEVELS)
     sample = answer.draws(BATCHES * math.ceil(answer.draws_worth(EFFECTIVE_DRAWS) / BATCHES), np.random.default_rng(0))
-    return samples.quantiles(sample.values[name].reshape(len(sample.weights), -1), sample.weights, _LEVELS)
+    return sample.marginals(name).quantiles(_LEVELS)

@@ -29,8 +29,8 @@ from pdecm.compiler.ir.terms import (
 )
 from pdecm.compiler.ir.walk import children, rebuild, slots, subterms, transformed, varies_by_draw
 from pdecm.grammar.diagnostics import Span
+from pdecm.runtime.learning.posteriors.batches import Batched
 from pdecm.runtime.learning.posteriors.posterior import BATCHES
-from pdecm.runtime.learning.predictive.batches import Batched
 from pdecm.runtime.terms.hash_index import HashIndex, mixed
 
 _CACHED_CELLS = 50_000  # that are computed at once

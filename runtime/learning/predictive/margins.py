@@ -6,15 +6,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
+from pdecm.common.sample_statistics import STANDARD_ERRORS
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Require
 from pdecm.compiler.ir.terms import Apply, Const, Term
 from pdecm.compiler.ir.walk import conjuncts, has_measure
 from pdecm.grammar.diagnostics import Span
 from pdecm.runtime.decisions.solvers import Decision
-from pdecm.runtime.learning.predictive.batches import standard_errors
+from pdecm.runtime.learning.posteriors.batches import errors_of_figures
 from pdecm.runtime.learning.predictive.solvers import Rebind
-from pdecm.runtime.simulation.valuation import STANDARD_ERRORS
 from pdecm.runtime.terms.excesses import excesses
 
 _ROUNDING = 1e-9
@@ -44,7 +44,7 @@ def shortfalls(decision: Decision, stated: Sequence[Require], margins: Margins, 
             figures[require.span].append(excess - (margins.get(require.span, 0) if require.probability is None else 0))
     found = {}
     for span, own in figures.items():
-        worst = np.mean(own, axis=0) + (STANDARD_ERRORS * standard_errors(own) if len(own) > 1 else 0)
+        worst = np.mean(own, axis=0) + (STANDARD_ERRORS * errors_of_figures(own) if len(own) > 1 else 0)
         if np.any(worst > _ROUNDING):
             found[span] = float(worst.max())
     return found

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
+from pdecm.common.sample_statistics import STANDARD_ERRORS
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Require
 from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError, LimitError
@@ -15,29 +16,24 @@ from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.decisions.relia import Walk, relia
 from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.exact.answers import Estimate
+from pdecm.runtime.learning.posteriors.posterior import GAUSS_RULE, LazyPosterior
 from pdecm.runtime.learning.predictive.margins import Margins, is_limit, shortfalls, tightened
 from pdecm.runtime.learning.predictive.readers import for_plans
-from pdecm.runtime.learning.predictive.solvers import (
-    QUADRATURE,
-    Averaged,
-    Knowledge,
-    Rebind,
-    over_posterior,
-    relative_difference,
-)
+from pdecm.runtime.learning.predictive.solvers import Averaged, Rebind, over_posterior, relative_difference
 from pdecm.runtime.meu import best_plan
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.choice import Solved
 from pdecm.runtime.planner.solver import Refusal
-from pdecm.runtime.simulation.valuation import STANDARD_ERRORS
 
 _TRIES = 5
 _OVERSHOOT = 1.2  # a stricter limit also changes the plan, so a margin that only just suffices often does not
 _UNCHECKED = Diagnostic("its limits could not be checked on a finer rule")
 
 
-def best_plan_on_average(lowering: Lowering, posterior: Knowledge, budget: Budget, with_error: bool = True) -> Decision:
+def best_plan_on_average(
+    lowering: Lowering, posterior: LazyPosterior, budget: Budget, with_error: bool = True
+) -> Decision:
     """Finding the Monte Carlo error of its expected utility takes about as long again."""
     predictive = for_plans(lowering)
     limits = [each for each in lowering.model.requires if is_limit(each) and predictive.bears_on(each)]
@@ -50,7 +46,7 @@ def best_plan_on_average(lowering: Lowering, posterior: Knowledge, budget: Budge
 
 
 def _within_limits(
-    lowering: Lowering, limits: list[Require], first: Averaged[Decision], posterior: Knowledge, budget: Budget
+    lowering: Lowering, limits: list[Require], first: Averaged[Decision], posterior: LazyPosterior, budget: Budget
 ) -> Decision:
     """Search again with stricter limits, until the plan meets the stated ones on the `checks`."""
     found = first
@@ -59,7 +55,7 @@ def _within_limits(
         budget.report("Checking the plan's limits")
         missed = attempt(partial(shortfalls, found.answer, limits, margins, found.checks)) if found.checks else {}
         if isinstance(missed, Refusal) or (missed and budget.interrupted):
-            drawn = found.first_figure() or Estimate(QUADRATURE, False, "a Gauss rule", cause=_UNCHECKED)
+            drawn = found.first_figure() or Estimate(GAUSS_RULE, False, "a Gauss rule", cause=_UNCHECKED)
             report = f"{drawn.report}; its limits may hold only on those"
             return replace(found.answer, over_draws=replace(drawn, converged=False, report=report))
         if not missed:
@@ -86,7 +82,9 @@ def _no_sure_plan(limit: Require) -> LimitError:
     return LimitError.at(limit.span, message, "loosen it a little")
 
 
-def relia_on_average(lowering: Lowering, posterior: Knowledge, budget: Budget) -> tuple[Solved[Walk], Estimate | None]:
+def relia_on_average(
+    lowering: Lowering, posterior: LazyPosterior, budget: Budget
+) -> tuple[Solved[Walk], Estimate | None]:
     found = over_posterior(for_plans(lowering), posterior, _Walked(), budget)
     return found.answer, found.first_figure()
 

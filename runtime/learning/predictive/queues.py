@@ -7,14 +7,15 @@ from msgspec.structs import replace
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
 from pdecm.grammar.diagnostics import LimitError
+from pdecm.runtime.learning.posteriors.posterior import LazyPosterior
 from pdecm.runtime.learning.predictive.readers import for_plans, is_about_params
-from pdecm.runtime.learning.predictive.solvers import Knowledge, gauss_rules
+from pdecm.runtime.learning.predictive.solvers import finer_rules
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.limid.queues.solvers import QueuePlan, best_queue
 from pdecm.runtime.planner.budget import Budget
 
 
-def best_queue_on_average(lowering: Lowering, posterior: Knowledge, budget: Budget) -> QueuePlan:
+def best_queue_on_average(lowering: Lowering, posterior: LazyPosterior, budget: Budget) -> QueuePlan:
     """It is solved on two Gauss rules. The finer gives the answer, and their difference its least error."""
     model = lowering.model
     span = model.priors[0].span
@@ -23,7 +24,7 @@ def best_queue_on_average(lowering: Lowering, posterior: Knowledge, budget: Budg
     predictive = Predictive(lowering, (*model.utilities, *model.requires, *queries), Query(span, (), None, ()))
     if not predictive.names:
         return best_queue(predictive.plain(), budget.for_search())
-    rules = list(islice(gauss_rules(predictive, posterior()), 2)) if for_plans(lowering).is_smooth else []
+    rules = list(islice(finer_rules(predictive, posterior()), 2)) if for_plans(lowering).is_smooth else []
     if len(rules) < 2 or budget.options.exact:
         message = "a queue is averaged over uncertain params only by quadrature, which proves nothing"
         if len(rules) < 2:

@@ -11,11 +11,19 @@ from msgspec.structs import replace
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats
+from pdecm.common.sample_statistics import effective_count
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.exact.answers import Estimate, combined
-from pdecm.runtime.learning.posteriors.posterior import BATCHES, EFFECTIVE_DRAWS, Posterior
-from pdecm.runtime.learning.predictive.batches import Batched, standard_errors
+from pdecm.runtime.learning.posteriors.batches import Batched, errors_of_figures
+from pdecm.runtime.learning.posteriors.posterior import (
+    BATCHES,
+    DRAWS,
+    EFFECTIVE_DRAWS,
+    GAUSS_RULE,
+    LazyPosterior,
+    Posterior,
+)
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
@@ -24,8 +32,6 @@ from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Sol
 
 T = TypeVar("T")
 
-DRAWS = "posterior draws"
-QUADRATURE = "posterior quadrature"
 _NODES = (15, 32, 63, 128, 255, 512)  # of one dimension; odd and even, so that symmetry cannot make two rules agree
 _TOLERANCE = 1e-10
 _ROUGHLY = 1e-3  # a rule that is so near the next is better than draws would be
@@ -34,11 +40,12 @@ _QUICK_CELLS = 1e6  # of a model that is valued in every batch
 _FEWEST_BATCHES = 4
 
 
-Knowledge = Callable[[], Posterior]  # a task that no param bears on never asks for it
 Rebind = Callable[[Lowering], Lowering]  # the same with other draws
 
 
-class Task(Protocol[T]):
+class Averageable(Protocol[T]):
+    """What the average needs of one kind of task."""
+
     def solve(self, lowering: Lowering, budget: Budget) -> T: ...
 
     def standing(self, answer: T) -> Literal["proved", "valued", "estimated"]:
@@ -54,7 +61,7 @@ class Task(Protocol[T]):
 class Posed(Struct, Generic[T], frozen=True):
     predictive: Predictive
     posterior: Posterior
-    task: Task[T]
+    task: Averageable[T]
     with_error: bool  # whether an average over draws is to have one
 
 
@@ -78,7 +85,7 @@ class Averaged(Struct, Generic[T], frozen=True):
 
 
 def over_posterior(
-    predictive: Predictive, posterior: Knowledge, task: Task[T], budget: Budget, with_error: bool = True
+    predictive: Predictive, posterior: LazyPosterior, task: Averageable[T], budget: Budget, with_error: bool = True
 ) -> Averaged[T]:
     if not predictive.names:
         return Averaged(task.solve(predictive.plain(), budget))
@@ -111,7 +118,7 @@ def _by_quadrature(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | R
     task = posed.task
     if not predictive.is_smooth:
         return Refusal.unsuited("it is no smooth function of the uncertain params, so they are drawn")
-    rules = gauss_rules(predictive, posed.posterior)
+    rules = finer_rules(predictive, posed.posterior)
     if (first := next(rules, None)) is None:
         return Refusal.unsuited("its uncertain params are too many, or too tied to others, for quadrature")
 
@@ -140,7 +147,7 @@ def _by_quadrature(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | R
         if budget.options.exact:
             raise _unsettled()
         report = f"a Gauss rule of {len(used.weights):,} values, within {change:.0e} of another"
-        return Averaged(answer, Estimate(QUADRATURE, True, report, None, _unsettled().diagnostics[0]), errors, checks)
+        return Averaged(answer, Estimate(GAUSS_RULE, True, report, None, _unsettled().diagnostics[0]), errors, checks)
 
     return _prepared(Guarantee.EXACT, refined, budget)
 
@@ -149,7 +156,7 @@ def _unsettled() -> LimitError:
     return LimitError.at(None, "quadrature over the uncertain params did not settle")
 
 
-def gauss_rules(predictive: Predictive, posterior: Posterior, fewest: int = 0) -> Iterator[Batched]:
+def finer_rules(predictive: Predictive, posterior: Posterior, fewest: int = 0) -> Iterator[Batched]:
     """Ever finer ones, from `fewest` nodes along each dimension, while they are within the limits."""
     for nodes in (each for each in _NODES if each >= fewest):
         rule = posterior.rule(predictive.names, nodes)
@@ -168,14 +175,14 @@ def _by_draws(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]]:
         answer = _solve(posed, draws, budget.child(at_most=budget.options.time_limit or _QUICK_SECONDS))
         report = f"{len(draws.weights):,} draws of the uncertain params"
         estimate = Estimate(DRAWS, posed.posterior.converged, report, None, Diagnostic("--method asks for draws"))
-        effective = float(1 / np.sum(draws.weights**2))
+        effective = effective_count(draws.weights)
         if budget.interrupted:
             return Averaged(answer, estimate, effective=effective)
         budget.report("Finding the error of the average")
         batches = tuple(partial(predictive.in_batch, draws=draws, batch=each, budget=budget) for each in range(BATCHES))
         own = batches if predictive.cells <= _QUICK_CELLS else batches[:_FEWEST_BATCHES]
         figures = attempt(lambda: [posed.task.figures(answer, each, budget) for each in own if posed.with_error])
-        errors = None if isinstance(figures, Refusal) or not figures else standard_errors(figures)
+        errors = None if isinstance(figures, Refusal) or not figures else errors_of_figures(figures)
         checks = _on_more_draws(posed, budget) if predictive.is_mixed else batches
         return Averaged(answer, estimate, errors, checks, effective)
 
@@ -214,7 +221,7 @@ def _solve(posed: Posed[T], draws: Batched, budget: Budget) -> T:
 
 SOLVERS: tuple[Solver[Posed[Any], Averaged[Any]], ...] = (
     Solver("posterior means", _by_means),
-    Solver(QUADRATURE, _by_quadrature),
+    Solver(GAUSS_RULE, _by_quadrature),
     Solver(DRAWS, _by_draws),
 )
 METHODS = tuple(solver.name for solver in SOLVERS)

@@ -24,9 +24,9 @@ from pdecm.compiler.ir.terms import (
 from pdecm.compiler.ir.walk import atoms, measures, params_in, slots, transformed, variables_in, varies_by_draw
 from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.runtime.learning.autodiff.smoothness import is_smooth
+from pdecm.runtime.learning.posteriors.batches import Batched
 from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.predictive.averages import averaged, bodies, can_average, with_averages
-from pdecm.runtime.learning.predictive.batches import Batched
 from pdecm.runtime.learning.predictive.linearity import Linearity
 from pdecm.runtime.learning.predictive.node_removal import with_chances_inlined
 from pdecm.runtime.learning.predictive.relevance import relevant_to

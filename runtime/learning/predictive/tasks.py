@@ -11,14 +11,15 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query, Solve
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.exact.answers import Answer, World, combined
+from pdecm.runtime.learning.posteriors.posterior import DRAWS, LazyPosterior
 from pdecm.runtime.learning.predictive.readers import predictive_for
-from pdecm.runtime.learning.predictive.solvers import DRAWS, Knowledge, Rebind, over_posterior
+from pdecm.runtime.learning.predictive.solvers import Rebind, over_posterior
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.queries.measures import is_figure
 from pdecm.runtime.queries.solvers import answer_queries, most_probable
 
 
-def answer_query(lowering: Lowering, query: Query, posterior: Knowledge, budget: Budget) -> Answer:
+def answer_query(lowering: Lowering, query: Query, posterior: LazyPosterior, budget: Budget) -> Answer:
     """`lowering` has the plan, if there are actions."""
     found = over_posterior(predictive_for(lowering, query), posterior, _Queried(), budget)
     answer = replace(found.answer[1], query=query)
@@ -48,7 +49,7 @@ def _error_bounds(answer: Answer, effective: float) -> Floats:
     return np.asarray(np.append(answer.distributions.deviation(), (chances * (1 - chances)) ** 0.5) / effective**0.5)
 
 
-def likeliest_world(lowering: Lowering, solve: Solve, posterior: Knowledge, budget: Budget) -> tuple[Solve, World]:
+def likeliest_world(lowering: Lowering, solve: Solve, posterior: LazyPosterior, budget: Budget) -> tuple[Solve, World]:
     """The task that it gives names every PRV that was meant."""
     predictive = predictive_for(lowering, solve)
     solve = cast(Solve, predictive.task)

@@ -19,8 +19,8 @@ from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.decisions.solvers import Decision
+from pdecm.runtime.learning.posteriors.batches import errors_of_means
 from pdecm.runtime.learning.posteriors.posterior import Posterior
-from pdecm.runtime.learning.posteriors.samples import standard_errors
 from pdecm.runtime.learning.posteriors.solvers import posterior_of
 from pdecm.runtime.learning.predictive.plans import best_plan_on_average
 from pdecm.runtime.learning.predictive.readers import for_plans
@@ -151,7 +151,7 @@ def _information(study: Study, drawn: Drawn, method: str) -> Information | None:
     doubt = drawn.doubt[used]
     evpi = float(weights @ lost)
     independent = math.sqrt(weights**2 @ (lost - evpi) ** 2)
-    error = float(standard_errors(lost[:, None], weights)[0]) if used.all() else independent
+    error = float(errors_of_means(lost[:, None], weights)[0]) if used.all() else independent
     return Information(
         evpi,
         error,

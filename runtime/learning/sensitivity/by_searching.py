@@ -16,8 +16,8 @@ from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.statements import rewritten
 from pdecm.compiler.ir.terms import Atom, Term
 from pdecm.compiler.ir.walk import transformed
+from pdecm.runtime.learning.posteriors.batches import Batched
 from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS
-from pdecm.runtime.learning.predictive.batches import Batched
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.learning.sensitivity.carrying import Chosen, Menus
 from pdecm.runtime.learning.sensitivity.findings import Regret

@@ -9,8 +9,8 @@ from pdecm.compiler.ir.model import Model, Require
 from pdecm.compiler.ir.walk import atoms, has_measure, slots
 from pdecm.runtime.decisions.formulate import with_rows_of_their_own
 from pdecm.runtime.decisions.solvers import Decision
+from pdecm.runtime.learning.posteriors.batches import Batched
 from pdecm.runtime.learning.posteriors.posterior import Posterior
-from pdecm.runtime.learning.predictive.batches import Batched
 from pdecm.runtime.learning.predictive.linearity import Linearity
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.planner.budget import Budget

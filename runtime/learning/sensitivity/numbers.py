@@ -7,12 +7,12 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints, components
+from pdecm.common.sample_statistics import quantiles
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Parameter
 from pdecm.compiler.ir.walk import params_in
 from pdecm.runtime.learning.posteriors.parts import parts_of
 from pdecm.runtime.learning.posteriors.posterior import Draws, Posterior
-from pdecm.runtime.learning.posteriors.samples import quantiles
 from pdecm.runtime.planner.budget import Budget
 
 

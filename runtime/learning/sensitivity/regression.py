@@ -11,8 +11,8 @@ from statistics import NormalDist
 import numpy as np
 
 from pdecm.common.arrays import Floats, Mask, distinct
+from pdecm.common.sample_statistics import quantiles
 from pdecm.runtime.learning.posteriors.posterior import Draws
-from pdecm.runtime.learning.posteriors.samples import quantiles
 from pdecm.runtime.learning.sensitivity.numbers import Number, Ties
 
 _MOST_KNOTS = 10

@@ -27,6 +27,12 @@ class Batched(Draws, frozen=True, eq=False):
         return Batched(few.values, few.weights, True)
 
 
-def standard_errors(figures: list[Floats]) -> Floats:
+def errors_of_figures(figures: list[Floats]) -> Floats:
     """Of each figure over all the draws, given its value in some of the batches."""
     return np.asarray(np.std(figures, axis=0, ddof=1) / BATCHES**0.5)
+
+
+def errors_of_means(values: Floats, weights: Floats) -> Floats:
+    """Of the means of [draw, number], from those of the batches."""
+    excess = (weights[:, None] * (values - weights @ values)).reshape(BATCHES, len(weights) // BATCHES, -1).sum(1)
+    return np.asarray(np.sqrt((excess**2).sum(0) * BATCHES / (BATCHES - 1)))
