@@ -55,7 +55,7 @@ def _row_codes(columns: Iterable[NDArray[Any]], count: int) -> tuple[Ints, int]:
     return code, radix
 
 
-def ascends(values: Ints) -> bool:
+def ascends(values: Ints | Floats) -> bool:
     return bool((values[1:] > values[:-1]).all())
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from pdecm.compiler.check.values import fold
-from pdecm.compiler.ir.terms import Aggregate, Apply, Const, Exists, Term
-from pdecm.compiler.ir.walk import substitute
+from pdecm.compiler.ir.terms import Aggregate, Apply, Const, Term
+from pdecm.compiler.ir.walk import count_of_terms, substitute
 from pdecm.grammar.diagnostics import Span
 
 _EARTH_RADIUS = 6_371_009  # metres
@@ -16,7 +16,7 @@ _TINY = 1e-300
 
 def mean(total: Aggregate) -> Term:
     """Of the terms of this sum."""
-    count = substitute(replace(total, function="count", body=Exists(total.body)), {})
+    count = count_of_terms(total)
     return Apply("/", (total, Apply("terms of mean", (count,), total.span)), total.span)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pdecm.compiler.check.measures import PLACES, reads_utility
 from pdecm.compiler.check.scope import Namespace
-from pdecm.compiler.ir.means import averaged
+from pdecm.compiler.ir.means import without_expected
 from pdecm.compiler.ir.model import Model, Query, Require, Sampling, Statement, Utility
 from pdecm.compiler.ir.pieces import pieces
 from pdecm.compiler.ir.statements import terms_of
@@ -50,7 +50,7 @@ def check_surveys(model: Model) -> None:
     """A survey chooses a plan for each of its outcomes, and so cannot hold a mean over all of them to a limit."""
     if not any(isinstance(task, Sampling) and task.criterion == "meu" for task in model.tasks):
         return
-    terms = [*(each.condition for each in model.requires), *(averaged(each.value) for each in model.utilities)]
+    terms = [*(each.condition for each in model.requires), *(without_expected(each.value) for each in model.utilities)]
     if first := next((each for term in terms for each in measures(term)), None):
         message = f"a survey with `criterion meu` cannot plan with this `{first.function}`"
         raise ModelError.at(

@@ -28,27 +28,33 @@ class Family(Struct, frozen=True):
     above: Callable[..., Floats]
 
 
-def _special() -> Any:
-    from scipy import special
+def special() -> Any:
+    """`scipy.special`, which takes long to load."""
+    import scipy.special
 
-    return special
+    return scipy.special
+
+
+def five_point_slope(function: Callable[[Floats], Floats], at: Floats, step: Floats) -> Floats:
+    near = [function(at + times * step) for times in (-2, -1, 1, 2)]
+    return (near[0] - near[3] + 8 * (near[2] - near[1])) / (12 * step)
 
 
 def _log_poisson(k: Floats, mean: Floats) -> Floats:
     mean = np.maximum(mean, 0)
-    return np.where(k < 0, -np.inf, _times_log(k, mean) - mean - _special().gammaln(k + 1))
+    return np.where(k < 0, -np.inf, _times_log(k, mean) - mean - special().gammaln(k + 1))
 
 
 def _log_binomial(k: Floats, n: Floats, p: Floats) -> Floats:
     p = np.clip(p, 0, 1)
-    ways = -np.log1p(n) - _special().betaln(k + 1, np.maximum(n - k, 0) + 1)
-    logs = ways + _times_log(k, p) + _special().xlog1py(n - k, -p)
+    ways = -np.log1p(n) - special().betaln(k + 1, np.maximum(n - k, 0) + 1)
+    logs = ways + _times_log(k, p) + special().xlog1py(n - k, -p)
     return np.where((k < 0) | (k > n), -np.inf, np.minimum(logs, 0))
 
 
 def _log_negative_binomial(k: Floats, mean: Floats, size: Floats) -> Floats:
     mean = np.maximum(mean, 0)
-    ways = np.where(k > 0, -np.log(k) - _special().betaln(np.maximum(k, 1), size), 0)
+    ways = np.where(k > 0, -np.log(k) - special().betaln(np.maximum(k, 1), size), 0)
     return np.where(k < 0, -np.inf, ways + _times_log(k, mean / (mean + size)) - size * np.log1p(mean / size))
 
 
@@ -61,17 +67,17 @@ def _over(count: Floats, base: Floats) -> Floats:
 
 
 def _negative_binomial_slopes(k: Floats, mean: Floats, size: Floats) -> tuple[Floats, ...]:
-    digamma = _special().digamma
+    digamma = special().digamma
     by_size = digamma(k + size) - digamma(size) - np.log1p(mean / size) + (mean - k) / (mean + size)
     return _over(k, mean) - (k + size) / (mean + size), by_size
 
 
 def _binomial_above(k: Floats, n: Floats, p: Floats) -> Floats:
-    return np.where(k < 0, 1.0, np.where(k >= n, 0.0, _special().betainc(k + 1, n - k, np.clip(p, 0, 1))))
+    return np.where(k < 0, 1.0, np.where(k >= n, 0.0, special().betainc(k + 1, n - k, np.clip(p, 0, 1))))
 
 
 def _binomial_at_most(k: Floats, n: Floats, p: Floats) -> Floats:
-    return np.where(k < 0, 0.0, np.where(k >= n, 1.0, _special().betaincc(k + 1, n - k, np.clip(p, 0, 1))))
+    return np.where(k < 0, 0.0, np.where(k >= n, 1.0, special().betaincc(k + 1, n - k, np.clip(p, 0, 1))))
 
 
 def _odds(mean: Floats, size: Floats) -> Floats:
@@ -108,10 +114,10 @@ _GAMMA = Rounded(lambda x, shape, rate: log_gamma_tails(shape, np.maximum(x, 0) 
 def _gamma_slopes(k: Floats, shape: Floats, rate: Floats) -> tuple[Floats, ...]:
     """The incomplete gamma function has no closed derivative by its shape, so that is a five-point difference."""
     step = _STEP * np.minimum(shape, np.sqrt(shape))
-    own, *near = (_GAMMA.log_probability(k, shape + times * step, rate) for times in (0, -2, -1, 1, 2))
+    own = _GAMMA.log_probability(k, shape, rate)
     ends = (np.maximum(end, 0) * rate for end in (k - 0.5, k + 0.5))
-    at_low, at_high = (np.exp(shape * np.log(x) - x - _special().gammaln(shape) - own) for x in ends)
-    return (near[0] - near[3] + 8 * (near[2] - near[1])) / (12 * step), (at_high - at_low) / rate
+    at_low, at_high = (np.exp(shape * np.log(x) - x - special().gammaln(shape) - own) for x in ends)
+    return five_point_slope(lambda near: _GAMMA.log_probability(k, near, rate), shape, step), (at_high - at_low) / rate
 
 
 FAMILIES = {
@@ -130,8 +136,8 @@ FAMILIES = {
         lambda mean: mean >= -_ROUNDING,
         _log_poisson,
         lambda k, mean: (_over(k, mean) - 1,),
-        lambda k, mean: np.where(k < 0, 0.0, _special().gammaincc(k + 1, np.maximum(mean, 0))),
-        lambda k, mean: np.where(k < 0, 1.0, _special().gammainc(k + 1, np.maximum(mean, 0))),
+        lambda k, mean: np.where(k < 0, 0.0, special().gammaincc(k + 1, np.maximum(mean, 0))),
+        lambda k, mean: np.where(k < 0, 1.0, special().gammainc(k + 1, np.maximum(mean, 0))),
     ),
     "negative_binomial": Family(
         ("mean", "size"),
@@ -139,8 +145,8 @@ FAMILIES = {
         lambda mean, size: (mean >= -_ROUNDING) & (size > 0),
         _log_negative_binomial,
         _negative_binomial_slopes,
-        lambda k, mean, size: np.where(k < 0, 0.0, _special().betaincc(k + 1, size, _odds(mean, size))),
-        lambda k, mean, size: np.where(k < 0, 1.0, _special().betainc(k + 1, size, _odds(mean, size))),
+        lambda k, mean, size: np.where(k < 0, 0.0, special().betaincc(k + 1, size, _odds(mean, size))),
+        lambda k, mean, size: np.where(k < 0, 1.0, special().betainc(k + 1, size, _odds(mean, size))),
     ),
     "normal": _gaussian(("mean", "sd"), _score),
     "lognormal": _gaussian(("mu", "sigma"), _log_score),

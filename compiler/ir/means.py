@@ -9,7 +9,7 @@ from pdecm.compiler.ir.terms import Aggregate, Apply, Cases, Measure, Term
 from pdecm.compiler.ir.walk import has_measure
 
 
-def averaged(term: Term) -> Term:
+def without_expected(term: Term) -> Term:
     """A term with the same mean under every plan, and without each `expected` in which this one is linear.
 
     The checker has made sure that whatever multiplies a measure is the same in every world.
@@ -20,17 +20,17 @@ def averaged(term: Term) -> Term:
         case Measure(function="expected"):
             return term.body
         case Apply() if _is_linear_in_measures(term):
-            return replace(term, operands=tuple(map(averaged, term.operands)))
+            return replace(term, operands=tuple(map(without_expected, term.operands)))
         case Cases() if not any(map(has_measure, term.conditions)):
-            return replace(term, branches=tuple(map(averaged, term.branches)))
+            return replace(term, branches=tuple(map(without_expected, term.branches)))
         case Aggregate(function="sum"):
-            return replace(term, body=averaged(term.body))
+            return replace(term, body=without_expected(term.body))
     return term
 
 
 def is_plain_mean(term: Term) -> bool:
     """Whether its mean is that of a term without measures."""
-    return not has_measure(averaged(term))
+    return not has_measure(without_expected(term))
 
 
 def plain_utilities(utilities: Iterable[Utility]) -> list[Utility]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pdecm.common.arrays import Floats
+from pdecm.common.arrays import Floats, ascends
 from pdecm.compiler.ir.ancestry import affected_by_actions
 from pdecm.compiler.ir.model import Model, Query
 from pdecm.compiler.ir.rows import Rows
@@ -36,11 +36,7 @@ def stage_keys(action: Variable, rows: Rows) -> Floats:
     if (over := action.queue.over) is None:
         return np.full(len(rows), _BEFORE_ALL)
     at = rows.positions[over]
-    return over.domain.values(at) if over.domain.is_consecutive or _ascends(over.domain.values()) else at.astype(float)
-
-
-def _ascends(values: Floats) -> bool:
-    return bool(np.all(np.diff(values) > 0))
+    return over.domain.values(at) if over.domain.is_consecutive or ascends(over.domain.values()) else at.astype(float)
 
 
 def follows_queue(model: Model, query: Query) -> bool:

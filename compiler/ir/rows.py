@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -40,6 +41,10 @@ class Instances(Struct, frozen=True, eq=False):
     terms: Rows  # `counts` are for one grounding of the instance
     of_term: Ints
 
+    def totals(self, function: str, values: Floats) -> Floats:
+        """From [..., term] to [..., row]."""
+        return aggregated(function, values, self.terms.counts, self.of_term, len(self.rows))[..., self.of_row]
+
 
 class Family(Struct, frozen=True, eq=False):
     """A variable's nodes: `first + i` stands for the groundings of row i."""
@@ -64,3 +69,14 @@ def fold(function: str, values: Floats, copies: Floats, owner: Ints, count: int)
     with np.errstate(invalid="ignore"):
         (np.maximum if function in ("any", "max") else np.minimum).at(totals, owner, values)
     return totals
+
+
+def aggregated(function: str, values: Floats, copies: Floats, owner: Ints, count: int) -> Floats:
+    """From [..., term] to [..., owner]: the aggregate's own value, and NaN where it has none."""
+    cases = math.prod(values.shape[:-1])
+    owners = (np.arange(cases)[:, None] * count + owner).ravel() if cases != 1 else owner
+    totals = fold(function, values.ravel(), np.tile(copies, cases) if cases != 1 else copies, owners, cases * count)
+    totals = totals.reshape(*values.shape[:-1], count)
+    if function == "share":
+        totals = totals / np.maximum(np.bincount(owner, copies, count), 1)
+    return np.where(np.isinf(totals), np.nan, totals)

@@ -1,7 +1,7 @@
 """Ways through a statement."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,7 +21,8 @@ from pdecm.compiler.ir.model import (
     Statement,
     Utility,
 )
-from pdecm.compiler.ir.terms import Term
+from pdecm.compiler.ir.terms import Term, Variable
+from pdecm.compiler.ir.walk import swapped, with_variables
 
 
 def terms_of(statement: Statement) -> Iterator[Term]:
@@ -71,4 +72,19 @@ def rewritten(model: Model, change: Callable[[Term], Term]) -> Model:
         utilities=tuple(changed(each, "value") for each in model.utilities),
         requires=tuple(changed(each, "condition") for each in model.requires),
         tasks=tuple(query(each) if isinstance(each, Query) else each for each in model.tasks),
+    )
+
+
+def with_swapped(model: Model, new: Mapping[Variable, Variable]) -> Model:
+    """With these variables in the place of the old ones. What an action is `given` stays as it is."""
+
+    def restrict(old: Restrict) -> Restrict:
+        uses = tuple(replace(use, amount=with_variables(use.amount, new)) for use in old.uses)
+        return replace(old, action=swapped(old.action, new), uses=uses)
+
+    return replace(
+        rewritten(model, lambda term: with_variables(term, new)),
+        variables=tuple(new.get(each, each) for each in model.variables),
+        pins=tuple(replace(each, target=swapped(each.target, new)) for each in model.pins),
+        restricts=tuple(map(restrict, model.restricts)),
     )

@@ -82,6 +82,15 @@ def transformed(term: Term, change: Callable[[Term], Term]) -> Term:
     return change(term if all(map(operator.is_, old, new)) else rebuild(term, new))
 
 
+def with_variables(term: Term, new: Mapping[Variable, Variable]) -> Term:
+    """With these variables in the place of the old ones."""
+    return transformed(term, lambda part: swapped(part, new) if isinstance(part, Atom) else part)
+
+
+def swapped(atom: Atom, new: Mapping[Variable, Variable]) -> Atom:
+    return replace(atom, variable=new[atom.variable]) if atom.variable in new else atom
+
+
 def subterms(term: Term) -> Iterator[Term]:
     """The term and all within it, from left to right."""
     pending = [term]
@@ -170,6 +179,11 @@ def substitute(term: Term, values: Mapping[Logvar, Term]) -> Term:
         values = {**values, **dict(zip(term.bound, fresh, strict=True))}
         term = replace(term, bound=fresh)
     return rebuild(term, [substitute(child, values) for child in children(term)])
+
+
+def count_of_terms(total: Aggregate) -> Term:
+    """With logvars of its own."""
+    return substitute(replace(total, function="count", body=Exists(total.body)), {})
 
 
 def shape(term: Term, numbers: Mapping[Logvar, int]) -> Hashable:

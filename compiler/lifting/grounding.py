@@ -19,7 +19,7 @@ from pdecm.common.arrays import Floats, Ints, Mask, expand, row_ids
 from pdecm.common.frozen import Frozen
 from pdecm.compiler.ir.evaluate import Scope, compute, evaluate
 from pdecm.compiler.ir.groups import Groups
-from pdecm.compiler.ir.rows import Instances, Rows, fold
+from pdecm.compiler.ir.rows import Instances, Rows
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Exists, Logvar, TableTerm, Term
 from pdecm.compiler.ir.walk import conjuncts, free_logvars, substitute
 from pdecm.compiler.lifting import memory
@@ -176,10 +176,7 @@ class Grounder(Frozen):
         aggregate, rows = self.anchored(aggregate, rows)
         found = self.instances(aggregate, rows)
         values = np.broadcast_to(compute(aggregate.body, self.scope(found.terms)), len(found.terms))
-        totals = fold(aggregate.function, values, found.terms.counts, found.of_term, len(found.rows))
-        if aggregate.function == "share":
-            totals = totals / np.maximum(np.bincount(found.of_term, found.terms.counts, len(totals)), 1)
-        return np.where(np.isinf(totals), np.nan, totals)[found.of_row]
+        return found.totals(aggregate.function, values)
 
     def _fewest_rows(self, logvars: Sequence[Logvar]) -> int:
         """A lower bound without constraints, which spares building most of a product that is past the limit."""

@@ -16,7 +16,7 @@ from pdecm.common import limits
 from pdecm.common.arrays import Floats, Mask, row_ids
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir.evaluate import Scope, compute
-from pdecm.compiler.ir.rows import Rows, fold
+from pdecm.compiler.ir.rows import Rows, aggregated
 from pdecm.compiler.ir.terms import Aggregate, Atom, Const, Logvar, Term, Variable
 from pdecm.compiler.ir.walk import children, free_logvars, is_static, rebuild, shape
 from pdecm.compiler.lifting import memory
@@ -111,13 +111,8 @@ class ExclusiveParts:
         self._account.require(working + memory.operand_bytes(cells * len(terms), aggregate.body), aggregate.span)
         own = {key: each[..., first[owner]] if each.shape[-1] > 1 else each for key, each in parts.items()}
         body = compute(aggregate.body, self._scope(terms, own)) if len(terms) else np.zeros(0)
-        values = np.broadcast_to(body, (*sizes, len(terms))).ravel()
-        owners = (np.arange(cells)[:, None] * len(first) + owner).ravel()
-        totals = fold(aggregate.function, values, np.tile(terms.counts, cells), owners, cells * len(first))
-        totals = totals.reshape(*sizes, len(first))
-        if aggregate.function == "share":
-            totals = totals / np.maximum(np.bincount(owner, terms.counts, len(first)), 1)
-        totals = np.where(np.isinf(totals), np.nan, totals)
+        values = np.broadcast_to(body, (*sizes, len(terms)))
+        totals = aggregated(aggregate.function, values, terms.counts, owner, len(first))
         return totals[..., instance] if len(first) > 1 else totals
 
     def _scope(self, terms: Rows, parts: Values) -> Scope:

@@ -15,23 +15,19 @@ from pdecm.compiler.ir.entries import (
     LIST_TOLERANCE,
     ROUNDING,
     as_observed,
-    entries,
     has_named,
-    is_named,
-    is_written,
-    with_entries,
 )
 from pdecm.compiler.ir.evaluate import cell, first_cell
 from pdecm.compiler.ir.graph import Factor, Graph, Origin, Probe
 from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.host import Host
-from pdecm.compiler.ir.means import averaged
+from pdecm.compiler.ir.means import without_expected
 from pdecm.compiler.ir.model import Model, Parfactor, Prob, Statement, Utility
 from pdecm.compiler.ir.pieces import TermPiece, log_pieces, pieces
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.slots import own_ranks
 from pdecm.compiler.ir.supports import check_total
-from pdecm.compiler.ir.terms import Aggregate, Atom, Const, Term, Variable
+from pdecm.compiler.ir.terms import Aggregate, Atom, Term, Variable
 from pdecm.compiler.ir.walk import subterms
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lifting.memory import MemoryAccount
@@ -82,7 +78,7 @@ class FactorBuilder:
         if statement not in self._factors:
             if isinstance(statement, Utility):
                 rows = self.rows(statement, statement.value)
-                found = self.summands(averaged(statement.value), rows, statement.span)
+                found = self.summands(without_expected(statement.value), rows, statement.span)
             else:
                 found = self._prob(statement) if isinstance(statement, Prob) else self._parfactor(statement)
             self._factors[statement] = tuple(factor.frozen() for factor in found)
@@ -200,12 +196,9 @@ class FactorBuilder:
 
     def _likelihood(self, prob: Prob, rows: Rows) -> Iterator[Factor]:
         """Of observed values under named distributions, with no table over the child's range."""
-        plain, logarithm = as_observed(prob)
-        if any(is_written(prob, entry) for entry in entries(prob)):  # a list is checked and rescaled over the range
-            even = Const(1 / prob.child.variable.range.size)
-            lists = with_entries(prob, lambda entry: even if is_named(entry) else entry)
-            yield from self._over_range(replace(prob, value=lists), rows)
-            plain = with_entries(prob, lambda entry: Const(1 / even.value if is_named(entry) else 1.0))
+        lists, plain, logarithm = as_observed(prob)
+        if lists:
+            yield from self._over_range(lists, rows)
         for batch, (scale, logs) in self._evaluated([plain, logarithm], rows, prob.span):
             table = batch.table(logs + _log(scale))
             yield self._factor("potential", table, rows.counts[batch.rows], batch.nodes, batch.ranks, prob.span)

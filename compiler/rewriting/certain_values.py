@@ -6,9 +6,10 @@ Shachter (1988), "Probabilistic inference and influence diagrams", calls this de
 
 from msgspec.structs import replace
 
+from pdecm.compiler.ir.entries import at_atom, covers_all
 from pdecm.compiler.ir.model import Model, Prob, Sampling
 from pdecm.compiler.ir.terms import Apply, Atom, Logvar, Named, Term
-from pdecm.compiler.ir.walk import atoms, has_total, slots, substitute, table_cells, transformed
+from pdecm.compiler.ir.walk import atoms, has_total, slots, table_cells, transformed
 
 _FEW_CELLS = 1_000  # of one grounding's table
 
@@ -36,7 +37,7 @@ def _certain_value(model: Model, prob: Prob) -> Term | None:
     if not (isinstance(prob.value, Apply) and prob.value.op == "==" and prob.value.operands[0] == child):
         return None
     value = prob.value.operands[1]
-    if prob.where is not None or variable.where is not None or child.args != prob.logvars:
+    if not covers_all(prob):
         return None
     if any(atom.variable is variable for atom in atoms(value)):
         return None
@@ -58,7 +59,7 @@ def _propagated(model: Model, prob: Prob, value: Term) -> Model:
     def in_place(term: Term) -> Term:
         if not (isinstance(term, Atom) and term.variable is variable):
             return term
-        body = substitute(value, dict(zip(prob.logvars, term.args, strict=True)))
+        body = at_atom(value, prob, term)
         if all(isinstance(arg, Logvar) for arg in term.args):
             return body
         return Named(variable.name, domains, term.args, body, None, term.span)  # it exists where the PRV did

@@ -12,7 +12,7 @@ from pdecm.common import limits
 from pdecm.compiler.ir.model import Model, Parfactor
 from pdecm.compiler.ir.pieces import log_pieces
 from pdecm.compiler.ir.terms import Aggregate, Apply, Cases, Const, Exists, Logvar, Named, Term
-from pdecm.compiler.ir.walk import free_logvars, reads_slot, slots, substitute, subterms, transformed
+from pdecm.compiler.ir.walk import count_of_terms, free_logvars, reads_slot, slots, substitute, subterms, transformed
 from pdecm.compiler.rewriting.fusing import guards_of
 from pdecm.grammar.diagnostics import LimitError
 
@@ -49,7 +49,7 @@ def _total(total: Aggregate) -> Term:
     span = total.span
     stands = Apply("and", (_ONE, *guards_of(total.where, total.body, span)), span)
     if total.function == "share":
-        size = substitute(replace(total, function="count", body=Exists(total.body)), {})
+        size = count_of_terms(total)
         return Apply("/", (_total(replace(total, function="count")), Apply("max", (size, _ONE), span)), span)
     if total.function == "sum" and (products := _separated(total.body, total.bound)):
         where = Apply("and", (Exists(total.body), total.where or _ONE), span)

@@ -43,7 +43,7 @@ class Loss(Struct, frozen=True, order=True):
 NO_LOSS = Loss(0.0, 0)
 
 
-class Parents:
+class ParentChances:
     """The chances of the parents' values in each of some groundings, given the evidence.
 
     Actions that are parents are axes of the tables. Those that bear on a parent take their values in turn.

@@ -14,7 +14,7 @@ from pdecm.compiler.ir.walk import has_total, table_cells
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.verify.errors import collected, raise_all
 from pdecm.compiler.verify.intervals import upper_bound
-from pdecm.compiler.verify.lost_mass import Loss, Parents, largest, lost_term
+from pdecm.compiler.verify.lost_mass import Loss, ParentChances, largest, lost_term
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
 
 _MOST_LOST = 0.001  # on average
@@ -49,7 +49,7 @@ def _judged(lowering: Lowering, prob: Prob) -> Iterator[Diagnostic]:
 
     hint = "what lies outside goes to the nearer end; widen the range if that matters"
     try:
-        parents = Parents(lowering, prob, rows)
+        parents = ParentChances(lowering, prob, rows)
     except LimitError:
         message = (
             f"{prob.child.variable.name} may fall outside its range {low}..{high} with probability up to "
@@ -71,7 +71,7 @@ def _ceiling(lowering: Lowering, prob: Prob, lost: Term, rows: Rows) -> float:
     return max(largest(probe.values[0], probe.rows).mass for probe in lowering.probes([lost], rows, prob.span))
 
 
-def _remedy(parents: Parents, low: int, high: int) -> str:
+def _remedy(parents: ParentChances, low: int, high: int) -> str:
     below = _least(lambda more: parents.mean(low - more, _FARTHEST).mass <= _MOST_LOST / 2)
     above = _least(lambda more: parents.mean(low - below, high + more).mass <= _MOST_LOST)
     return f"the range {low - below}..{high + above} would do" if max(below, above) < _FARTHEST else "no range would do"

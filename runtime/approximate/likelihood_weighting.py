@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Assignment, Lowering
+from pdecm.compiler.ir.entries import LIST_TOLERANCE, ROUNDING
 from pdecm.compiler.ir.model import Parfactor, Prob
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Apply, Variable
@@ -127,7 +128,7 @@ class ProbRows:
         table = np.broadcast_to(table, shape)
         if self._range.kind == "truth":
             table = np.stack([1 - table[0], table[-1]])
-        if (table < -1e-12).any() or (np.abs(table.sum(0) - 1) > 1.001e-3).any():
+        if (table < -ROUNDING).any() or (np.abs(table.sum(0) - 1) > LIST_TOLERANCE).any():
             name = self.prob.child.variable.name
             raise ModelError.at(self.prob.span, f"the probabilities of {name} are not all from 0 to 1, with a sum of 1")
         return np.asarray(table.clip(min=0) / table.sum(0))

@@ -7,7 +7,7 @@ import numpy as np
 
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.ancestry import Ancestry, affected_by_actions
-from pdecm.compiler.ir.means import averaged
+from pdecm.compiler.ir.means import without_expected
 from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.pieces import pieces
 from pdecm.compiler.ir.terms import Aggregate, Lookup, Term, Variable
@@ -38,7 +38,7 @@ def ties_many_actions(lowering: Lowering) -> bool:
     if _hires_capacities(lowering):
         return True
     affected = affected_by_actions(model)
-    terms = [piece.term for utility in model.utilities for piece in pieces(averaged(utility.value))]
+    terms = [piece.term for utility in model.utilities for piece in pieces(without_expected(utility.value))]
     if any(_joins_individuals(term) for term in terms):
         return True
     terms += [prob.value for prob in model.probs] + [require.condition for require in restrictions.uncertain]
@@ -63,7 +63,7 @@ def is_wide_chain(lowering: Lowering) -> bool:
 
 def _needs_terms(lowering: Lowering) -> bool:
     """Whether it has a measure that no table holds."""
-    values = [averaged(utility.value) for utility in lowering.model.utilities]
+    values = [without_expected(utility.value) for utility in lowering.model.utilities]
     return any(map(has_measure, values + [require.condition for require in lowering.restrictions.uncertain]))
 
 
@@ -84,7 +84,7 @@ def adds_up_choices(lowering: Lowering) -> bool:
     families = lowering.variables.families
     actions = {each for each in families if each.kind == "action" and np.any(lowering.known[families[each].nodes] < 0)}
     affected = Ancestry(model).descendants(actions)
-    terms = [piece.term for utility in model.utilities for piece in pieces(averaged(utility.value))]
+    terms = [piece.term for utility in model.utilities for piece in pieces(without_expected(utility.value))]
     parts = (part for term in (*terms, *(prob.value for prob in model.probs)) for part in subterms(term))
     return any(
         atom.variable in affected and not set(total.bound).isdisjoint(free_logvars(atom))

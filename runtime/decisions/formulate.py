@@ -66,7 +66,7 @@ class PlanEvaluator(Struct, frozen=True, eq=False):
     def allows(self, plan: Plan) -> bool:
         """Whether it is feasible, without weighing it."""
         held = plan.lowering.under(plan.assignment)
-        rules = lifted(held, lambda each: problem_of(each, forbidding(each, limits.EXACT_WORK)))[1]
+        rules = lifted(held, lambda each: problem_of(each, forbidden_by_requires(each, limits.EXACT_WORK)))[1]
         return rules.at(counts := rules.only_plan())[0] > -np.inf and rules.allows(counts)
 
     def expected(self, plan: Plan, *sums: Sequence[Utility]) -> list[float]:
@@ -184,12 +184,12 @@ def utility_tables(
 
 
 def _problem(lowering: Lowering, work: float, estimator: Estimator | None, at_once: float) -> Problem:
-    forbidden = forbidding(lowering, work, at_once)
+    forbidden = forbidden_by_requires(lowering, work, at_once)
     tables = utility_tables(lowering, lowering.model.utilities, work, estimator, at_once)
     return problem_of(lowering, tables + forbidden)
 
 
-def forbidding(lowering: Lowering, work: float, at_once: float = math.inf) -> list[UtilityTable]:
+def forbidden_by_requires(lowering: Lowering, work: float, at_once: float = math.inf) -> list[UtilityTable]:
     """By the `require`s that need inference. They are never estimated, since a plan must obey them for sure."""
     if not (uncertain := _fitting(lowering).uncertain):
         return []

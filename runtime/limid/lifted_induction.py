@@ -25,7 +25,7 @@ from pdecm.runtime.decisions.payoffs import UtilityTable
 from pdecm.runtime.decisions.plan import plan_of
 from pdecm.runtime.exact.lifted_elimination import Elimination
 from pdecm.runtime.limid.assembly import fixed_followers, strategy_of
-from pdecm.runtime.limid.solubility import Families, Sights
+from pdecm.runtime.limid.solubility import Sights, Solubility
 from pdecm.runtime.limid.strategy import Strategy
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.shattering import lifted
@@ -83,8 +83,8 @@ class _Induction:
         self._blind = [action for action, seen in unknown.items() if not seen]
         self._sights: Sights = {action: seen for action, seen in unknown.items() if seen}
         self._graph = graph = written.graph(written.utility_factors())
-        families = Families(graph, self._sights)
-        self.order = None if families.bear_on_weights(list(unknown)) else families.last_first(self._blind)
+        solubility = Solubility(graph, self._sights)
+        self.order = None if solubility.bear_on_weights(list(unknown)) else solubility.last_first(self._blind)
         steps = [self._elimination({}, self._axes(action)).cost for action in self.order or ()]
         self.cost = Cost(2 * sum(each.work for each in steps), max((each.memory for each in steps), default=0))
 
@@ -95,8 +95,8 @@ class _Induction:
             margin = _TIE * np.abs(np.where(np.isfinite(worth), worth, 0)).max(-1, keepdims=True)
             tables[action] = (worth >= worth.max(-1, keepdims=True) - margin).argmax(-1)
         nodes = np.array([self._blind], np.int64)
-        table = UtilityTable(self._utilities(tables, self._blind)[None], nodes, np.zeros((*nodes.shape, 0), np.int64))
-        problem = problem_of(self._written, [table])
+        whole = UtilityTable(self._utilities(tables, self._blind)[None], nodes, np.zeros((*nodes.shape, 0), np.int64))
+        problem = problem_of(self._written, [whole])
         if (solution := optimum(problem, budget)) is None:
             return None
         values = plan_of(self._written, problem.choices, solution.counts).assignment.values

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Graph
-from pdecm.compiler.ir.means import averaged, is_plain_mean
+from pdecm.compiler.ir.means import is_plain_mean, without_expected
 from pdecm.compiler.ir.pieces import pieces
 from pdecm.compiler.ir.slots import scope_of, ways
 from pdecm.compiler.ir.walk import has_measure
@@ -72,7 +72,7 @@ def mean_rows(written: Lowering) -> MeanRows | Refusal:
     for limit in limits:
         constants = np.zeros(len(limit.groundings))
         finest = np.inf
-        for piece in pieces(averaged(limit.excess)):
+        for piece in pieces(without_expected(limit.excess)):
             spread, origin = written.spread(piece, limit.groundings)
             for probe in written.probes([piece.term], spread, limit.require.span):
                 factor = replace(probe.factor, kind="utility", table=probe.values[0])

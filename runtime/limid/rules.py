@@ -17,7 +17,7 @@ from pdecm.common.arrays import Ints, Mask, distinct, row_ids
 from pdecm.common.constants import Constants
 from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.model import Model, Pin, Prob, Restrict, Use
-from pdecm.compiler.ir.statements import rewritten
+from pdecm.compiler.ir.statements import with_swapped
 from pdecm.compiler.ir.terms import Apply, Atom, Cases, Const, Exists, Facts, Lookup, TableTerm, Term, Variable
 from pdecm.compiler.ir.walk import atoms, transformed
 from pdecm.grammar.diagnostics import LimitError, Span
@@ -126,14 +126,8 @@ def as_plain(written: Lowering, menus: Menus) -> Lowering:
     """With booked rules as its only actions: what follows a rule is a PRV like any other."""
     model = with_rules(written, menus, booked=True).model
     following = {action: replace(action, kind="prv", given=()) for action in menus}
-
-    def changed(term: Term) -> Term:
-        return replace(term, variable=following.get(term.variable, term.variable)) if isinstance(term, Atom) else term
-
-    model = rewritten(model, lambda term: transformed(term, changed))
-    variables = tuple(following.get(each, each) for each in model.variables)
     pins = tuple(pin for pin in model.pins if pin.target.variable not in following)
-    return written.with_model(replace(model, variables=variables, pins=pins))
+    return written.with_model(with_swapped(replace(model, pins=pins), following))
 
 
 def rules_of(ruled: Lowering) -> dict[Variable, Variable]:

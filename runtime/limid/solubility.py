@@ -12,7 +12,7 @@ from pdecm.compiler.ir.graph import Graph
 Sights = dict[int, list[int]]  # for each open action's node, the unknown nodes that it sees
 
 
-class Families:
+class Solubility:
     """Each row of a factor or a total is a vertex, which joins its nodes. So is each action, with what it sees."""
 
     def __init__(self, graph: Graph, sights: Sights) -> None:

@@ -17,7 +17,7 @@ from pdecm.common.arrays import Floats, find_rows, run_starts
 from pdecm.compiler.interface import Lowering, checked_levels
 from pdecm.compiler.ir.evaluate import Scope, compute, evaluate
 from pdecm.compiler.ir.model import Query, Statement, Target
-from pdecm.compiler.ir.rows import Rows, fold
+from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Exists, Measure, Term
 from pdecm.compiler.ir.walk import children, conjuncts, free_logvars, has_measure, is_static, measures, rebuild, shape
 from pdecm.grammar.diagnostics import LimitError
@@ -160,14 +160,9 @@ class Measuring:
         own = (*guards, *conjuncts(total.where), Exists(total.body))
         terms = self._of(total.body, lowering, found.terms, own, compute)
 
-        def folded(values: Floats) -> Floats:
-            totals = fold(total.function, values, found.terms.counts, found.of_term, len(found.rows))
-            if total.function == "share":
-                totals = totals / np.maximum(np.bincount(found.of_term, found.terms.counts, len(totals)), 1)
-            return np.where(np.isinf(totals), np.nan, totals)[found.of_row]
-
-        values = folded(terms.values)
-        return Figures(values, np.nan_to_num(np.abs(folded(terms.values + terms.errors) - values)))
+        values = found.totals(total.function, terms.values)
+        moved = found.totals(total.function, terms.values + terms.errors)
+        return Figures(values, np.nan_to_num(np.abs(moved - values)))
 
     def _of_measure(self, measure: Measure, lowering: Lowering, rows: Rows, guards: Guards) -> Figures:
         query = _query_for(measure, guards)

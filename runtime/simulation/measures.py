@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from pdecm.common.arrays import NO_INTS, Floats, Ints, joined
 from pdecm.compiler.interface import signed_summands
-from pdecm.compiler.ir.means import averaged
+from pdecm.compiler.ir.means import without_expected
 from pdecm.compiler.ir.model import Require, Utility
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Measure, Term
@@ -50,7 +50,7 @@ class SampledTails(Struct, frozen=True, eq=False):
             outputs[owner] += factor * (cuts + excess / (1 - level))
 
 
-class Sampling:
+class SampledMeasures:
     """Flattens sums of measures, and keeps the loss of each `cvar` that has to be simulated."""
 
     def __init__(self, quantities: Quantities) -> None:
@@ -65,7 +65,7 @@ class Sampling:
         if np.any(plates >= 0):  # each individual needs draws of its own
             self._quantities.algebra.circuit.ground(plates[plates >= 0])
         total = Forms.constants(np.zeros(len(rows)))
-        for factor, part in signed_summands(averaged(term), 1):
+        for factor, part in signed_summands(without_expected(term), 1):
             found = self._exact(flattener, part, rows) if has_measure(part) else flattener.forms(part, rows)
             if isinstance(found, Forms):
                 total += found * factor

@@ -13,7 +13,7 @@ from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.simulation.drawing import random_columns, wire
-from pdecm.runtime.simulation.measures import SampledTails, Sampling
+from pdecm.runtime.simulation.measures import SampledMeasures, SampledTails
 from pdecm.runtime.simulation.simulator import Simulator
 from pdecm.runtime.terms.circuit import Circuit
 from pdecm.runtime.terms.forms import Forms
@@ -55,7 +55,7 @@ def _simulated(flat: Flattened) -> Simulated:
     failing = attempt(lambda: flat.expectation.mean(flat.failures))
     failing = Forms.stack([]) if isinstance(failing, Refusal) else failing
     failures = flat.failures[np.arange(len(failing), len(flat.failures))]
-    sampling = Sampling(flat.quantities)
+    sampling = SampledMeasures(flat.quantities)
     utilities = flat.utilities
     for utility in (each for each in flat.unsettled if isinstance(each, Utility)):
         rows = circuit.lowering.rows(utility, utility.value)

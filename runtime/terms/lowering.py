@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, joined
 from pdecm.compiler.interface import Lowering, require_sound
-from pdecm.compiler.ir.means import averaged, is_plain_mean
+from pdecm.compiler.ir.means import is_plain_mean, without_expected
 from pdecm.compiler.ir.model import Require, Utility
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Term
@@ -129,7 +129,7 @@ def flatten(lowering: Lowering, may_leave: bool = False) -> Flattened:
     utilities = []
     for utility in model.utilities:
         rows = lowering.rows(utility, utility.value)
-        build = partial(_forms, quantities, utility, averaged(utility.value), rows)
+        build = partial(_forms, quantities, utility, without_expected(utility.value), rows)
         worth = build() if is_plain_mean(utility.value) else settled(utility, build)
         worth = Forms.constants(np.zeros(len(rows))) if worth is None else quantities.algebra.pooled(worth, rows.counts)
         utilities.append(worth.summed(np.zeros(len(rows), np.int64), 1))

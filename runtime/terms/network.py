@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from pdecm.common.arrays import Ints, depths, expand, reachable, split_rows
 from pdecm.compiler.interface import Dependencies, require_sound
-from pdecm.compiler.ir.entries import entries, is_written
+from pdecm.compiler.ir.entries import LIST_TOLERANCE, certain_value, has_lists
 from pdecm.compiler.ir.graph import Factor
 from pdecm.compiler.ir.model import Model, Prob
 from pdecm.compiler.ir.rows import Rows
-from pdecm.compiler.ir.terms import Apply, Atom, Const, TableTerm, Term, Variable
+from pdecm.compiler.ir.terms import Atom, Const, TableTerm, Term, Variable
 from pdecm.compiler.ir.walk import atoms, children, has_total, rebuild
 from pdecm.runtime.terms.actions import is_list, is_long
 from pdecm.runtime.terms.flattening import Flattener
@@ -24,7 +23,6 @@ from pdecm.runtime.terms.posterior import posterior_network, weighed_nodes
 from pdecm.runtime.terms.quantities import Quantities
 from pdecm.runtime.terms.tables import Tables, define_by_rows
 
-_LIST_TOLERANCE = 1e-3
 _ROUNDING = 1e-14
 
 # The nodes that some rows of a statement define, and what defines those of any of the rows.
@@ -65,8 +63,8 @@ def define_prvs(quantities: Quantities, read: Iterable[Variable], tables: Sequen
 
 def _numeric(model: Model, amounts: set[Variable]) -> set[Variable]:
     """The long integers that are better computed than tabulated. A chain that chance drives is best kept in tables."""
-    certain = [prob for prob in model.probs if is_long(prob.child.variable) and _certain_value(prob.value, prob.child)]
-    random = {prob.child.variable for prob in model.probs if not _certain_value(prob.value, prob.child)}
+    certain = [prob for prob in model.probs if is_long(prob.child.variable) and certain_value(prob.value, prob.child)]
+    random = {prob.child.variable for prob in model.probs if not certain_value(prob.value, prob.child)}
     random |= {variable for variable in model.variables if variable.given}
     numeric = set(amounts)
     for _ in model.variables:
@@ -82,21 +80,10 @@ def _numeric(model: Model, amounts: set[Variable]) -> set[Variable]:
     return numeric
 
 
-def _certain_value(value: Term, child: Atom) -> Term | None:
-    """What the child is, if its `prob` names one value."""
-    match value:
-        case Apply(op="==", operands=(first, certain)) if first == child:
-            return certain
-        case TableTerm() if child not in value.args:
-            entries = [each for entry in value.entries if (each := _certain_value(entry, child))]
-            return replace(value, entries=tuple(entries)) if len(entries) == len(value.entries) else None
-    return None
-
-
 def _sources(quantities: Quantities, prob: Prob) -> Iterator[_Source]:
     lowering = quantities.lowering
     parents = (atom.variable for atom in atoms(prob.value) if atom != prob.child)
-    is_number = prob.child.variable in quantities.numeric and _certain_value(prob.value, prob.child) is not None
+    is_number = prob.child.variable in quantities.numeric and certain_value(prob.value, prob.child) is not None
     if is_number or has_total(prob.value) or any(parent in quantities.numeric for parent in parents):
         require_sound(lowering, prob)
         rows = lowering.rows(prob, prob.child, prob.value)
@@ -120,7 +107,7 @@ def define_by_table(quantities: Quantities, factor: Factor, rows: Ints) -> None:
 
 
 def _define_number(quantities: Quantities, prob: Prob, rows: Rows) -> None:
-    certain = _certain_value(prob.value, prob.child)
+    certain = certain_value(prob.value, prob.child)
     assert certain is not None
     among = prob.child.variable.range
     numbers = _flattened(quantities, prob, [certain], rows)[0]
@@ -138,7 +125,7 @@ def _define_by_expression(quantities: Quantities, prob: Prob, rows: Rows) -> Non
         algebra.circuit.require_room(float(among.size) * len(rows))
         terms = [_with_value(prob.value, prob.child, value) for value in among.values().tolist()]
         by_value = _flattened(quantities, prob, terms, rows)
-        if _certain_value(prob.value, prob.child) is None and any(is_written(prob, each) for each in entries(prob)):
+        if has_lists(prob):
             by_value = _rescaled(quantities, prob, by_value)
     node, value = expand(np.full(len(rows), among.size))
     chances = Forms.stack(by_value)[value * len(rows) + node]
@@ -157,9 +144,9 @@ def _rescaled(quantities: Quantities, prob: Prob, chances: list[Forms]) -> list[
     total = Forms.stack(chances).summed(np.tile(np.arange(count), len(chances)), count)
     if (error := np.abs(np.append(*algebra.tight_bounds(total)) - 1).max()) < _ROUNDING:
         return chances
-    if error > _LIST_TOLERANCE:
+    if error > LIST_TOLERANCE:
         quantities.lowering.factors(prob)
-    total = algebra.within(total, 1 - _LIST_TOLERANCE, 1 + _LIST_TOLERANCE)
+    total = algebra.within(total, 1 - LIST_TOLERANCE, 1 + LIST_TOLERANCE)
     scale = algebra.function(Kind.POWER, total, -1.0)
     return [algebra.product(chance, scale) for chance in chances]
 

@@ -54,10 +54,12 @@ def _named(family: str, place: int, operands: Sequence[Floats], result: Floats) 
     own = arguments[place]
     scales = {"normal": arguments[-1], "lognormal": arguments[-1], "binomial": np.minimum(own, 1 - own)}
     step = _TAIL_STEP * scales.get(family, own)
+
+    def at_end(end: Floats, near: Floats) -> Floats:
+        return distributions.probability(family, end, low, high, *arguments[:place], near, *arguments[place + 1 :])
+
     for end in (low, high):
-        shifted = ([*arguments[:place], own + times * step, *arguments[place + 1 :]] for times in (-2, -1, 1, 2))
-        near = [distributions.probability(family, end, low, high, *each) for each in shifted]
-        difference = np.nan_to_num((near[0] - near[3] + 8 * (near[2] - near[1])) / (12 * step))
+        difference = np.nan_to_num(distributions.five_point_slope(partial(at_end, end), own, step))
         slope = np.where(value == end, difference, slope)
     return slope
 

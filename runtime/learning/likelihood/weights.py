@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.compiler.interface import Lowering, RowBatch, without_product_of_logvars
-from pdecm.compiler.ir.entries import as_observed, entries, has_named, is_named, is_written, with_entries
+from pdecm.compiler.ir.entries import as_observed, has_named
 from pdecm.compiler.ir.graph import ACTION, DERIVED, Factor, Graph
 from pdecm.compiler.ir.model import Model, Parfactor, Prob
 from pdecm.compiler.ir.pieces import log_pieces
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.slots import widen
-from pdecm.compiler.ir.terms import Atom, Const, Term
+from pdecm.compiler.ir.terms import Atom, Term
 from pdecm.compiler.ir.walk import reads_slot
 from pdecm.grammar.diagnostics import ModelError, Span
 from pdecm.runtime.learning.autodiff.expressions import Expression, chosen, expression_of, fixed
@@ -123,12 +123,9 @@ class Weights:
 
     def _add_named(self, prob: Prob, rows: Rows, seen: Ints) -> None:
         """With no table over the child's range, but for the lists among its entries."""
-        plain, logarithm = as_observed(prob)
-        if any(is_written(prob, entry) for entry in entries(prob)):
-            size = prob.child.variable.range.size
-            lists = with_entries(prob, lambda entry: Const(1 / size) if is_named(entry) else entry)
-            self._add_lists(replace(prob, value=lists), rows, seen)
-            plain = with_entries(prob, lambda entry: Const(size if is_named(entry) else 1.0))
+        lists, plain, logarithm = as_observed(prob)
+        if lists:
+            self._add_lists(lists, rows, seen)
         for batch, (scale, logs) in self._expressions([plain, logarithm], rows, prob.span):
             self._add_potential(log_product(log_weight(scale), logs), batch, rows)
 

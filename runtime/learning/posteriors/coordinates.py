@@ -1,17 +1,17 @@
 """Each family of priors on the whole real line: the values at given coordinates, and the density of those.
 
 A normal prior may be centred by any degree from 0 to 1: Gorinova, Moore and Hoffman (2020), "Automatic
-reparameterisation of probabilistic programs". Arrays are [point, value], and `special` is scipy's, loaded on demand.
+reparameterisation of probabilistic programs". Arrays are [point, value].
 """
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
+from pdecm.compiler.ir.distributions import special
 from pdecm.runtime.learning.posteriors.closed_forms import ClosedForm, log_softmax, totals
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -92,7 +92,7 @@ def _gamma(at: Floats, shape: Floats, rate: Floats) -> Mapped:
         values,
         shape * logs - rate * values - _log_gamma(shape),
         lambda slope: shape + (slope - rate) * values,
-        lambda slope: (logs - _special().digamma(shape), shape / rate - values),
+        lambda slope: (logs - special().digamma(shape), shape / rate - values),
     )
 
 
@@ -101,7 +101,7 @@ def _beta(at: Floats, a: Floats, b: Floats) -> Mapped:
     values = np.exp(up)
 
     def by_arguments(slope: Floats) -> tuple[Floats, Floats]:
-        digamma = _special().digamma
+        digamma = special().digamma
         return up - digamma(a) + digamma(a + b), down - digamma(b) + digamma(a + b)
 
     log_density = a * up + b * down + (_log_gamma(a + b) - _log_gamma(a) - _log_gamma(b))
@@ -157,7 +157,7 @@ def _dirichlet(at: Floats, weights: Floats, members: Ints) -> Mapped:
         return np.asarray(pulled - values * totals(pulled, members))
 
     log_density = weights * logs - _log_gamma(safe) + _log_gamma(whole) / members.shape[1]
-    digamma = _special().digamma
+    digamma = special().digamma
     return Mapped(
         values, log_density, by_coordinates, lambda _: ((logs - digamma(safe) + digamma(whole)) * is_possible,)
     )
@@ -174,10 +174,4 @@ def _log_gamma_spread(shape: Floats) -> Floats:
 
 def _log_gamma(values: Floats) -> Floats:
     """NaN where a prior's argument is not proper."""
-    return np.where(values > 0, _special().gammaln(values), np.nan)
-
-
-def _special() -> Any:
-    from scipy import special
-
-    return special
+    return np.where(values > 0, special().gammaln(values), np.nan)

@@ -11,7 +11,7 @@ from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Grounder, Lowering, with_values
 from pdecm.compiler.ir.evaluate import Scope, argument, compute, evaluate
 from pdecm.compiler.ir.model import Query
-from pdecm.compiler.ir.rows import Rows, fold
+from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Exists, Named, Slot, TableTerm, Term
 from pdecm.compiler.ir.walk import is_static, params_in, reads_slot, slots, subterms
 from pdecm.grammar.diagnostics import Diagnostic, ModelError
@@ -208,14 +208,8 @@ def _scope(grounder: Grounder, rows: Rows, count: int) -> Scope:
             return plain.resolve(term)
         assert isinstance(term, Aggregate)
         found = grounder.instances(*grounder.anchored(term, rows))
-        width = len(found.rows)
         body = np.broadcast_to(compute(term.body, _scope(grounder, found.terms, count)), (count, len(found.terms)))
-        owners = (found.of_term + width * np.arange(count)[:, None]).ravel()
-        totals = fold(term.function, body.ravel(), np.tile(found.terms.counts, count), owners, count * width)
-        totals = totals.reshape(count, width)
-        if term.function == "share":
-            totals /= np.maximum(np.bincount(found.of_term, found.terms.counts, width), 1)
-        return np.where(np.isinf(totals), np.nan, totals)[:, found.of_row]
+        return found.totals(term.function, body)
 
     return Scope(rows.positions, resolve)
 

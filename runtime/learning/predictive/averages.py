@@ -58,7 +58,7 @@ def bodies(term: Term) -> list[Term]:
     return found
 
 
-def averaged(term: Term, draws: Batched) -> Term:
+def mean_over_draws(term: Term, draws: Batched) -> Term:
     def mean(body: Term) -> Term:
         inputs: list[Term] = []
         closed = _closed(body, inputs, lambda part: part)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from pdecm.compiler.ir.entries import at_atom, covers_all
 from pdecm.compiler.ir.model import Model, Prob, Statement
 from pdecm.compiler.ir.statements import terms_of
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Const, Logvar, Term
@@ -17,7 +18,6 @@ from pdecm.compiler.ir.walk import (
     has_total,
     rebuild,
     shape,
-    substitute,
     transformed,
     variables_in,
     varies_by_draw,
@@ -62,12 +62,8 @@ def with_chances_inlined(model: Model, evidence: Sequence[Statement]) -> Model:
 
 def _is_whole(prob: Prob) -> bool:
     """Whether it is the one `prob` of a truth value that exists everywhere."""
-    variable = prob.child.variable
-    args = prob.child.args
-    is_everywhere = prob.where is None and variable.where is None and set(args) == set(prob.logvars)
-    is_plain = all(isinstance(arg, Logvar) for arg in args) and len(set(args)) == len(args)
     is_direct = not has_total(prob.value) and all(map(_is_sure_to_exist, atoms(prob.value)))
-    return variable.range.kind == "truth" and is_everywhere and is_plain and is_direct
+    return prob.child.variable.range.kind == "truth" and covers_all(prob) and is_direct
 
 
 def _is_sure_to_exist(atom: Atom) -> bool:
@@ -76,8 +72,7 @@ def _is_sure_to_exist(atom: Atom) -> bool:
 
 def _averaged(term: Term, atom: Atom, prob: Prob) -> Term:
     key = shape(atom, {})
-    pairs = zip(prob.child.args, atom.args, strict=True)
-    chance = substitute(prob.value, {own: arg for own, arg in pairs if isinstance(own, Logvar)})
+    chance = at_atom(prob.value, prob, atom)
 
     def given(value: Term) -> Term:
         return transformed(term, lambda part: value if isinstance(part, Atom) and shape(part, {}) == key else part)

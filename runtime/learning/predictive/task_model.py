@@ -26,7 +26,7 @@ from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.runtime.learning.autodiff.smoothness import is_smooth
 from pdecm.runtime.learning.posteriors.batches import Batched
 from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS
-from pdecm.runtime.learning.predictive.averages import averaged, bodies, can_average, with_averages
+from pdecm.runtime.learning.predictive.averages import bodies, can_average, mean_over_draws, with_averages
 from pdecm.runtime.learning.predictive.linearity import Linearity
 from pdecm.runtime.learning.predictive.node_removal import with_chances_inlined
 from pdecm.runtime.learning.predictive.relevance import relevant_to
@@ -188,7 +188,7 @@ class Predictive:
 
         def change(term: Term) -> Term:
             inner = transformed(term, lambda part: _with_body(part, change) if isinstance(part, Measure) else part)
-            return averaged(inner, draws) if id(term) in chosen else inner
+            return mean_over_draws(inner, draws) if id(term) in chosen else inner
 
         return rewritten(model, change)
 

@@ -25,7 +25,7 @@ from pdecm.compiler.ir.statements import rewritten
 from pdecm.compiler.ir.terms import Atom, Const, Term, Variable
 from pdecm.compiler.ir.walk import has_measure, transformed
 from pdecm.runtime.decisions.choices import Choices
-from pdecm.runtime.decisions.formulate import forbidding, problem_of, utility_tables
+from pdecm.runtime.decisions.formulate import forbidden_by_requires, problem_of, utility_tables
 from pdecm.runtime.decisions.optimum import cost_of_optimum, optimum
 from pdecm.runtime.decisions.payoffs import UtilityTable, recast_like
 from pdecm.runtime.decisions.plan import counts_of, plan_of
@@ -213,7 +213,7 @@ def _on_groups(
         worst = forbidding_tables(written.regrouped(lowering.groups), lowering, limits.PLAN_WORK)
         feasibility, restrictions = worst.tables, worst.restrictions
     else:
-        feasibility = forbidding(lowering, limits.PLAN_WORK)
+        feasibility = forbidden_by_requires(lowering, limits.PLAN_WORK)
     batch = _batch(lowering, slotted, tried)
     tables = utility_tables(batch, batch.model.utilities, limits.PLAN_WORK / _TRIED_DRAWS)
     blanks = [blank for table in tables for blank in _blanks(table, lowering.variables.declared)]

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.runtime.exact.tape import LazyTable, Tape
-from pdecm.runtime.learning.likelihood.wiring.wires import Terms, terms_of
+from pdecm.runtime.learning.likelihood.wiring.wires import Terms, wires_of
 
 _CHEAP_WIRES = 200_000  # that are quicker than a tape, however little it does
 _WIRE_CELLS = 4  # of a tape's work, that take as long as one more wire
@@ -150,7 +150,7 @@ def _steps(tape: Tape, root: LazyTable, room: float) -> dict[LazyTable, _Step]:
     steps = {}
     for table in reversed(tape.tables):
         if table in wanted and len(cells := np.flatnonzero(wanted.pop(table))):
-            steps[table] = step = _simplified(cells, terms_of(table, cells, allow))
+            steps[table] = step = _simplified(cells, wires_of(table, cells, allow))
             if (room := room - step.powers.size) < 0:
                 raise _TooLarge
             start = 0

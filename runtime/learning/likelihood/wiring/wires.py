@@ -29,7 +29,7 @@ class Terms(Struct, frozen=True, eq=False):
     base: Floats | float = 0.0  # [term, cell]: ln of one more factor
 
 
-def terms_of(table: LazyTable, cells: Ints, allow: Allow) -> Terms:
+def wires_of(table: LazyTable, cells: Ints, allow: Allow) -> Terms:
     """For these cells of a step that sums."""
     match table:
         case Product():
