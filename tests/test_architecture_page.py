@@ -16,6 +16,8 @@ LISTS = {
     "surveys/solvers": ["SOLVERS"],
     "learning/likelihood/solvers": ["SOLVERS"],
     "learning/sensitivity/solvers": ["SOLVERS"],
+    "learning/predictive/solvers": ["SOLVERS"],
+    "learning/predictive/surveys": ["SOLVERS"],
     "learning/posteriors/solvers": ["SOLVERS"],
     "learning/posteriors/param_queries": ["SOLVERS"],
 }

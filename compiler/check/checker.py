@@ -34,17 +34,16 @@ def check(
     *,
     scenario: model.Scenario | None = None,
     syntax: Sequence[Diagnostic] = (),
-    varied: Collection[str] = (),
     fitted: Collection[str] = (),
 ) -> model.Model:
     """The checked model, or an exception with all the errors in source order.
 
     `params` override the model's own, as values or as the text after `-D name=`, and `scenario` overrides those.
     `data` has frames for the files or string params that it names. `syntax` is what the parser found wrong.
-    The plain numeric params that are `varied` become slots with no prior, whose one draw is their value. So do
-    those that are `fitted`, but for the statements that the evidence cannot rest on, which have their value.
+    The plain numeric params that are `fitted` become slots with no prior, whose one draw is their value. In the
+    statements that the evidence cannot rest on, they stay constants.
     """
-    checker = _Checker(file, folder, params, data, scenario, syntax, varied, fitted)
+    checker = _Checker(file, folder, params, data, scenario, syntax, fitted)
     checked = checker.model_if_right()
     if checked is None:
         errors = checker.scope.errors
@@ -78,12 +77,10 @@ class _Checker:
         data: Mapping[str, object],
         scenario: model.Scenario | None,
         syntax: Sequence[Diagnostic],
-        varied: Collection[str] = (),
         fitted: Collection[str] = (),
     ) -> None:
         self.scope = scope = Namespace(file)
-        scope.varied = frozenset((*varied, *fitted))
-        scope.verb = "fitted" if fitted else "varied"
+        scope.fitted = frozenset(fitted)
         self.params = settings.Params(file, params, scenario)
         self.sources = Sources(scope, folder, data, self.params)
         self.parts: list[object] = []
@@ -183,10 +180,10 @@ class _Checker:
                 return settings.scenario(reader, node)
             case tree.Param():
                 self.params.declare(reader, node, symbols[0])
-                self.parts += priors.vary(reader, symbols[0])
+                self.parts += priors.slot_if_fitted(reader, symbols[0])
             case tree.UncertainParam():
                 self.parts += priors.declare(reader, node, symbols[0], self.params)
-                self.parts += priors.vary(reader, symbols[0]) if self.params.is_set(symbols[0].name) else []
+                self.parts += priors.slot_if_fitted(reader, symbols[0]) if self.params.is_set(symbols[0].name) else []
             case tree.Logvars():
                 declarations.logvars(reader, node, symbols, sources)
             case tree.Data():

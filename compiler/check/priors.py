@@ -60,14 +60,14 @@ def declare(reader: Expressions, node: tree.UncertainParam, symbol: Symbol, para
     return [parameter, prior, *([] if earlier else _only_draw(scope.draw))]
 
 
-def vary(reader: Expressions, symbol: Symbol) -> list[object]:
-    """Make a slot of a plain param that has its value, if it is to be varied. Returns the parts that this adds."""
+def slot_if_fitted(reader: Expressions, symbol: Symbol) -> list[object]:
+    """For a plain param that has its value. Returns the parts that this adds."""
     scope = reader.scope
     plain = symbol.meaning
-    if symbol.name not in scope.varied:
+    if symbol.name not in scope.fitted:
         return []
     if not isinstance(plain, Typed) or plain.kind != "number":
-        raise UsageError.at(None, f"{symbol.name} is not a number, so it cannot be {scope.verb}")
+        raise UsageError.at(None, f"{symbol.name} is not a number, so it cannot be fitted")
     span = symbol.statement
     earlier = scope.draw
     scope.draw = earlier or _new_draw(span)

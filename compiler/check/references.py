@@ -126,8 +126,8 @@ class References(ABC):
         needs_certainty = context.allows != "anything" and context.place not in _UNCERTAIN_PLACES
         if self.scope.draw and needs_certainty and (slot := next(slots(value.term), None)):
             cause = slot.parameter.name
-            if cause in self.scope.varied:
-                message = f"{cause} cannot be {self.scope.verb}, since {context.place} depends on it"
+            if cause in self.scope.fitted:
+                message = f"{cause} cannot be fitted, since {context.place} depends on it"
                 raise UsageError.at(node.span, message, "choose weights and probabilities, not sizes or counts")
             through = "" if cause == symbol.name else f", since it is computed from {cause}"
             message = f"{context.place} cannot depend on {symbol.name}, which is uncertain{through}"

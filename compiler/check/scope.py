@@ -70,8 +70,7 @@ class Namespace:
         self.copied = 0  # parts of expressions, by putting formulas in their places
         self.table_cells = 0
         self.draw: Variable | None = None  # from the first uncertain param on
-        self.varied: frozenset[str] = frozenset()  # the plain params that are slots
-        self.verb = "varied"  # what is done to those, for messages
+        self.fitted: frozenset[str] = frozenset()  # the plain params that are slots
         self.held: frozenset[str] = frozenset()  # those of them that this statement takes at their value
         self.from_files: dict[Constants, str] = {}  # domains, each with the last of its logvars
         self._labels: dict[tuple[str, str], Symbol] = {}

@@ -1,33 +1,17 @@
-"""The probability of a model's evidence, as a function of its parameters."""
+"""A log likelihood as a surface over the params, and its expansion to the second order."""
 
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Mask
+from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 
 CACHED_CELLS = 1 << 15  # of the arrays that are worked on at a time
 
 Expansion = tuple[float, Floats, Floats]  # the value, the slope, and the information, which is minus the curvature
 Pinned = Callable[[Mapping[str, float]], Lowering]  # the model, with some plain params at these values
-
-
-class LogLikelihood(Protocol):
-    """ln Z with the evidence, less ln Z without. Points are [point, place], as `Layout` has them, in any number.
-
-    It is -inf at a point where the evidence is impossible, or a statement that it rests on has no value.
-    """
-
-    reads: Mask  # [place]: it does not depend on the others
-    work: float  # counted cells, for each point
-    is_exact: bool
-
-    def at(self, points: Floats) -> Floats: ...
-
-    def with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        """[point], and [point, place]."""
 
 
 class Surface(Protocol):

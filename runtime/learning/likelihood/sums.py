@@ -21,7 +21,11 @@ class Summand(Protocol):
 
 
 class Sum:
-    """A `LogLikelihood` and a `Surface`. Each part comes with its sign."""
+    """A `Surface`: ln Z with the evidence, less ln Z without. Each part comes with its sign.
+
+    Points are [point, place], as `Layout` has them. It is -inf where the evidence is impossible, or a statement that it
+    rests on has no value. `reads` has the places that it depends on, and `work` the counted cells for each point.
+    """
 
     def __init__(
         self,

@@ -18,9 +18,9 @@ from pdecm.runtime.exact.answers import LogZ
 from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.likelihood.evidence import log_probability
-from pdecm.runtime.learning.likelihood.log_likelihood import LogLikelihood
 from pdecm.runtime.learning.likelihood.relevance import prvs_among, with_evidence
 from pdecm.runtime.learning.likelihood.solvers import FEWEST_WORLDS, surfaces_of
+from pdecm.runtime.learning.likelihood.sums import Sum
 from pdecm.runtime.learning.likelihood.surfaces import Surfaces
 from pdecm.runtime.learning.posteriors.gauss_rules import Rule
 from pdecm.runtime.learning.posteriors.posterior import Convergence, Draws, Marginals
@@ -52,7 +52,7 @@ class Part:
         return surfaces_of(self.lowering, self._budget)
 
     @cached_property
-    def likelihood(self) -> LogLikelihood:
+    def likelihood(self) -> Sum:
         return self.surfaces.around(self.layout.typical, FEWEST_WORLDS)
 
     def around(self, point: Floats, worlds: int) -> "Part":
