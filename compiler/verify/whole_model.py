@@ -27,6 +27,7 @@ from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.errors import collected, raise_all
 from pdecm.compiler.verify.intervals import is_logistic, is_sound, require_sound_measures
 from pdecm.compiler.verify.lost_groundings import lost_groundings
+from pdecm.compiler.verify.queues import queue_errors
 from pdecm.compiler.verify.ranges import check_ranges
 from pdecm.compiler.verify.wide_resources import wide_resources
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
@@ -154,8 +155,6 @@ def _structure(lowering: Lowering) -> Iterator[Diagnostic]:
         yield Diagnostic(f"these depend on each other in a cycle: {path}", max(spans), hint)
     yield from _seen_too_early(lowering, dependencies)
     if has_queue(model):
-        from pdecm.compiler.verify.queues import queue_errors
-
         yield from queue_errors(dependencies, has_cycle=bool(cycle))
 
 

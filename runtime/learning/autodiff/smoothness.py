@@ -26,3 +26,19 @@ def is_smooth(term: Term) -> bool:
 
 def has_jumps(term: Term) -> bool:
     return any(isinstance(part, Apply) and part.op in STEPPED and reads_slot(part) for part in subterms(term))
+
+
+def is_continuous(term: Term) -> bool:
+    """False if it changes with the params only by steps, as a count does."""
+    match term:
+        case Apply() if term.op not in STEPPED:
+            return any(map(is_continuous, term.operands))
+        case Aggregate() if term.function in ("sum", "prod", "min", "max"):
+            return is_continuous(term.body)
+        case Named() if term.range is None:
+            return is_continuous(term.body)
+        case Cases():
+            return any(map(is_continuous, term.branches))
+        case TableTerm():
+            return any(map(is_continuous, term.entries))
+    return isinstance(term, Slot)

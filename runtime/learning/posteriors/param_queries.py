@@ -12,11 +12,11 @@ from pdecm.compiler.interface import Grounder, Lowering, with_values
 from pdecm.compiler.ir.evaluate import Scope, argument, compute, evaluate
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.rows import Rows
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Exists, Named, Slot, TableTerm, Term
+from pdecm.compiler.ir.terms import Aggregate, Atom, Exists, Slot, Term
 from pdecm.compiler.ir.walk import is_static, params_in, reads_slot, slots, subterms
 from pdecm.grammar.diagnostics import Diagnostic, ModelError
 from pdecm.runtime.exact.answers import Distributions, Estimate
-from pdecm.runtime.learning.autodiff.slopes import STEPPED
+from pdecm.runtime.learning.autodiff.smoothness import is_continuous
 from pdecm.runtime.learning.posteriors.ancestral_sampling import unsupported
 from pdecm.runtime.learning.posteriors.batches import errors_of_means
 from pdecm.runtime.learning.posteriors.posterior import DRAWS, GAUSS_RULE, Marginals, Posterior
@@ -58,7 +58,7 @@ class Asked:
         self.query = query
         self.posterior = posterior
         self.term = query.targets[0].term
-        self.is_continuous = _is_continuous(self.term)
+        self.is_continuous = is_continuous(self.term)
         self.names = params_in(self.term)
         self.rows = self.lowering.rows(query, self.term)
         self.wanted = len(levels)  # the others are for a chart
@@ -174,22 +174,6 @@ def _joined(pieces: list[Summary]) -> Summary:
     ]
     chances = Distributions(*map(np.concatenate, zip(*listed, strict=True))) if listed else None
     return Summary(means, deviations, quantiles, np.concatenate(errors) if errors else None, chances)
-
-
-def _is_continuous(term: Term) -> bool:
-    """False if it changes with the params only by steps, as a count does."""
-    match term:
-        case Apply() if term.op not in STEPPED:
-            return any(map(_is_continuous, term.operands))
-        case Aggregate() if term.function in ("sum", "prod", "min", "max"):
-            return _is_continuous(term.body)
-        case Named() if term.range is None:
-            return _is_continuous(term.body)
-        case Cases():
-            return any(map(_is_continuous, term.branches))
-        case TableTerm():
-            return any(map(_is_continuous, term.entries))
-    return isinstance(term, Slot)
 
 
 def _chances(values: Floats, weights: Floats) -> Distributions:

@@ -8,7 +8,7 @@ from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask, joined
 from pdecm.compiler.interface import mentioned_nodes
 from pdecm.compiler.ir.terms import Variable
-from pdecm.runtime.approximate.likelihood_weighting import ProbRows
+from pdecm.runtime.approximate.prob_rows import ProbRows
 from pdecm.runtime.approximate.world_evaluation import Reader, Sample
 from pdecm.runtime.limid.queues.lines import Queues, Turns
 from pdecm.runtime.limid.queues.scores import Queued, ground_size

@@ -13,7 +13,7 @@ from pdecm.common.arrays import Floats, Ints, Mask, depths, joined, reachable
 from pdecm.compiler.interface import Dependencies, Lowering
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import LimitError
-from pdecm.runtime.approximate.likelihood_weighting import ProbRows
+from pdecm.runtime.approximate.prob_rows import ProbRows
 from pdecm.runtime.approximate.world_evaluation import Reader, Sample
 from pdecm.runtime.limid.queues.lines import Orders, Queues, Stage, Turns
 from pdecm.runtime.limid.queues.scores import require_few_groundings
