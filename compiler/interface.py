@@ -19,10 +19,11 @@ from pdecm.compiler.rewriting.rephrasing import as_maximum, without_product_of_l
 from pdecm.compiler.rewriting.total_utility import total_utility
 from pdecm.compiler.rewriting.unrolling import without_slots_in_totals
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
-from pdecm.compiler.verify.intervals import require_sound, upper_bound
+from pdecm.compiler.verify.intervals import upper_bound
 from pdecm.compiler.verify.measures import checked_levels
 from pdecm.compiler.verify.queues import queue_errors
 from pdecm.compiler.verify.ranges import check_ranges
+from pdecm.compiler.verify.soundness import require_sound
 from pdecm.compiler.verify.whole_model import compile_with
 
 __all__ = [

@@ -7,7 +7,7 @@ from pdecm.compiler.ir.terms import Apply, Term
 from pdecm.compiler.ir.walk import children, has_measure
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.verify.errors import collected, raise_all
-from pdecm.compiler.verify.intervals import is_sound, require_sound_measures
+from pdecm.compiler.verify.soundness import is_sound, require_sound_measures
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
 
 

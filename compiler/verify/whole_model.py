@@ -25,10 +25,10 @@ from pdecm.compiler.rewriting.wide_amounts import with_requires_for
 from pdecm.compiler.verify.check_tasks import check_in_full
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.errors import collected, raise_all
-from pdecm.compiler.verify.intervals import is_logistic, is_sound, require_sound_measures
 from pdecm.compiler.verify.lost_groundings import lost_groundings
 from pdecm.compiler.verify.queues import queue_errors
 from pdecm.compiler.verify.ranges import check_ranges
+from pdecm.compiler.verify.soundness import is_logistic, is_sound, require_sound_measures
 from pdecm.compiler.verify.wide_resources import wide_resources
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
 

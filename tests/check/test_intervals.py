@@ -13,7 +13,7 @@ from properties.search import try_out
 from pdecm.compiler.check import check
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.lifting.shattering import model_groups
-from pdecm.compiler.verify.intervals import is_sound
+from pdecm.compiler.verify.soundness import is_sound
 from pdecm.grammar.diagnostics import PdecmError
 from pdecm.grammar.parser import parse
 from pdecm.runtime.compiling import RuntimeHost
