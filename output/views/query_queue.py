@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from pdecm.compiler.ir.model import Query
-from pdecm.grammar.diagnostics import Diagnostic, LimitError
+from pdecm.grammar.diagnostics import LimitError
 from pdecm.output.context import Context
 from pdecm.output.views.meu import queue_plan
 from pdecm.output.views.query import QueryResult
-from pdecm.runtime.exact.answers import Estimate
+from pdecm.runtime.exact.answers import Estimate, combined
 from pdecm.runtime.limid.queues.queries import LISTING, UnderQueue
 from pdecm.runtime.limid.queues.scores import ground_size
 from pdecm.runtime.limid.queues.solvers import QueuePlan
@@ -16,18 +16,19 @@ _QUICK_GROUNDINGS = 20_000
 
 
 class QueueQuery(QueryResult):
-    def __init__(self, under: UnderQueue, query: Query) -> None:
+    def __init__(self, under: UnderQueue, query: Query, averaging: Estimate | None) -> None:
         found = under.answer(query)
-        if under.lowering.model.draw and not found.estimate:
-            cause = Diagnostic("the uncertain params take only the values of that rule")
-            found = replace(found, estimate=Estimate(LISTING, True, "a Gauss rule", None, cause))
+        if averaging:
+            own = found.estimate or replace(averaging, method=LISTING)
+            both = combined([own, replace(averaging, method=own.method)])
+            found = replace(found, estimate=both, exact_means=None)
         super().__init__(under.lowering, found)
         self._is_planned = True
         self.method = found.estimate.method if found.estimate else LISTING
 
 
 def answer(task: Query, context: Context) -> QueryResult:
-    return QueueQuery(context.once(_under_queue), task)
+    return QueueQuery(context.once(_under_queue), task, queue_plan(context).averaging)
 
 
 def risk(plan: QueuePlan) -> QueryResult | None:
@@ -37,7 +38,7 @@ def risk(plan: QueuePlan) -> QueryResult | None:
         return None
     try:
         under = UnderQueue(plan.queued, plan.budget.aside().with_time_limit(None))
-        return QueueQuery(under, Query(lowering.model.utilities[0].span, (), None, ()))
+        return QueueQuery(under, Query(lowering.model.utilities[0].span, (), None, ()), plan.averaging)
     except LimitError:
         return None
 

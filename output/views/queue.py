@@ -140,7 +140,7 @@ class BestQueue(Result):
         else:
             yield Line(f"Expected utility {in_words(value, self.stderr)}; {self._gap()}.", "answer")
         if not queued.converged:
-            yield Line(not_converged("the chains that draw what was not observed did not mix."), "warning")
+            yield Line(not_converged("the draws of what is unknown did not settle."), "warning")
         if self.interrupted or not self.found.seconds_left:
             yield Line("Interrupted." if self.interrupted else "Stopped at the time limit.", "warning")
         if (nothing := queued.doing_nothing) is not None and value > nothing:
@@ -153,7 +153,14 @@ class BestQueue(Result):
 
             margin = any(map(is_estimated, queued.lowering.model.requires))
             met = " Each `require` on a chance or a mean holds by three standard errors." if margin else ""
-            yield Line(f"The value is simulated, and ± is its standard error.{met}", "note")
+            met = met if self.found.is_simulated else ""
+            yield Line(f"The value is {self._how_estimated()}, and ± is its standard error.{met}", "note")
+
+    def _how_estimated(self) -> str:
+        averaging = self.found.averaging
+        if not averaging:
+            return "simulated"
+        return f"{'simulated on' if self.found.is_simulated else 'averaged over'} {averaging.report}"
 
     def _gap(self) -> str:
         if self.bound is None:

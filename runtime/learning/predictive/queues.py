@@ -1,22 +1,28 @@
 """A queue's best scores on average over the posterior, with the params' values as a shared cause that no one sees."""
 
+import math
 from itertools import islice
 
 from msgspec.structs import replace
 
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
-from pdecm.grammar.diagnostics import LimitError
+from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.learning.posteriors.posterior import LazyPosterior
 from pdecm.runtime.learning.predictive.readers import for_plans, is_about_params
-from pdecm.runtime.learning.predictive.solvers import finer_rules
+from pdecm.runtime.learning.predictive.solvers import agree, finer_rules, unsettled
+from pdecm.runtime.learning.predictive.stand_ins import Wanted, stand_ins
 from pdecm.runtime.learning.predictive.task_model import Predictive
+from pdecm.runtime.limid.queues.queries import utility_deviation
+from pdecm.runtime.limid.queues.scores import ground_size
 from pdecm.runtime.limid.queues.solvers import QueuePlan, best_queue
 from pdecm.runtime.planner.budget import Budget
 
+_SIGNALS = 200  # values of the params, for the index policy, whose work grows with their square
+_ALIKE = 1_000  # members of a group on average, from which that is better than a simulation one by one
+
 
 def best_queue_on_average(lowering: Lowering, posterior: LazyPosterior, budget: Budget) -> QueuePlan:
-    """It is solved on two Gauss rules. The finer gives the answer, and their difference its least error."""
     model = lowering.model
     span = model.priors[0].span
     queries = [each for each in model.tasks if isinstance(each, Query) and each.targets and not is_about_params(each)]
@@ -24,14 +30,33 @@ def best_queue_on_average(lowering: Lowering, posterior: LazyPosterior, budget: 
     predictive = Predictive(lowering, (*model.utilities, *model.requires, *queries), Query(span, (), None, ()))
     if not predictive.names:
         return best_queue(predictive.plain(), budget.for_search())
+    is_counted = ground_size(lowering) > _ALIKE * lowering.variables.declared
+    is_tabulated = is_counted or predictive.has_evidence
+    most = min(predictive.most_shared, _SIGNALS if is_counted else math.inf) if is_tabulated else math.inf
     rules = list(islice(finer_rules(predictive, posterior()), 2)) if for_plans(lowering).is_smooth else []
-    if len(rules) < 2 or budget.options.exact:
-        message = "a queue is averaged over uncertain params only by quadrature, which proves nothing"
-        if len(rules) < 2:
-            message = "a queue takes uncertain params only if they are few, and it is a smooth function of them"
-        raise LimitError.at(span, message, "give this one a value, or make it a PRV with a few values")
-    budget.warn(posterior().warnings)
-    coarse, fine = (best_queue(predictive.over(rule, budget), budget.for_search().child(0.5)) for rule in rules)
-    stderr = max(fine.queued.stderr or 0.0, abs(fine.queued.value - coarse.queued.value))
+    is_ruled = len(rules) == 2 and (not is_counted or len(rules[1].weights) <= _SIGNALS)
+    tried = list(stand_ins(Wanted(posterior(), iter(rules if is_ruled else ()), most, span), budget))
+    models = [predictive.over(each.values, budget, is_tabulated) for each in tried]
+    *coarser, plan = (best_queue(each, budget.for_search().child(1 / len(models))) for each in models)
+    if coarser:
+        return _beside_coarser(plan, coarser[0], tried[-1].estimate)
+    # What the params add to the spread of the utility is at most all of it.
+    error = utility_deviation(plan.queued, budget) / math.sqrt(tried[0].effective)
+    return _with_error(plan, math.hypot(plan.queued.stderr or 0.0, error), tried[0].estimate)
+
+
+def _beside_coarser(fine: QueuePlan, coarse: QueuePlan, estimate: Estimate) -> QueuePlan:
+    """The finer Gauss rule gives the answer, and its difference from the coarser is the least error."""
+    queued = fine.queued
+    if queued.stderr is None and agree(coarse.queued.value, queued.value):
+        return replace(fine, averaging=estimate)
+    if fine.budget.options.exact:
+        raise unsettled()
     bound = None if fine.bound is None or coarse.bound is None else fine.bound + abs(fine.bound - coarse.bound)
-    return replace(fine, queued=replace(fine.queued, stderr=stderr), bound=bound)
+    stderr = max(queued.stderr or 0.0, abs(queued.value - coarse.queued.value))
+    return _with_error(replace(fine, bound=bound), stderr, estimate)
+
+
+def _with_error(plan: QueuePlan, stderr: float, estimate: Estimate) -> QueuePlan:
+    queued = replace(plan.queued, stderr=stderr, converged=plan.queued.converged and estimate.converged)
+    return replace(plan, queued=queued, averaging=estimate)

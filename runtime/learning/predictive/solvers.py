@@ -102,6 +102,11 @@ def relative_difference(one: float, other: float) -> float:
     return abs(one - other) / max(abs(other), 1e-300)
 
 
+def agree(coarse: float, fine: float) -> bool:
+    """Whether two Gauss rules give so nearly the same figure that it counts as exact."""
+    return relative_difference(coarse, fine) <= _TOLERANCE
+
+
 def _by_means(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | Refusal:
     predictive = posed.predictive
     if not predictive.needs_only_means:
@@ -129,7 +134,7 @@ def _by_quadrature(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | R
         checks: tuple[Rebind, ...] = ()
         for rule in rules:
             if task.standing(answer) == "estimated":
-                raise _unsettled()
+                raise unsettled()
             finer: Rebind = partial(predictive.rebound, draws=rule, budget=budget)
             figures = task.figures(answer, lambda same: same, budget) if task.standing(answer) == "valued" else None
             if figures is not None:  # its search has had all the time, so only its value is checked
@@ -141,18 +146,18 @@ def _by_quadrature(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | R
             if (change := task.difference(coarser, answer)) <= _TOLERANCE:
                 break
         if change is None or change > _ROUGHLY or task.standing(answer) == "estimated":
-            raise _unsettled()
+            raise unsettled()
         if change <= _TOLERANCE:
             return Averaged(answer, checks=checks)
         if budget.options.exact:
-            raise _unsettled()
+            raise unsettled()
         report = f"a Gauss rule of {len(used.weights):,} values, within {change:.0e} of another"
-        return Averaged(answer, Estimate(GAUSS_RULE, True, report, None, _unsettled().diagnostics[0]), errors, checks)
+        return Averaged(answer, Estimate(GAUSS_RULE, True, report, None, unsettled().diagnostics[0]), errors, checks)
 
     return _prepared(Guarantee.EXACT, refined, budget)
 
 
-def _unsettled() -> LimitError:
+def unsettled() -> LimitError:
     return LimitError.at(None, "quadrature over the uncertain params did not settle")
 
 

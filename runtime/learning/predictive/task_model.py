@@ -59,7 +59,7 @@ class Predictive:
         self._model = model
         self._readers = readers
         self._linearity = linearity = Linearity(model)
-        self._has_evidence = any(self._is_uncertain(term) for each in relevant.evidence for term in terms_of(each))
+        self.has_evidence = any(self._is_uncertain(term) for each in relevant.evidence for term in terms_of(each))
         self._check_parfactors()
         self._terms = [term for each in (*model.probs, *model.parfactors, *readers) for term in terms_of(each)]
         self.names = params_in(*self._terms)
@@ -80,7 +80,7 @@ class Predictive:
     @cached_property
     def is_mixed(self) -> bool:
         """Whether the draws must be a shared cause."""
-        if self._has_evidence or any(
+        if self.has_evidence or any(
             varies_by_draw(term) and not self._is_averaged(term, mean) for term, mean in self._aims()
         ):
             return True
@@ -117,13 +117,14 @@ class Predictive:
         """For a task that no param bears on."""
         return self._lowering.with_model(_without_draw(self._model))
 
-    def over(self, draws: Batched, budget: Budget) -> Lowering:
+    def over(self, draws: Batched, budget: Budget, is_tabulated: bool = True) -> Lowering:
+        """A task that forms no tables can take all the draws."""
         self._check_values(draws)
         self._check_ranges(draws, budget)
         model = self._with_means(draws)
         if not self.is_mixed:
             return self._lowering.with_model(_without_draw(model))
-        return self._mixed(self._lowering.with_model(model), self.shared(draws), budget)
+        return self._mixed(self._lowering.with_model(model), self.shared(draws) if is_tabulated else draws, budget)
 
     def foreseen(self) -> Lowering:
         """With as many draws as a run may take, each at the typical values. Only its shapes mean anything."""
@@ -173,10 +174,10 @@ class Predictive:
         yield from (each for each in self._model.variables if each.queue)
 
     def _is_averaged(self, term: Term, is_mean: bool) -> bool:
-        return not self._has_evidence and self._linearity.is_linear(term, is_mean) and can_average(term)
+        return not self.has_evidence and self._linearity.is_linear(term, is_mean) and can_average(term)
 
     def _is_averaged_prob(self, prob: Prob) -> bool:
-        return not self._has_evidence and prob.child.variable not in self._joint and can_average(prob.value)
+        return not self.has_evidence and prob.child.variable not in self._joint and can_average(prob.value)
 
     def _averaged_terms(self) -> list[Term]:
         means = [term for term, is_mean in self._aims() if is_mean and self._is_averaged(term, True)]
@@ -195,7 +196,7 @@ class Predictive:
     def _mixed(self, lowering: Lowering, draws: Batched, budget: Budget) -> Lowering:
         """Evidence that is kept would weigh the draws again, so their chances are first divided by its weights."""
         weights = draws.weights
-        if self._has_evidence:
+        if self.has_evidence:
             even = lowering.with_model(
                 with_draws(lowering.model, draws.values, np.full(len(weights), 1 / len(weights)))
             )

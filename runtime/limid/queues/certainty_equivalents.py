@@ -1,7 +1,7 @@
 """Scores to start from, where individuals meet only in limits and in a shared cause that no one sees.
 
-Were that cause known, the index policy would serve. So it is found for a mild, a middling and a harsh draw of the cause,
-and their scores are averaged.
+Were that cause known, the index policy would serve. So it is found for a mild, a middling and a harsh draw of the
+cause, and their scores are averaged.
 """
 
 from functools import partial

@@ -18,9 +18,10 @@ from pdecm.runtime.exact.answers import Answer, Distributions, Estimate
 from pdecm.runtime.exact.marginals import query_terms
 from pdecm.runtime.limid.queues.enumeration import enumerated
 from pdecm.runtime.limid.queues.episodes import Episodes
+from pdecm.runtime.limid.queues.goals import Goals
 from pdecm.runtime.limid.queues.process import Process
 from pdecm.runtime.limid.queues.scores import Queued
-from pdecm.runtime.limid.queues.valuation import FEWEST_EPISODES, fresh_episodes, in_time
+from pdecm.runtime.limid.queues.valuation import FEWEST_EPISODES, fresh_episodes, in_time, simulated_worth
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
@@ -30,6 +31,7 @@ from pdecm.runtime.queries.posed import allowance
 
 LISTING = "forward enumeration"
 SIMULATION = "simulation of the queue"
+_FEW_EPISODES = 1_000
 _MOST_VALUES = 8_000_000  # kept, of all groundings in all episodes
 
 
@@ -93,3 +95,14 @@ class UnderQueue:
             for each in readings:
                 means += totals(origin[each.rows], each.weights @ each.values[0], len(rows))
         return means
+
+
+def utility_deviation(queued: Queued, budget: Budget) -> float:
+    """Of one episode's utility, roughly."""
+    if queued.deviation is not None:
+        return queued.deviation
+    process = Process(queued.lowering)
+    episodes = Episodes(process, np.random.default_rng(budget.options.seed % 2**128))
+    lots = in_time(episodes.lots(min(fresh_episodes(process), _FEW_EPISODES)), budget)
+    briefing = process.briefing(process.queues.orders(queued))
+    return simulated_worth(episodes, Goals(process.lowering), briefing, lots).deviation

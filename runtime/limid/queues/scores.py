@@ -29,6 +29,7 @@ class Queued(Struct, frozen=True, eq=False):
     doing_nothing: float | None = None  # its expected utility, where a solver has that at little cost
     tables: dict[Variable, Ints] = {}  # of the actions that do not queue: [node of the action, row], a position
     converged: bool = True  # the chains that drew what the evidence bears on, if any did
+    deviation: float | None = None  # of one episode's utility, where a solver has that
 
 
 def ground_size(lowering: Lowering) -> float:

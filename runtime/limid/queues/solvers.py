@@ -9,6 +9,7 @@ from msgspec import Struct
 from pdecm.common import limits
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import InfeasibleError, LimitError
+from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.limid.queues.scores import Queued, ground_size, require_few_groundings
 from pdecm.runtime.planner.budget import PROVED_GAP, Budget
 from pdecm.runtime.planner.candidates import attempt
@@ -31,6 +32,8 @@ class QueuePlan(Struct, frozen=True, eq=False):
     has_stalled: bool
     seconds_left: float
     budget: Budget
+    is_simulated: bool
+    averaging: Estimate | None = None  # over uncertain params
 
     @property
     def is_optimal(self) -> bool:
@@ -45,7 +48,9 @@ def best_queue(lowering: Lowering, budget: Budget) -> QueuePlan:
     if solved is None:
         raise InfeasibleError.at(None, "no plan obeys the restrictions")
     bound = solved.bound if solved.bound < math.inf else None
-    plan = QueuePlan(solved.answer, bound, solved.method, solved.has_stalled, budget.seconds_left, budget)
+    queued = solved.answer
+    is_simulated = queued.stderr is not None
+    plan = QueuePlan(queued, bound, solved.method, solved.has_stalled, budget.seconds_left, budget, is_simulated)
     if budget.options.exact and not plan.is_optimal:
         message = "the scores of this queue are not proved optimal, and --exact asks for a proof"
         raise LimitError.at(None, message, "drop --exact: a queue seldom has one, but its result may give a bound")

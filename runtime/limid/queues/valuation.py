@@ -146,7 +146,10 @@ def with_worth(queued: Queued, process: Process, worth: Worth) -> Queued:
     by_utility: dict[str, float] = {}
     for utility, value in zip(process.lowering.model.utilities, worth.utilities.tolist(), strict=True):
         by_utility[utility.name] = by_utility.get(utility.name, 0.0) + value
-    return replace(queued, value=worth.value, stderr=worth.stderr, by_utility=by_utility, used=used)
+    deviation = worth.deviation if worth.episodes else None
+    return replace(
+        queued, value=worth.value, stderr=worth.stderr, by_utility=by_utility, used=used, deviation=deviation
+    )
 
 
 def same_rows(coarse: Lowering, fine: Lowering) -> Ints:
