@@ -145,7 +145,8 @@ class BestQueue(Result):
             yield Line("Interrupted." if self.interrupted else "Stopped at the time limit.", "warning")
         if (nothing := queued.doing_nothing) is not None and value > nothing:
             about = "" if self.stderr is None else "about "
-            yield Line(f"That is {about}{number(value - nothing)} more than doing nothing ({number(nothing)}).")
+            idle = in_words(nothing, queued.idle_stderr)
+            yield Line(f"That is {about}{number(value - nothing)} more than doing nothing ({idle}).")
         elif nothing is not None and self.status != "optimal" and self._queues.first_stage():
             yield Line("The search found nothing better than doing nothing, but a better plan may exist.", "warning")
         if self.stderr is not None:

@@ -81,6 +81,9 @@ class WorkList:
                 yield Table(title, self._columns(shown), count - len(shown))
             else:
                 yield Line(f"No one queues{self.when}.")
+            if stage.is_partly_observed:
+                name = self._queues.lowering.variables.name(int(stage.unknown[0]))
+                yield Line(f"For a work list, `observe` the rest of what this stage sees, such as {name}.", "note")
             later = "Each later stage has its own scores. " if self.when else ""
             if later or count > len(shown):
                 yield Line(f"{later}--out DIR writes every score.", "note")

@@ -27,8 +27,11 @@ class FirstStage:
         self.queues = queues
         self.nodes = queues.first_stage()
         seen = joined(queues.seen_by(action, nodes) for action, nodes in self.nodes.items())
-        self._known = self._sure_values(seen[seen >= 0])
-        self.is_seen = bool(self.nodes) and bool(np.all(self._known[seen[seen >= 0]] >= 0))
+        seen = seen[seen >= 0]
+        self._known = self._sure_values(seen)
+        self.unknown = seen[self._known[seen] < 0]  # of the nodes that it sees
+        self.is_seen = bool(self.nodes) and not len(self.unknown)
+        self.is_partly_observed = len(self.unknown) > 0 and bool(np.any(queues.lowering.known[seen] >= 0))
 
     @cached_property
     def turns(self) -> Turns:

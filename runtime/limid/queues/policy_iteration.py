@@ -13,9 +13,9 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.limid.queues.advantages import Prober, Tally
-from pdecm.runtime.limid.queues.certainty_equivalents import certainty_equivalents
 from pdecm.runtime.limid.queues.episodes import Episodes
 from pdecm.runtime.limid.queues.goals import Goals
+from pdecm.runtime.limid.queues.index_starts import IndexStarts
 from pdecm.runtime.limid.queues.lines import Orders
 from pdecm.runtime.limid.queues.local_relaxation import local_bound
 from pdecm.runtime.limid.queues.process import Process, Watcher
@@ -47,6 +47,7 @@ _SHARE_OF_SEARCH = 0.75  # of the time; the rest is for fresh episodes
 _BOUND_SHARE = 0.1
 _MEMORY = 0.7  # what is left of a sample's weight after a round
 _FRESH_TRIES = 4
+_FEW_CHANGES = 12  # of actions that do not queue, up to which each is tried
 _QUICK_LISTING = 40  # ground actions, up to which every round may be valued exactly
 
 
@@ -78,21 +79,23 @@ class PolicyIteration:
         start = Orders(idle.scores, best_tables(self._queues, leaning, self._prices, budget))
         self._worth(start)
         searching = budget.child(_SHARE_OF_SEARCH)
-        known = certainty_equivalents(self._written, self._episodes, self._goals, start, self._trials[0], searching)
-        for orders in known:
-            self._worth(Orders(self._alike(orders.scores), orders.tables))
-        if len(self._process.open) and (not known or self._count >= _FEW):
+        starts = IndexStarts(self._written, self._episodes, self._goals, self._trials[0])
+        has_indices = self._try(starts.beside(start.tables, searching))
+        if has_indices:
+            self._try_other_values(starts, searching.child(0.5))
+        if len(self._process.open) and not (has_indices and starts.is_whole and self._count < _FEW):
             self._iterate(start, searching)
             # Scores adapt to the other actions, which then look best as they are. So a first change gets its own turn.
             if self._declined is not None and not searching.expired:
                 self._iterate(Orders(start.scores, self._declined), searching)
+            others = [each.tables for each in self._ranked() if not _are_same(each.tables, start.tables)]
+            if has_indices and others and not budget.expired:
+                self._try(starts.beside(others[0], budget.child(0.5)))
         budget.report("Estimating the plan's worth")
-        ranked = [each for each, worth in sorted(self._tried, key=lambda each: self._merit(each[1]), reverse=True)]
-        for orders in [*ranked[:_FRESH_TRIES], start]:
+        for orders in [*self._ranked()[:_FRESH_TRIES], start]:
             worth = fresh_worth(self._episodes, self._goals, orders, budget)
             if np.all((shortfalls := worth.shortfalls(self._goals)) <= 0):
-                is_idle = all(np.array_equal(start.tables[each], idle.tables[each]) for each in self._sides)
-                return self._answer(orders, worth, start if is_idle else None)
+                return self._answer(orders, worth, start if _are_same(start.tables, idle.tables) else None)
         message = "the search found no scores that meet this `require`, though there may be some"
         raise LimitError.at(self._goals.requires[int(shortfalls.argmax())].span, message, "loosen it, or add capacity")
 
@@ -101,6 +104,29 @@ class PolicyIteration:
         budget.report("Bounding every policy")
         found = attempt(lambda: local_bound(self._process, budget)) if budget.seconds_left else np.inf
         return np.inf if isinstance(found, Refusal) else found
+
+    def _try(self, starts: list[Orders]) -> bool:
+        for orders in starts:
+            self._worth(Orders(self._alike(orders.scores), orders.tables))
+        return bool(starts)
+
+    def _try_other_values(self, starts: IndexStarts, budget: Budget) -> None:
+        """Of a few other actions, one after another. Each is judged with the indices that suit it."""
+        queues = self._queues
+        nodes = [(action, node) for action in self._sides for node in np.flatnonzero(queues.is_open(action)).tolist()]
+        if sum(action.range.size - 1 for action, _ in nodes) > _FEW_CHANGES:
+            return
+        for action, node in nodes:
+            held = self._ranked()[0].tables
+            for value in range(action.range.size):
+                if value != held[action][node, 0] and not budget.expired:
+                    leaning = {each: self._leaning(each, table, 1.0) for each, table in held.items()}
+                    leaning[action][node, :, value] = 2 * len(nodes)
+                    tables = best_tables(queues, leaning, np.zeros(len(self._prices)), self._budget)
+                    self._try([] if _are_same(tables, held) else starts.beside(tables, budget))
+
+    def _ranked(self) -> list[Orders]:
+        return [each for each, _ in sorted(self._tried, key=lambda each: self._merit(each[1]), reverse=True)]
 
     def _iterate(self, orders: Orders, budget: Budget) -> None:
         queues = self._queues
@@ -160,7 +186,7 @@ class PolicyIteration:
                 for action, own in gains.items()
             }
             other = Orders(orders.scores, best_tables(queues, held, self._prices, self._budget))
-            if all(np.array_equal(other.tables[each], orders.tables[each]) for each in self._sides):
+            if _are_same(other.tables, orders.tables):
                 break
             found = self._worth(other)
             if weights @ np.append(found.utilities - worth.utilities, found.excesses - worth.excesses) > 0:
@@ -216,15 +242,20 @@ class PolicyIteration:
                 scores[action] = ScoreTable(family.nodes, orders.scores[action][own])
             else:
                 tables[action] = orders.tables[action][own]
-        nothing = None
+        nothing = error = None
         if idle is not None:
             found = worth if idle is orders else self._tried[0][1]
             if found.episodes and not worth.episodes:
                 found = fresh_worth(self._episodes, self._goals, idle, self._budget)
-            nothing = found.value if np.all(found.shortfalls(self._goals) <= 0) else None
+            if np.all(found.shortfalls(self._goals) <= 0):
+                nothing, error = found.value, found.stderr
         prices = self._prices[same_rows(lowering, process.lowering)] if self._is_priced else None
         queued = Queued(lowering, scores, 0.0, None, {}, np.zeros(0), prices, nothing, tables, self._episodes.converged)
-        return with_worth(queued, process, worth)
+        return with_worth(replace(queued, idle_stderr=error), process, worth)
+
+
+def _are_same(tables: dict[Variable, Ints], others: dict[Variable, Ints]) -> bool:
+    return all(np.array_equal(table, others[action]) for action, table in tables.items())
 
 
 def _with_single_stages(lowering: Lowering) -> Lowering:

@@ -30,6 +30,7 @@ class Queued(Struct, frozen=True, eq=False):
     tables: dict[Variable, Ints] = {}  # of the actions that do not queue: [node of the action, row], a position
     converged: bool = True  # the chains that drew what the evidence bears on, if any did
     deviation: float | None = None  # of one episode's utility, where a solver has that
+    idle_stderr: float | None = None  # of `doing_nothing`, if that is simulated
 
 
 def ground_size(lowering: Lowering) -> float:
