@@ -42,6 +42,7 @@ def best_queue_on_average(lowering: Lowering, posterior: LazyPosterior, budget: 
         return _beside_coarser(plan, coarser[0], tried[-1].estimate)
     # What the params add to the spread of the utility is at most all of it.
     error = utility_deviation(plan.queued, budget) / math.sqrt(tried[0].effective)
+    plan = replace(plan, draws=tried[0].effective)
     return _with_error(plan, math.hypot(plan.queued.stderr or 0.0, error), tried[0].estimate)
 
 

@@ -124,7 +124,7 @@ class Goals:
             rows = lowering.rows(require, require.condition, require.probability or Const(1))
             if require.probability is None or require.probability == Const(1):
                 for part in conjuncts(require.condition):
-                    if (excess := _excess(part)) is None:
+                    if (excess := excess_of(part)) is None:
                         message = "under a queue, a `require` with `expected` or `cvar` must be an inequality"
                         raise LimitError.at(require.span, message, "use `<=` or `>=`, joined only by `and`")
                     is_strict = isinstance(part, Apply) and "=" not in part.op
@@ -132,7 +132,7 @@ class Goals:
                 continue
             chances = lowering.grounder.evaluate(require.probability, rows)
             failing = Apply("-", (require.probability, require.condition), require.span)
-            guide = _excess(require.condition)
+            guide = excess_of(require.condition)
             self._require(require, failing, rows, _ROUNDING, chances * (1 - chances), is_guided=guide is not None)
             if guide is not None:
                 self._require(require, guide, rows, np.inf)
@@ -165,7 +165,7 @@ class Goals:
                 self.addends.append(Addend(self._lowering, plain, spread, own))
 
 
-def _excess(condition: Term) -> Term | None:
+def excess_of(condition: Term) -> Term | None:
     """By how much an inequality fails."""
     if isinstance(condition, Apply) and condition.op in ("<", "<=", ">", ">="):
         return Apply("-", condition.operands[:: 1 if "<" in condition.op else -1], condition.span)

@@ -1,9 +1,10 @@
 """Scores to start from: the index policy of a simpler model, in which individuals meet only in limits.
 
-That model has no `require` and no utility of a total, and its other actions are fixed. A shared cause that no one sees
-is taken as known (certainty equivalence), at a mild, a middling and a harsh draw, whose scores are averaged.
+That model has no utility of a total, its other actions are fixed, and a `require` on a sum is only fined. A shared
+cause that no one sees is taken as known (certainty equivalence), at three draws, whose scores are averaged.
 """
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -11,12 +12,13 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints, joined, reachable
 from pdecm.compiler.interface import Assignment, Lowering
+from pdecm.compiler.ir.model import Require, Utility
 from pdecm.compiler.ir.pieces import pieces
-from pdecm.compiler.ir.terms import Variable
-from pdecm.compiler.ir.walk import has_measure, has_total
+from pdecm.compiler.ir.terms import Apply, Const, Measure, Term, Variable
+from pdecm.compiler.ir.walk import has_total, transformed
 from pdecm.runtime.limid.queues.bandit.solver import prepare_index_policy
 from pdecm.runtime.limid.queues.episodes import Episodes, Lots
-from pdecm.runtime.limid.queues.goals import Goals
+from pdecm.runtime.limid.queues.goals import Goals, excess_of
 from pdecm.runtime.limid.queues.lines import Orders
 from pdecm.runtime.limid.queues.process import Process
 from pdecm.runtime.planner.budget import Budget
@@ -34,11 +36,8 @@ class IndexStarts:
         self._lots = lots
         self._process = process = episodes.process
         model = written.model
-        own = tuple(
-            each
-            for each in model.utilities
-            if not (has_measure(each.value) or any(has_total(piece.term) for piece in pieces(each.value)))
-        )
+        own = tuple(each for each in model.utilities if _is_a_sum(each.value))
+        self.excesses = {each: term for each in dict.fromkeys(goals.requires) if (term := _mean_excess(each))}
         sides = [action for action in process.queues.families if not action.queue]
         self.is_whole = len(own) == len(model.utilities) and not (model.requires or sides)  # but for hidden causes
         self._causes = _hidden_causes(process)
@@ -46,20 +45,26 @@ class IndexStarts:
         lowering = process.lowering if any(action.logvars for action in sides) else written
         self._simpler = lowering if self.is_whole else lowering.with_model(replace(model, utilities=own, requires=()))
 
-    def beside(self, tables: dict[Variable, Ints], budget: Budget) -> list[Orders]:
-        """With these tables for the other actions. There are none if the simpler model is no bandit, or the same."""
+    def beside(self, tables: dict[Variable, Ints], budget: Budget, fines: Iterable[float] = ()) -> list[Orders]:
+        """With these tables for the other actions. There are none if the simpler model is no bandit, or the same.
+
+        `fines` are for each unit of the `excesses`.
+        """
         if not self._is_possible or (self.is_whole and not len(self._causes)):
             return []
         queues = self._process.queues
         values = np.full(len(self._process.columns), -1)
         for action, table in tables.items():
             values[queues.families[action].nodes] = np.where(queues.is_open(action), table[:, 0], -1)
+        simpler = self._simpler
+        if fined := [_fined(*each, fine) for each, fine in zip(self.excesses.items(), fines, strict=False)]:
+            simpler = simpler.with_model(replace(simpler.model, utilities=(*simpler.model.utilities, *fined)))
         found: list[Orders] = []
         for drawn in self._draws(tables):
             values[self._causes] = drawn
-            variables = self._simpler.variables
+            variables = simpler.variables
             own = Assignment(self._process.lowering.variables, values).on(variables)
-            known = self._simpler.under(Assignment(variables, own))
+            known = simpler.under(Assignment(variables, own))
             solvers = [Solver("Lagrangian index policy", prepare_index_policy)]
             solved = attempt(partial(best_answer, solvers, known, budget.aside().child(0.5), np.inf))
             if solved is None or isinstance(solved, Refusal):
@@ -83,6 +88,22 @@ class IndexStarts:
         utilities: Floats = sum((each.amounts(sample).sum(axis=1) for each in plain), np.zeros(len(sample.values)))
         worlds = np.argsort(utilities)[(np.array(_LEVELS) * len(utilities)).astype(np.int64)]
         return sample.values[worlds][:, sample.columns[self._causes]]
+
+
+def _is_a_sum(term: Term) -> bool:
+    return not any(has_total(piece.term) for piece in pieces(term))
+
+
+def _mean_excess(require: Require) -> Term | None:
+    """By how much it fails in one world, if that is a sum over individuals. A `cvar` falls with its mean, mostly."""
+    plain = transformed(require.condition, lambda part: part.body if isinstance(part, Measure) else part)
+    excess = excess_of(plain)
+    return excess if excess is not None and _is_a_sum(excess) else None
+
+
+def _fined(require: Require, excess: Term, fine: float) -> Utility:
+    span = require.span
+    return Utility(span, require.logvars, require.where, "", Apply("*", (Const(-float(fine)), excess), span))
 
 
 def _hidden_causes(process: Process) -> Ints:

@@ -46,6 +46,7 @@ _MOST_EPISODES = 4_000  # of one round
 _SHARE_OF_SEARCH = 0.75  # of the time; the rest is for fresh episodes
 _BOUND_SHARE = 0.1
 _MEMORY = 0.7  # what is left of a sample's weight after a round
+_FINED_ROUNDS = 12  # of the index policy
 _FRESH_TRIES = 4
 _FEW_CHANGES = 12  # of actions that do not queue, up to which each is tried
 _QUICK_LISTING = 40  # ground actions, up to which every round may be valued exactly
@@ -83,6 +84,7 @@ class PolicyIteration:
         has_indices = self._try(starts.beside(start.tables, searching))
         if has_indices:
             self._try_other_values(starts, searching.child(0.5))
+            self._try_fines(starts, searching.child(0.5))
         if len(self._process.open) and not (has_indices and starts.is_whole and self._count < _FEW):
             self._iterate(start, searching)
             # Scores adapt to the other actions, which then look best as they are. So a first change gets its own turn.
@@ -124,6 +126,20 @@ class PolicyIteration:
                     leaning[action][node, :, value] = 2 * len(nodes)
                     tables = best_tables(queues, leaning, np.zeros(len(self._prices)), self._budget)
                     self._try([] if _are_same(tables, held) else starts.beside(tables, budget))
+
+    def _try_fines(self, starts: IndexStarts, budget: Budget) -> None:
+        """One for all the groundings of a `require`."""
+        goals = self._goals
+        figures = [np.flatnonzero([each is require for each in goals.requires]) for require in starts.excesses]
+        first = self._first_fines()[goals.guides]
+        first = np.array([first[own].min() for own in figures])
+        fines = _Fines(len(figures))
+        tables = self._ranked()[0].tables
+        for _ in range(_FINED_ROUNDS):
+            shortfalls = self._tried[-1][1].shortfalls(goals, self._count)
+            fines.update(np.array([shortfalls[own].max() for own in figures]), first)
+            if not fines.are_moving or budget.expired or not self._try(starts.beside(tables, budget, fines.values)):
+                return
 
     def _ranked(self) -> list[Orders]:
         return [each for each, _ in sorted(self._tried, key=lambda each: self._merit(each[1]), reverse=True)]

@@ -34,6 +34,7 @@ class QueuePlan(Struct, frozen=True, eq=False):
     budget: Budget
     is_simulated: bool
     averaging: Estimate | None = None  # over uncertain params
+    draws: float = math.inf  # effective ones, of those
 
     @property
     def is_optimal(self) -> bool:
