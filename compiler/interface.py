@@ -12,6 +12,7 @@ from pdecm.compiler.lowering.exclusive_cases import shared_parts
 from pdecm.compiler.lowering.tabulation import RowBatch
 from pdecm.compiler.lowering.variables import Assignment, Variables
 from pdecm.compiler.rewriting.certain_values import with_certain_values, without_certain_values
+from pdecm.compiler.rewriting.divorcing import divorced
 from pdecm.compiler.rewriting.draws import with_draws, with_values
 from pdecm.compiler.rewriting.fusing import guards_of, signed_summands
 from pdecm.compiler.rewriting.queueing import with_queues
@@ -37,6 +38,7 @@ __all__ = [
     "check_ranges",
     "checked_levels",
     "compile_with",
+    "divorced",
     "guards_of",
     "mentioned_nodes",
     "mentions",

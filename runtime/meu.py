@@ -1,6 +1,6 @@
 """`solve meu`: the feasible plan of highest expected utility, whether or not some actions observe."""
 
-from pdecm.compiler.interface import Lowering, without_certain_values
+from pdecm.compiler.interface import Lowering, divorced, without_certain_values
 from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.queues import has_queue
 from pdecm.grammar.diagnostics import ModelError
@@ -21,11 +21,21 @@ def _prepare_schedules(task: PlanTask, budget: Budget) -> Prepared[Found] | Refu
     return prepare_schedules(task, budget)
 
 
+def _prepare_grids(task: PlanTask, budget: Budget) -> Prepared[Found] | Refusal:
+    from pdecm.runtime.decisions import coarse_grids
+
+    return coarse_grids.prepare(task, budget)
+
+
+_LATER = [solver for solver in decisions.SOLVERS if solver not in decisions.ON_TABLES]
+_FIRST_ON_TERMS = _LATER.index(decisions.ON_TERMS[0])
 # For plans in which no action has `given`.
 SOLVERS: tuple[Solver[PlanTask, Found], ...] = (
     *decisions.ON_TABLES,
     Solver("column generation", _prepare_schedules),
-    *(solver for solver in decisions.SOLVERS if solver not in decisions.ON_TABLES),
+    *_LATER[:_FIRST_ON_TERMS],
+    Solver("grid refinement", _prepare_grids),
+    *_LATER[_FIRST_ON_TERMS:],
 )
 METHODS = tuple(solver.name for solver in SOLVERS)
 
@@ -37,7 +47,7 @@ def best_plan(lowering: Lowering, budget: Budget, evaluator: PlanEvaluator | Non
     if _observes(lowering.model):
         from pdecm.runtime.limid.solvers import best_policy
 
-        return best_policy(lowering, budget.for_search())
+        return best_policy(_in_small_steps(lowering), budget.for_search())
     return best_plain_plan(_reduced(lowering), budget.for_search(), SOLVERS, evaluator)
 
 
@@ -50,7 +60,7 @@ def forecast_plan(lowering: Lowering, budget: Budget) -> Trace:
     if _observes(lowering.model):
         from pdecm.runtime.limid.solvers import forecast_policy
 
-        return forecast_policy(lowering, budget.for_search())
+        return forecast_policy(_in_small_steps(lowering), budget.for_search())
     return forecast_plain_plan(_reduced(lowering), budget.for_search(), SOLVERS)
 
 
@@ -72,6 +82,12 @@ def _reduced(lowering: Lowering) -> Lowering:
     nodes = (lowering.variables.families[prob.child.variable].nodes for prob in model.propagated)
     is_seen = any((lowering.known[each] >= 0).any() for each in nodes)
     return lowering if is_seen or model is lowering.model else lowering.with_model(model)
+
+
+def _in_small_steps(lowering: Lowering) -> Lowering:
+    families = lowering.variables.families
+    model = divorced(lowering.model, {each for each in families if (lowering.known[families[each].nodes] >= 0).all()})
+    return lowering if model is lowering.model else lowering.with_model(model)
 
 
 def _observes(model: Model) -> bool:

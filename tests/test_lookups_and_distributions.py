@@ -120,3 +120,14 @@ def test_a_wide_order_against_a_wide_demand():
 def test_a_value_far_in_a_tail_keeps_its_probability(distribution, seen, expected):
     [found] = answers(f"prv K: 0..1000000\nprob K = {distribution}\nobserve K = {seen}\nsolve logz")
     assert found["log_z"] == approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("mean", [0, 1e-9, 0.3, 1, 7, 24.5, 400, 1900.5, 5000])
+def test_poisson_tails_agree_with_scipy_however_small_they_are(mean):
+    from scipy import stats
+
+    from pdecm.compiler.ir.poisson import poisson_tail
+
+    for counts in np.arange(-2.0, 2000, 3), np.zeros(1), np.array([-1.0]), np.array([mean // 2]):
+        for is_upper, expected in (True, stats.poisson.sf(counts, mean)), (False, stats.poisson.cdf(counts, mean)):
+            assert poisson_tail(counts, np.array(float(mean)), is_upper) == pytest.approx(expected, 1e-10, 1e-290)

@@ -4,12 +4,14 @@ Each function takes arrays that broadcast. scipy is imported on first use, so ot
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Mask
+from pdecm.compiler.ir.poisson import log_poisson, poisson_tail
 from pdecm.compiler.ir.rounded import Rounded, log_gamma_tails, log_normal_tails
 
 _ROUNDING = 1e-12  # by which a mean or a probability may pass its end
@@ -38,11 +40,6 @@ def special() -> Any:
 def five_point_slope(function: Callable[[Floats], Floats], at: Floats, step: Floats) -> Floats:
     near = [function(at + times * step) for times in (-2, -1, 1, 2)]
     return (near[0] - near[3] + 8 * (near[2] - near[1])) / (12 * step)
-
-
-def _log_poisson(k: Floats, mean: Floats) -> Floats:
-    mean = np.maximum(mean, 0)
-    return np.where(k < 0, -np.inf, _times_log(k, mean) - mean - special().gammaln(k + 1))
 
 
 def _log_binomial(k: Floats, n: Floats, p: Floats) -> Floats:
@@ -134,10 +131,10 @@ FAMILIES = {
         ("mean",),
         "the mean must be 0 or more",
         lambda mean: mean >= -_ROUNDING,
-        _log_poisson,
+        log_poisson,
         lambda k, mean: (_over(k, mean) - 1,),
-        lambda k, mean: np.where(k < 0, 0.0, special().gammaincc(k + 1, np.maximum(mean, 0))),
-        lambda k, mean: np.where(k < 0, 1.0, special().gammainc(k + 1, np.maximum(mean, 0))),
+        partial(poisson_tail, is_upper=False),
+        partial(poisson_tail, is_upper=True),
     ),
     "negative_binomial": Family(
         ("mean", "size"),

@@ -212,7 +212,9 @@ def fault(term: Term, scope: Scope, index: tuple[int, ...]) -> ModelError:
     place = scope.describe(index[-1])
     match term:
         case Named() if culprit is None and _is_inside(term, at):
-            return ModelError.at(term.span, f"{term.name} = {at(term.body):.12g} is not in its range{place}")
+            advice = "every value of what it reads counts, even an impossible one; clamp it with `max` or `min`"
+            message = f"{term.name} = {at(term.body):.12g} is not in its range{place}"
+            return ModelError.at(term.span, message, None if is_static(term) else advice)
         case Supplied():
             return ModelError.at(term.span, f"this has no value for some values of the uncertain params{place}")
         case Apply():

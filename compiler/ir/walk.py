@@ -153,6 +153,11 @@ def has_total(term: Term) -> bool:
     return any(isinstance(part, Aggregate | Measure) and not is_static(part) for part in subterms(term))
 
 
+def reads_logvars(term: Term) -> bool:
+    """Whether its table may differ from one grounding to another."""
+    return isinstance(term, Logvar) or (not isinstance(term, Atom) and any(map(reads_logvars, children(term))))
+
+
 def table_cells(term: Term) -> int:
     """Of its table, in one grounding."""
     return math.prod({shape(atom, {}): atom.variable.range.size for atom in atoms(term)}.values())

@@ -15,8 +15,8 @@ from pdecm.compiler.ir.evaluate import Scope, compute, fault, first_cell
 from pdecm.compiler.ir.graph import DERIVED
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.slots import scope_of, ways, widen
-from pdecm.compiler.ir.terms import Aggregate, Atom, Logvar, Term
-from pdecm.compiler.ir.walk import children, is_static, measures, shape, subterms
+from pdecm.compiler.ir.terms import Aggregate, Atom, Term
+from pdecm.compiler.ir.walk import is_static, measures, reads_logvars, shape, subterms
 from pdecm.compiler.lifting import memory
 from pdecm.compiler.lifting.existence import mentions
 from pdecm.compiler.lifting.memory import MemoryAccount
@@ -129,8 +129,8 @@ class Tabulator:
             values = [each.values(chosen) for each in inputs]
             sizes = tuple(len(values[axis]) for axis in axes)
             varying = _cells_to_compute(terms, sizes, len(chosen), values)
-            # A transition matrix is held once, however many periods read it.
-            is_matrix = child is not None and len(axes) == 2
+            # A transition matrix, or one for each value of an action, is held once, however many periods read it.
+            is_matrix = child is not None and len(axes) in (2, 3)
             spread_cells = math.prod(sizes) * len(chosen)
             cells += max(varying, spread_cells // (limits.SHARED_MATRICES if is_matrix else 1)) * len(terms)
             _check(cells, len(axes), span)
@@ -248,12 +248,8 @@ class Tabulator:
 
 def _cells_to_compute(terms: Sequence[Term], sizes: tuple[int, ...], rows: int, values: Sequence[Floats]) -> int:
     """One table serves all rows, unless a term reads a logvar, or a value that is known for each row."""
-    is_shared = rows == 1 or not (any(each.shape[-1] > 1 for each in values) or any(map(_reads_logvars, terms)))
+    is_shared = rows == 1 or not (any(each.shape[-1] > 1 for each in values) or any(map(reads_logvars, terms)))
     return math.prod(sizes) * (1 if is_shared else rows)
-
-
-def _reads_logvars(term: Term) -> bool:
-    return isinstance(term, Logvar) or (not isinstance(term, Atom) and any(map(_reads_logvars, children(term))))
 
 
 def _is_choice(term: Term) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Solve
@@ -25,8 +26,12 @@ def answer(task: Solve, context: Context) -> "MapResult":
     if context.model.priors:
         from pdecm.runtime.learning.predictive.tasks import likeliest_world
 
-        return MapResult(lowering, *likeliest_world(lowering, task, context.posterior, context.budget))
-    return MapResult(lowering, task, most_probable(lowering, task, context.budget))
+        task, world = likeliest_world(lowering, task, context.posterior, context.budget)
+    else:
+        world = most_probable(lowering, task, context.budget)
+    declared = {variable.name for variable in context.model.variables}  # a plan's model may have more
+    shares = {variable: each for variable, each in world.shares.items() if variable.name in declared}
+    return MapResult(lowering, task, replace(world, shares=shares))
 
 
 class MapResult(Inferred):

@@ -13,9 +13,9 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.queues import idle_position
 from pdecm.runtime.decisions.formulate import PlanEvaluator
-from pdecm.runtime.decisions.on_terms import found_on_terms
+from pdecm.runtime.decisions.on_terms import valued
 from pdecm.runtime.decisions.plan import Plan, counts_of
-from pdecm.runtime.decisions.task import Found, PlanTask
+from pdecm.runtime.decisions.task import Found, OnTerms, PlanTask
 from pdecm.runtime.milp.programme import Solution
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal
@@ -76,7 +76,12 @@ def idle_counts(lowered: Lowered) -> Ints | None:
 
 
 def idle_solution(lowered: Lowered) -> Solution | None:
+    """As for any other plan, amounts that are too fine are rounded against it."""
     terms = lowered.terms
+    if terms.sums:
+        from pdecm.runtime.search.tails.rounding import rounded
+
+        terms = rounded(terms, is_against=True) or terms
     if (counts := idle_counts(lowered)) is None or terms.excess(columns := terms.columns(counts)).any():
         return None
     return terms.solution(counts, terms.value(columns))
@@ -85,7 +90,7 @@ def idle_solution(lowered: Lowered) -> Solution | None:
 def _on_terms(task: PlanTask, lowered: Lowered) -> Iterator[Found]:
     if (found := idle_solution(lowered)) is not None:
         task.doing_nothing = found.value
-        yield found_on_terms(lowered, found)
+        yield valued(OnTerms(lowered, found), task)
 
 
 def _looked_up(task: PlanTask, evaluator: PlanEvaluator, plan: Plan) -> Iterator[Found]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pdecm.runtime.decisions.formulate import PlanEvaluator
 from pdecm.runtime.decisions.plan import plan_from
 from pdecm.runtime.decisions.task import Found, OnTerms, PlanTask
+from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.milp.programme import Solution
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Bound, Prepared, Refusal, Solver
@@ -26,16 +27,25 @@ def prepare_on_terms(solver: Solver[Terms, Solution], task: PlanTask, budget: Bu
 
     def run(budget: Budget, incumbent: Found | None) -> Iterator[Found | Bound]:
         for step in prepared.run(budget, incumbent.on_terms if incumbent else None):
-            if isinstance(step, Bound):
-                yield step
-            elif step.lowered.terms.too_fine_in_utilities():
-                from pdecm.runtime.decisions.rounded_utilities import bracketed
-
-                yield bracketed(found_on_terms(step.lowered, step.solution), task.doing_nothing)
-            else:
-                yield found_on_terms(step.lowered, step.solution)
+            yield step if isinstance(step, Bound) else valued(step, task)
 
     return Prepared(prepared.cost, prepared.guarantee, run, prepared.share)
+
+
+def valued(step: OnTerms, task: PlanTask) -> Found:
+    found = found_on_terms(step.lowered, step.solution)
+    by_utility, estimate = if_rounded(step)
+    idle = -np.inf if task.doing_nothing is None else task.doing_nothing
+    return replace(found, by_utility=by_utility, estimate=estimate, doing_nothing=idle) if by_utility else found
+
+
+def if_rounded(found: OnTerms) -> tuple[dict[str, float] | None, Estimate | None]:
+    """Where amounts are too fine: what each utility comes to, and how far their total may be off, if at all."""
+    if not found.lowered.terms.too_fine_in_utilities():
+        return None, None
+    from pdecm.runtime.decisions.rounded_utilities import bracketed
+
+    return bracketed(found)
 
 
 def search_on_terms(solver: Solver[Terms, Solution], task: PlanTask, budget: Budget) -> Prepared[OnTerms] | Refusal:

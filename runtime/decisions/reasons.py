@@ -72,7 +72,7 @@ def explain(decision: Decision) -> Reasons:
         if decision.is_optimal and on_terms.lowered.terms.width <= _RESOLVED_COLUMNS:
             worth = _by_solving_again(decision, on_terms.solution, partial(added_on_terms, on_terms))
     binds = (decision.slack <= _NO_SLACK * np.abs(limits)) | (worth > 0) | (prices > 0)
-    standings = _standings(decision)
+    standings = standings_of(decision)
     requires = tuple(
         each for each in _binding_requires(decision) if all(each is not own.limit.require for own in standings)
     )
@@ -116,7 +116,7 @@ def _with_spent_resources(decision: Decision, reasons: Reasons) -> Reasons:
     return reasons
 
 
-def _standings(decision: Decision) -> tuple[Standing, ...]:
+def standings_of(decision: Decision) -> tuple[Standing, ...]:
     found = decision.standings
     if (on_terms := decision.on_terms) and (lowered := on_terms.lowered).limits:
         if lowered.terms.sums:  # where amounts are too fine, what is surely to spare

@@ -196,7 +196,7 @@ def _prepare_relaxation(task: PlanTask, budget: Budget) -> Prepared[Found] | Ref
 
 def _prepare_on_samples(task: PlanTask, budget: Budget) -> Prepared[Found] | Refusal:
     if not is_forced(_ON_SAMPLES, budget):
-        if not isinstance(task.lowered, Refusal):
+        if task.has_plan_on_terms or not isinstance(task.lowered, Refusal):
             return Refusal.unsuited("it is a sum of terms, which are weighed exactly")
         if task.lowering.groups.sizes.max(initial=0) > _LARGE_GROUP and task.is_quick_to_weigh:
             return Refusal.unsuited("inference weighs alike individuals together")

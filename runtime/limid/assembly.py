@@ -14,9 +14,12 @@ from pdecm.runtime.limid.bookings import Bookings
 from pdecm.runtime.limid.candidate_pool import Mix
 from pdecm.runtime.limid.rules import menu_with, rules_of, with_rules
 from pdecm.runtime.limid.strategy import Strategy
+from pdecm.runtime.planner.candidates import attempt
+from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.terms.sights import sight
 
 Followers = tuple[Ints, Ints, Ints]  # nodes, tables, and how many follow each
+_FEW_CELLS = 100_000  # of a `prob`'s table; with more, inference is slow to tell what each utility comes to
 
 
 def fixed_followers(written: Lowering) -> dict[Variable, list[Followers]]:
@@ -38,10 +41,11 @@ def assembled(bookings: Bookings, mix: Mix) -> Strategy:
             in_full = tables[::-1, _joints(batch, place, action)]
             stretches[action].append((batch.nodes[pool.units[::-1], place], in_full, counts[::-1]))
     strategy = strategy_of(written, stretches, mix.value)
-    if not bookings.means.limits:
-        return strategy
-    by_utility = _by_utility(bookings, mix) if strategy.menus else None
-    return replace(strategy, standings=bookings.means.standings(mix), by_utility=by_utility)
+    chances = (table for batch in bookings.network.batches for table in batch.chances.values())
+    if strategy.menus and (bookings.means.limits or any(table[0].size > _FEW_CELLS for table in chances)):
+        found = attempt(lambda: _by_utility(bookings, mix))
+        strategy = strategy if isinstance(found, Refusal) else replace(strategy, by_utility=found)
+    return replace(strategy, standings=bookings.means.standings(mix)) if bookings.means.limits else strategy
 
 
 def _by_utility(bookings: Bookings, mix: Mix) -> dict[str, float]:

@@ -97,6 +97,8 @@ class Induction:
             (place for place in ready if place not in self.undecided), key=self.batch.is_affected.__getitem__
         )
         cells = {place: self.worth.cells_after(place) for place in by_chance[:-_MOST_WEIGHED:-1]}
+        if noise := [place for place in cells if not self.batch.parents[place]]:  # it leaves every term smaller
+            return noise[0]
         if worthwhile := [place for place in cells if self.batch.is_affected[place] or cells[place] <= _CHEAP]:
             return min(worthwhile, key=cells.__getitem__)
         actions = [place for place in ready if place in self.undecided][:-_MOST_WEIGHED:-1]

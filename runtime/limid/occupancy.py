@@ -21,6 +21,8 @@ from pdecm.runtime.limid.ledger import Ledger
 from pdecm.runtime.limid.unit_network import UnitNetwork
 from pdecm.runtime.planner.budget import budget_in_force
 
+_FEW_CELLS = 1_000_000  # of one candidate's product; a larger one is worth handing to BLAS
+
 
 class Occupancy:
     """Arrays end with the axis of the units or the candidates, so that numpy's inner loops run over that."""
@@ -102,7 +104,8 @@ def _contracted(joint: Floats, live: Scope, table: Floats, scope: Scope, kept: S
     labels = {place: label for label, place in enumerate(dict.fromkeys((*live, *scope)))}
     mine, theirs, left = ([*map(labels.__getitem__, places), ...] for places in (live, scope, kept))
     operands: list[Any] = [joint, mine, table, theirs, left]
-    return np.asarray(np.einsum(*operands))
+    sizes = dict(zip((*live, *scope), (*joint.shape[:-1], *table.shape[:-1]), strict=True))
+    return np.asarray(np.einsum(*operands, optimize=math.prod(sizes.values()) > _FEW_CELLS))
 
 
 def _in_order(batch: UnitBatch) -> Iterator[UnitTable | int]:

@@ -12,7 +12,7 @@ import numpy as np
 from pdecm.compiler.interface import Lowering
 from pdecm.runtime.decisions.doing_nothing import idle_plan, idle_solution
 from pdecm.runtime.decisions.formulate import PlanEvaluator
-from pdecm.runtime.decisions.on_terms import search_on_terms
+from pdecm.runtime.decisions.on_terms import if_rounded, search_on_terms
 from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.decisions.task import OnTerms
@@ -72,22 +72,25 @@ def best_policy(lowering: Lowering, budget: Budget) -> Policy:
     if np.isnan(slack).any():  # of a `require`, for which it only tells whether that binds
         inferred = attempt(lambda: policy_enumeration.slack_under(written, strategy.plan))
         slack = slack if isinstance(inferred, Refusal) else inferred
+    by_utility, estimate = if_rounded(on_terms) if on_terms else (strategy.by_utility, None)
+    value = sum(by_utility.values()) if estimate and by_utility else strategy.value
     return Policy(
         plan=strategy.plan,
-        expected_utility=strategy.value,
-        bound=solved.bound if solved.bound < math.inf else None,
-        is_optimal=solved.bound - strategy.value <= PROVED_GAP * abs(strategy.value),
+        expected_utility=value,
+        simulation=estimate,
+        bound=max(solved.bound, value) if solved.bound < math.inf else None,
+        is_optimal=not estimate and solved.bound - strategy.value <= PROVED_GAP * abs(strategy.value),
         slack=slack,
         prices=prices_on_terms(on_terms) if on_terms else None,
         on_terms=on_terms,
         standings=strategy.standings,
-        by_utility=strategy.by_utility,
+        by_utility=by_utility,
         evaluator=PlanEvaluator(written, None),
         solution=strategy.solution,
         seconds_left=budget.seconds_left,
         interrupted=budget.interrupted,
         budget=budget,
-        doing_nothing=limid.doing_nothing,
+        doing_nothing=-math.inf if estimate and limid.doing_nothing is None else limid.doing_nothing,
         menus=strategy.menus,
         posed=strategy.posed,
         method=solved.method,

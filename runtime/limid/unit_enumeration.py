@@ -61,7 +61,7 @@ def _undominated(occupancy: Occupancy) -> CandidatePool:
         occupancy.of_all({action: table[None] for action, table in zip(batch.sights, tables, strict=True)})
         for tables in product(*menus)
     ]
-    merits = [np.vstack([pool.gains, -pool.uses.T]) for pool in pools]
+    merits = [np.array([pool.gains, *-pool.uses.T]) for pool in pools]
     is_kept = np.ones((len(pools), len(batch.nodes)), bool)
     for loser in reversed(range(len(pools))):  # of equals, the first stays
         least = merits[loser] - _ROUNDING * np.abs(merits[loser])

@@ -52,8 +52,11 @@ class Worth:
         return list(self._terms[place])
 
     def average(self, place: int) -> None:
-        """Over a PRV, given its parents."""
-        if own := self.taken(place):
+        """Over a PRV, given its parents. If it has none, terms of different scopes stay apart."""
+        parts: dict[frozenset[int], list[WorthTable]] = defaultdict(list)
+        for term in self.taken(place):
+            parts[frozenset(() if self.batch.parents[place] else term.scope)].append(term)
+        for own in parts.values():
             total = self.total(own)
             family = (*self.batch.parents[place], place)
             scope = tuple(sorted({*total.scope, *family} - {place}))

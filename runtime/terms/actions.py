@@ -53,18 +53,22 @@ def amounts_of(model: Model) -> set[Variable]:
     for part in (part for utility in model.utilities for part in subterms(utility.value)):
         if isinstance(part, Apply) and part.op in ("==", "!=", "in") and not has_total(part):
             labels.update(each.variable for each in atoms(part) if each.variable.range.size <= _SHORT_LIST)
-    labels.update(each for term in _expressions(model) for each in _scaling_own_risks(term))
+    labels.update(each for each in scaling_own_risks(model) if each.range.size <= _MOST_SUMMANDS)
     drawn = {prob.child.variable for prob in model.probs}
     return {each for each in model.variables if each.kind == "action" and is_long(each)} - labels - drawn
 
 
-def _scaling_own_risks(term: Term) -> Iterator[Variable]:
-    """In a `cvar`, the actions that meet an individual's own PRV in a total. Each of their values is a summand."""
-    bodies = (measure.body for measure in measures(term) if measure.function == "cvar")
+def scaling_own_risks(model: Model, in_tails: bool = False) -> Iterator[Variable]:
+    """What meets an individual's own PRV in a total, so that each of its values is a summand.
+
+    The total is in a `cvar`, or with `in_tails` also in a chance constraint.
+    """
+    bodies = [each.body for term in _expressions(model) for each in measures(term) if each.function == "cvar"]
+    bodies += [each.condition for each in model.requires if in_tails and each.probability is not None]
     for total in (part for body in bodies for part in subterms(body) if isinstance(part, Aggregate)):
         own = [atom.variable for atom in atoms(total.body) if set(free_logvars(atom)) & set(total.bound)]
         if any(each.kind == "prv" for each in own):
-            yield from (each for each in own if each.range.size <= _MOST_SUMMANDS)
+            yield from own
 
 
 def is_long(variable: Variable) -> bool:

@@ -50,8 +50,8 @@ def assemble(
     lower, upper, is_whole = map(np.concatenate, zip(*columns.ranges, strict=True))
     options = units.sizes, columns.unit, units.starts, tuple(columns.gates)
     terms = Terms(*options, lower, upper, is_whole, objective, utilities, columns.mapped(rows), origins)
-    if any(actions.tables or isinstance(each, Tails) for each in terms.too_fine_in_utilities()):
-        raise too_many_values()  # only the `cvar`s of a plan without `given` are bracketed
+    if not actions.tables and any(isinstance(each, Tails) for each in terms.too_fine_in_utilities()):
+        raise too_many_values()  # a simulation serves those; what none can serve is bracketed
     return terms, units
 
 

@@ -26,6 +26,17 @@ class Bundle:
         self._lines = Forms.stack([])
         self._rows = NO_INTS
 
+    @property
+    def is_used(self) -> bool:
+        """Whether some row limits a `cvar`."""
+        return len(self._bundled) > 0
+
+    def forget(self) -> bool:
+        """Returns whether it had lines from before the latest."""
+        had_more = len(self._rows) > len(self._bundled)
+        self._lines, self._rows = Forms.stack([]), NO_INTS
+        return had_more
+
     def with_latest(self, lines: Forms, columns: Floats, margins: Floats) -> Forms:
         """One line for each row, which is exact at these columns, and the earlier ones; all with their margins."""
         kept = self._lines - np.maximum(self._lines.at(columns) - lines.at(columns)[self._rows], 0)

@@ -152,7 +152,12 @@ def _rounds(terms: Terms, counts: Ints, budget: Budget) -> Iterator[Solution]:
             found = good_plan(terms.programme(relief, linear), budget)
             if found is None or np.array_equal(found, counts):
                 return
-        if np.array_equal(found, counts) and not is_broken.any() and not margins.any():
-            return
+            if bundle.is_used and number < _MOST_ROUNDS / 2:
+                # Only half way: that plan is often empty, and no slope there shows what spreading a risk gains.
+                halved = uses - uses.at((columns[: terms.options] + found) / 2)
+                nearer = good_plan(terms.programme(gains, Forms.stack([linear, halved[is_broken]])), budget)
+                found = found if nearer is None or np.array_equal(nearer, counts) else nearer
+        if np.array_equal(found, counts) and not is_broken.any() and not margins.any() and not bundle.forget():
+            return  # with an old line, which may cut off better plans, it goes on
         limits.learn(found - counts)
         counts = found
