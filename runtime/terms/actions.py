@@ -6,6 +6,7 @@ many values. An integer action with a long range becomes one column, whatever it
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,6 +25,7 @@ from pdecm.runtime.terms.tables import Tables, add_tables
 LONG_RANGE = 8  # values; an integer with more is a number, not a list
 _LONGEST_LIST = 4_096
 _MOST_SUMMANDS = 256  # values
+_FEW_BITS = 10  # that name a world of the individuals' own PRVs; so few worlds are listed as scenarios
 _SHORT_LIST = 32  # values; so few are labels even where a utility tests only a function of them, such as a distance
 
 
@@ -67,7 +69,8 @@ def scaling_own_risks(model: Model, in_tails: bool = False) -> Iterator[Variable
     bodies += [each.condition for each in model.requires if in_tails and each.probability is not None]
     for total in (part for body in bodies for part in subterms(body) if isinstance(part, Aggregate)):
         own = [atom.variable for atom in atoms(total.body) if set(free_logvars(atom)) & set(total.bound)]
-        if any(each.kind == "prv" for each in own):
+        bits = sum(math.log2(each.range.size) for each in set(own) if each.kind == "prv")
+        if bits * math.prod(logvar.domain.size for logvar in total.bound) > _FEW_BITS:
             yield from own
 
 

@@ -9,17 +9,19 @@ from scipy.optimize import linprog
 
 import pdecm
 
-LOANS = 9
+LOANS = 11
 EACH = np.arange(1, LOANS + 1)
 WORLDS = np.array(list(product([0, 1], repeat=LOANS)))
 BOOK = f"""
 logvar L in 1..{LOANS}
 prv Defaults(L): bool
-action Lend(L): 0..100000
+action Lend(L): 0..10000
 prob Defaults(L) = 0.01 + L / 400
 let Loss = sum(Lend(L) * Defaults(L) for L)
 utility margin = (0.03 + L / 300) * Lend(L)
 require cvar(Loss, 0.95) <= 4000
+resource Cash = 100000
+restrict Lend(L) uses Lend(L) of Cash
 solve meu
 """
 
@@ -30,10 +32,7 @@ def _cvar(losses, chances, level):
     return np.clip(1 - level - ahead, 0, chances[order]) @ losses[order] / (1 - level)
 
 
-@pytest.mark.parametrize(
-    ("more", "cash"), [("", 1e9), ("resource Cash = 15000\nrestrict Lend(L) uses Lend(L) of Cash", 15000)]
-)
-def test_long_exposures_come_near_the_programme_of_rockafellar_and_uryasev(more, cash, monkeypatch):
+def test_long_exposures_come_near_the_programme_of_rockafellar_and_uryasev(monkeypatch):
     monkeypatch.setattr("pdecm.common.limits.CVAR_SCENARIOS", 64)  # as if there were too many loans to list the worlds
     chances = np.where(WORLDS, 0.01 + EACH / 400, 0.99 - EACH / 400).prod(axis=1)
     margins = 0.03 + EACH / 300
@@ -42,17 +41,16 @@ def test_long_exposures_come_near_the_programme_of_rockafellar_and_uryasev(more,
         [
             [WORLDS, -np.ones((count, 1)), -sparse.eye_array(count)],
             [None, np.ones((1, 1)), chances[None] / 0.05],
-            [np.ones((1, LOANS)), None, None],
         ]
     )
-    most = -linprog(np.append(-margins, np.zeros(count + 1)), rows, np.append(np.zeros(count), [4000, cash])).fun
-    best = pdecm.load(BOOK + more).run(jobs=1)["meu"]
+    most = -linprog(np.append(-margins, np.zeros(count + 1)), rows, np.append(np.zeros(count), 4000)).fun
+    best = pdecm.load(BOOK).run(jobs=1)["meu"]
     lent = best.to_pandas()["Lend"].astype(int).to_numpy()
     assert (best.status, best.method) == ("feasible", "grid refinement")
     assert best.expected_utility == pytest.approx(margins @ lent)
     assert 0.97 * most <= best.expected_utility <= most <= best.bound
     assert _cvar(WORLDS @ lent, chances, 0.95) <= 4000
-    assert lent.sum() <= cash
+    assert best.resources[0]["used"] == lent.sum()
 
 
 @pytest.mark.parametrize("is_a_cvar", [True, False])

@@ -26,11 +26,6 @@ class Bundle:
         self._lines = Forms.stack([])
         self._rows = NO_INTS
 
-    @property
-    def is_used(self) -> bool:
-        """Whether some row limits a `cvar`."""
-        return len(self._bundled) > 0
-
     def forget(self) -> bool:
         """Returns whether it had lines from before the latest."""
         had_more = len(self._rows) > len(self._bundled)

@@ -43,6 +43,9 @@ _LEAST_MARGIN = 0.02  # of what one move adds to a row
 _MOST_HUB_VALUES = 64
 _GROWTH = 1.5  # of a margin, when its row is broken again
 _DECAY = 0.8
+_FEW_SIZES = 4  # options of a unit
+_GRADUAL_ROUNDS = 20
+_SHED = 0.4  # of what a row comes to, in one of those rounds
 
 
 def prepare(terms: Terms, budget: Budget) -> Prepared[Solution] | Refusal:
@@ -106,6 +109,16 @@ def _from_each_start(terms: Terms, budget: Budget, incumbent: Solution | None) -
                 yield found
 
 
+def _sizes_risks(terms: Terms) -> bool:
+    """Whether plans choose how large the parts of a `cvar` are.
+
+    Its limit is then approached by degrees. One leap may end at a plan so small that its tail holds every loss, and
+    there no slope shows what spreading the risk would gain.
+    """
+    units = joined(gates.branches.units for gates in terms.gates if isinstance(gates, Cvars))
+    return bool(np.any(terms.widths[units[units >= 0]] > _FEW_SIZES))
+
+
 def _rounds(terms: Terms, counts: Ints, budget: Budget) -> Iterator[Solution]:
     """The feasible plans on the way."""
     is_curved = terms.read_gates(terms.rows)
@@ -113,6 +126,7 @@ def _rounds(terms: Terms, counts: Ints, budget: Budget) -> Iterator[Solution]:
     linear = terms.rows[~is_curved]
     limits = MoveLimits(terms)
     bundle = Bundle(terms, curved)
+    gradual_rounds = _GRADUAL_ROUNDS if _sizes_risks(terms) else 0
     margins = np.zeros(len(curved))
     best = -np.inf
     patience = _PATIENCE
@@ -142,7 +156,10 @@ def _rounds(terms: Terms, counts: Ints, budget: Budget) -> Iterator[Solution]:
         elif number >= _FREE_ROUNDS:
             added = np.clip(levels, _LEAST_MARGIN * typical(uses), typical(uses))
             margins = np.where(is_broken, _GROWTH * margins + added, margins)
-        lines = bundle.with_latest(uses + (levels - uses.at(columns)), columns, margins)
+        left = (1 - _SHED) * levels + _SHED * curved.constant
+        is_far = (left > 0) & (curved.constant < 0) & (number < gradual_rounds)
+        margins[is_far] = 0
+        lines = bundle.with_latest(uses + (levels - uses.at(columns)), columns, margins - left * is_far)
         rows = Forms.stack([linear, lines, limits.rows(slopes, columns)])
         gains = slopes.by_options(terms.objective)
         gains += terms.value(columns) - gains.at(columns)
@@ -152,10 +169,9 @@ def _rounds(terms: Terms, counts: Ints, budget: Budget) -> Iterator[Solution]:
             found = good_plan(terms.programme(relief, linear), budget)
             if found is None or np.array_equal(found, counts):
                 return
-            if bundle.is_used and number < _MOST_ROUNDS / 2:
-                # Only half way: that plan is often empty, and no slope there shows what spreading a risk gains.
-                halved = uses - uses.at((columns[: terms.options] + found) / 2)
-                nearer = good_plan(terms.programme(gains, Forms.stack([linear, halved[is_broken]])), budget)
+            if number < gradual_rounds:
+                halved = (uses - uses.at((counts + found) / 2))[is_broken]
+                nearer = good_plan(terms.programme(gains, Forms.stack([linear, halved])), budget)
                 found = found if nearer is None or np.array_equal(nearer, counts) else nearer
         if np.array_equal(found, counts) and not is_broken.any() and not margins.any() and not bundle.forget():
             return  # with an old line, which may cut off better plans, it goes on
