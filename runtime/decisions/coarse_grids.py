@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from pdecm.common.arrays import Ints, distinct
 from pdecm.common.constants import Constants
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.statements import rewritten
-from pdecm.compiler.ir.terms import Atom, Term, Variable
-from pdecm.compiler.ir.walk import transformed
+from pdecm.compiler.ir.model import Restrict
+from pdecm.compiler.ir.statements import with_swapped
+from pdecm.compiler.ir.terms import Variable
 from pdecm.runtime.decisions.formulate import PlanEvaluator
 from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.decisions.reasons import by_utility, standings_of
@@ -88,24 +88,15 @@ def _on_grids(lowering: Lowering, grids: Grids) -> Lowering:
         action: replace(action, range=Constants("integer", len(grid), listed=grid + action.range.low))
         for action, grid in grids.items()
     }
+    restricts = tuple(
+        each if (grid := grids.get(each.action.variable)) is None else _covering(each, grid)
+        for each in lowering.model.restricts
+    )
+    return lowering.with_model(with_swapped(replace(lowering.model, restricts=restricts), coarse))
 
-    def changed(term: Term) -> Term:
-        def atom(part: Term) -> Term:
-            return replace(part, variable=coarse.get(part.variable, part.variable)) if isinstance(part, Atom) else part
 
-        return transformed(term, atom)
-
-    model = rewritten(lowering.model, changed)
-    restricts = []
-    for restrict in model.restricts:
-        if (grid := grids.get(restrict.action.variable)) is not None:
-            values = tuple(np.flatnonzero(np.isin(grid, restrict.values)).tolist())
-            uses = tuple(replace(use, amount=changed(use.amount)) for use in restrict.uses)
-            restrict = replace(restrict, action=changed(restrict.action), values=values, uses=uses)
-        restricts.append(restrict)
-    variables = tuple(coarse.get(each, each) for each in model.variables)
-    pins = tuple(replace(pin, target=changed(pin.target)) for pin in model.pins)
-    return lowering.with_model(replace(model, variables=variables, restricts=tuple(restricts), pins=pins))
+def _covering(restrict: Restrict, grid: Ints) -> Restrict:
+    return replace(restrict, values=tuple(np.flatnonzero(np.isin(grid, restrict.values)).tolist()))
 
 
 def _in_full(task: PlanTask, grids: Grids, decision: Decision) -> Found:
