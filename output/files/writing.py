@@ -50,7 +50,8 @@ def drafting(target: Path) -> Iterator[Draft]:
     draft = Draft(target)
     try:
         if target.is_file() and not target.is_symlink():
-            shutil.copymode(target, draft.path)
+            with suppress(FileNotFoundError):  # another run into the same folder has just removed it
+                shutil.copymode(target, draft.path)
         yield draft
     finally:
         draft.close()

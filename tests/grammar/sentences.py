@@ -18,6 +18,7 @@ TERMINALS = {
 }
 GAPS = ["\n", "\t", "\n\n  ", " # why\n", "\n  # note {\n", "\n\n# apart\n\n"]
 EXPRESSION_LEVELS = re.compile("expr|implication|.*junction|negation|sum|product|signed|atom")
+FOR_BETTER_MESSAGES = re.compile("given twice|takes no logvars")  # what the grammar allows only to say what is wrong
 
 
 @cache
@@ -65,5 +66,5 @@ def files(draw):
             text += (random.choice(GAPS) if may_break and random.random() < untidiness else " ") + word
             last = word
         text += random.choice(["\n", "\n", " ", "\n\n\n", "  # done\n"])
-    assume(not any("given twice" in error.message for error in parse(text)[1]))  # the grammar lets clauses repeat
+    assume(not any(FOR_BETTER_MESSAGES.search(error.message) for error in parse(text)[1]))
     return text
