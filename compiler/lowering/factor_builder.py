@@ -69,8 +69,7 @@ class FactorBuilder:
                 rows = self.grounder.rows(statement.logvars, statement.where, statement.span, terms)
             else:
                 rows = self.grounder.extend(whole, (), None, statement.span, terms)[0]
-            if rows is not whole:
-                self.account.hold(rows.counts, *rows.positions.values())
+            self.account.hold(rows.counts, *rows.positions.values())  # even if shared, which errs on the safe side
             self._rows[key] = rows, terms
         return self._rows[key][0]
 

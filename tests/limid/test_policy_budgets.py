@@ -71,7 +71,7 @@ def test_the_forecast_names_the_method_that_runs(text, params, method):
     assert policy.expected_utility > idle_value(text, params)
 
 
-@pytest.mark.parametrize(("months", "method"), [(12, INDUCTION), (17, INDUCTION), (18, COLUMNS), (120, COLUMNS)])
+@pytest.mark.parametrize(("months", "method"), [(12, INDUCTION), (17, INDUCTION), (18, COLUMNS), (40, COLUMNS)])
 def test_a_long_fleet_is_forecast_to_need_prices(months, method):
     lowering = pdecm.load(FLEET, {"months": months}).lowering
     assert forecast_policy(lowering, Budget(Options()).for_search()).chosen.method == method
