@@ -166,6 +166,11 @@ def entries_of(owners: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     return spans(starts, owners.searchsorted(chosen, "right") - starts)
 
 
+def ratio_or_zero(above: Floats, below: Floats) -> Floats:
+    """0 where the divisor is not positive."""
+    return np.asarray(above / np.where(below > 0, below, np.inf))
+
+
 def picked(table: Any, where: Sequence[Ints]) -> Any:
     """The entries of its last axes at these positions. An axis of length one serves for all."""
     lengths = table.shape[-len(where) :]

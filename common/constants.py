@@ -57,6 +57,16 @@ class Constants(Frozen):
         found = self._order[np.searchsorted(self.listed, values, sorter=self._order).clip(max=self.size - 1)]
         return np.where(self.listed[found] == values, found, -1)
 
+    def positions_in(self, other: "Constants", positions: Ints | None = None) -> Ints:
+        """Of the same constants in another set, or -1; by default for all of its own."""
+        chosen = np.arange(self.size) if positions is None else positions
+        if self.kind == other.kind == "integer" and other is not self:
+            return other.positions(self.values(chosen))
+        is_listed = self.listed is not None and other.listed is not None
+        if other is self or (is_listed and np.array_equal(np.asarray(self.listed), np.asarray(other.listed))):
+            return chosen
+        return np.array(list(map(other.find, self.labels())), np.int64)[chosen]
+
     def labels(self, positions: Ints | None = None) -> list[str]:
         """The constants as the user wrote them."""
         if positions is None:

@@ -17,7 +17,7 @@ LISTS = {
     "learning/likelihood/solvers": ["SOLVERS"],
     "learning/sensitivity/solvers": ["SOLVERS"],
     "learning/predictive/solvers": ["SOLVERS"],
-    "learning/predictive/surveys": ["SOLVERS"],
+    "learning/predictive/stand_ins": ["SOLVERS"],
     "learning/posteriors/solvers": ["SOLVERS"],
     "learning/posteriors/param_queries": ["SOLVERS"],
 }

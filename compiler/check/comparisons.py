@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from pdecm.common.constants import BOOL
 from pdecm.compiler.check import values
-from pdecm.compiler.check.recoding import lies_in, places, recoded
+from pdecm.compiler.check.recoding import lies_in, recoded
 from pdecm.compiler.check.references import References
 from pdecm.compiler.check.values import Typed, Word, fold
 from pdecm.compiler.ir.terms import Const, Term
@@ -44,7 +44,7 @@ def _compare_words(reader: References, node: tree.Binary, left: Typed, right: Ty
         among = right.set if is_static(left.term) else left.set  # so that a PRV or an action stands bare
     else:
         inner, among = sorted((left.set, right.set), key=lambda each: each.size)
-        if (np.diff(places(inner, among)) < 0).any():
+        if (np.diff(inner.positions_in(among)) < 0).any():
             sides = " and ".join(f"`{reader.scope.text(side.span)}`" for side in (left, right))
             hint = "use == or !=, or list the words in the same order"
             raise ModelError.at(node.span, f"{sides} have their words in different orders", hint)

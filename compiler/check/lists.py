@@ -6,7 +6,7 @@ Until then a plain list is a table without arguments, and the other is a table o
 import numpy as np
 
 from pdecm.compiler.check.choosing import at_value, for_each
-from pdecm.compiler.check.recoding import places, recoded, stranger
+from pdecm.compiler.check.recoding import recoded, stranger
 from pdecm.compiler.check.references import References
 from pdecm.compiler.check.scope import Namespace
 from pdecm.compiler.check.values import Typed
@@ -54,7 +54,7 @@ def _entries(scope: Namespace, listed: TableTerm, child: Atom) -> tuple[Term, ..
     among = child.variable.range
     if listed.args:
         bound = _bound(listed, child)
-        values = bound.domain.values(places(among, bound.domain)).tolist()
+        values = bound.domain.values(among.positions_in(bound.domain)).tolist()
         return for_each(listed.entries[0], bound, values, listed.span)
     if logvar := scope.from_files.get(among):
         message = f"the range of {name} comes from a file, so it takes no plain list"

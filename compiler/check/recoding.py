@@ -4,23 +4,13 @@ import math
 
 import numpy as np
 
-from pdecm.common.arrays import Ints
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir.terms import Const, Facts, Lookup, Term
 from pdecm.grammar.diagnostics import Span
 
 
-def places(own: Constants, other: Constants) -> Ints:
-    """The position in `other` of each constant of `own`, or -1."""
-    if own is other:
-        return np.arange(own.size)
-    if own.kind == other.kind == "integer":
-        return other.positions(own.values())
-    return np.array([other.find(label) for label in own.labels()], np.int64)
-
-
 def lies_in(own: Constants, other: Constants) -> bool:
-    return own.size <= other.size and bool((places(own, other) >= 0).all())
+    return own.size <= other.size and bool((own.positions_in(other) >= 0).all())
 
 
 def stranger(own: Constants, other: Constants) -> str | None:
@@ -28,7 +18,7 @@ def stranger(own: Constants, other: Constants) -> str | None:
     if own.listed is None and other.listed is None:  # either may be vast
         beyond = [end for end in (own.low, own.low + own.size - 1) if not 0 <= end - other.low < other.size]
         return str(beyond[0]) if beyond and own.size else None
-    lacking = np.flatnonzero(places(own, other) < 0)
+    lacking = np.flatnonzero(own.positions_in(other) < 0)
     return own.labels(lacking[:1])[0] if len(lacking) else None
 
 
@@ -36,7 +26,7 @@ def recoded(term: Term, own: Constants, other: Constants, span: Span) -> Term:
     """A value of `own` as one of `other`. A word that `other` lacks becomes -1, which equals none of its words."""
     if own is other or own.kind == other.kind == "integer":
         return term
-    found = places(own, other)
+    found = own.positions_in(other)
     values = np.where(found < 0, -1.0, other.values(found.clip(0)))
     if np.array_equal(values, own.values()):
         return term

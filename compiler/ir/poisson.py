@@ -30,7 +30,7 @@ def poisson_tail(k: Floats, mean: Floats, is_upper: bool) -> Floats:
     with np.errstate(all="ignore"):
         ratios = np.where(is_past_mean, mean / (k + 2 + steps), np.maximum(k - steps, 0) / np.maximum(mean, 1))
         outer = np.exp(log_poisson(k + is_past_mean, mean)) * (1 + ratios.cumprod(axis=0).sum(axis=0))
-    return np.where(is_past_mean == is_upper, outer, 1 - outer)
+    return np.asarray(np.where(is_past_mean == is_upper, outer, 1 - outer))
 
 
 def _log_factorial(k: Floats) -> Floats:

@@ -170,3 +170,8 @@ def spelling(method: str) -> str:
 def _too_slow(cost: Cost) -> Refusal:
     message = f"it would take about {cost.seconds:.2g} s"
     return Refusal(Diagnostic(message, None, "allow more time with --time-limit"))
+
+
+def not_exactly(reason: str, budget: Budget) -> Refusal:
+    """For an exact method that declines. That is what stands in the way only where an estimate will not do."""
+    return Refusal(Diagnostic(reason), is_past_limit=budget.options.exact)

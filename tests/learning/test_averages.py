@@ -189,3 +189,9 @@ def test_the_reports_risk_has_the_spread_of_the_params():
     deviation = 30 * (40 * 0.2 * 0.8 * (10 + 40) / 11) ** 0.5  # of a beta-binomial
     page = model.run().html()
     assert f"standard deviation {deviation:.6g}" in page and "rate ~ beta(2, 8)" in page
+
+
+def test_exact_names_what_stands_in_the_way():
+    text = "".join(f"param {name} ~ normal(0, 1)\n" for name in "abc") + "prv Sold: bool\n"
+    with pytest.raises(pdecm.LimitError, match=r"too many.*for quadrature"):
+        pdecm.load(text + "prob Sold = sigmoid(a + b + c)\nquery Sold").run(exact=True)

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from pdecm.common import limits
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.walk import params_in
-from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.learning.posteriors import conjugate, quadrature
 from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.learning.posteriors.joint import MOST_RULED, JointPosterior
@@ -14,7 +13,7 @@ from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS, Posteri
 from pdecm.runtime.learning.posteriors.samples import Sampled, random_stream
 from pdecm.runtime.learning.posteriors.verdicts import QUADRATURE
 from pdecm.runtime.planner.budget import Budget
-from pdecm.runtime.planner.candidates import is_forced
+from pdecm.runtime.planner.candidates import is_forced, not_exactly
 from pdecm.runtime.planner.choice import Solved, first_answer
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
 from pdecm.runtime.queries.posed import allowance
@@ -46,7 +45,7 @@ def _solved(part: Part, budget: Budget) -> Solved[PartPosterior]:
 
 def _conjugate(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
     if not part.likelihood.is_exact:
-        return _inexact(_ESTIMATED, budget)
+        return not_exactly(_ESTIMATED, budget)
     if (priors := conjugate.conjugate_priors(part)) is None:
         return Refusal.unsuited("the priors are not conjugate to the evidence")
     if (found := conjugate.updated(part, priors, random_stream(budget, CONJUGATE))) is None:
@@ -57,16 +56,16 @@ def _conjugate(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
 def _quadrature(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
     size = len(part.places)
     if not part.likelihood.is_exact:
-        return _inexact(_ESTIMATED, budget)
+        return not_exactly(_ESTIMATED, budget)
     if size > MOST_RULED:
-        return _inexact(f"the evidence ties {size:,} uncertain numbers together, and quadrature takes two", budget)
+        return not_exactly(f"the evidence ties {size:,} uncertain numbers together, and quadrature takes two", budget)
     if not quadrature.has_own_coordinates(part):
-        return _inexact("quadrature takes no Dirichlet prior, and none with uncertain bounds", budget)
+        return not_exactly("quadrature takes no Dirichlet prior, and none with uncertain bounds", budget)
     usual = quadrature.USUAL_NODES**size
     work = size * Density(part).work  # each number has a grid
     is_wanted = size == 1 or budget.options.exact or is_forced(QUADRATURE, budget)
     if not is_wanted and usual * work > limits.QUADRATURE_WORK:
-        return _inexact("quadrature would take far longer than draws, and --exact does not ask for it", budget)
+        return not_exactly("quadrature would take far longer than draws, and --exact does not ask for it", budget)
     most = min(max(_SPARE_NODES * usual, limits.QUADRATURE_WORK / work), limits.QUADRATURE_NODES)
     rng = random_stream(budget, QUADRATURE)
     return in_one_step(Cost(usual * work), Guarantee.EXACT, lambda own: quadrature.Integrated(part, most, rng, own))
@@ -92,11 +91,6 @@ def _nuts(part: Part, budget: Budget) -> Prepared[PartPosterior]:
     rng = random_stream(budget, "chains", *part.names)
     cost = Cost(_GRADIENTS_PER_DRAW * EFFECTIVE_DRAWS * 3 * density.work, _memory(part))
     return in_one_step(cost, Guarantee.HEURISTIC, lambda own: sampled_by_chains(density, rng, own))
-
-
-def _inexact(reason: str, budget: Budget) -> Refusal:
-    """It is what stands in the way only where an estimate will not do."""
-    return Refusal(Diagnostic(reason), is_past_limit=budget.options.exact)
 
 
 def _memory(part: Part) -> float:

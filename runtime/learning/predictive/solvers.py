@@ -26,7 +26,7 @@ from pdecm.runtime.learning.posteriors.posterior import (
 )
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.planner.budget import Budget
-from pdecm.runtime.planner.candidates import attempt
+from pdecm.runtime.planner.candidates import attempt, not_exactly
 from pdecm.runtime.planner.choice import first_answer
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
 
@@ -122,10 +122,10 @@ def _by_quadrature(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | R
     predictive = posed.predictive
     task = posed.task
     if not predictive.is_smooth:
-        return Refusal.unsuited("it is no smooth function of the uncertain params, so they are drawn")
+        return not_exactly("it is no smooth function of the uncertain params, so they are drawn", budget)
     rules = finer_rules(predictive, posed.posterior)
     if (first := next(rules, None)) is None:
-        return Refusal.unsuited("its uncertain params are too many, or too tied to others, for quadrature")
+        return not_exactly("its uncertain params are too many, or too tied to others, for quadrature", budget)
 
     def refined() -> Averaged[T]:
         answer = _solve(posed, first, budget)

@@ -175,16 +175,16 @@ def _uncertain(names: Sequence[str], study: Study, drawn: Drawn) -> Iterator[_Pa
     scores = np.arange(-reach, reach + 1) * _END / drawn.steps
     weights = np.exp(-(scores**2) / 2)
     levels = np.array(list(map(NormalDist().cdf, scores)))
-    draws = study.posterior.draws()
     is_ever_beaten = np.nansum(drawn.lost) + np.nansum(drawn.doubt) > 0
     for place, (name, number) in enumerate(zip(names, study.asked, strict=True)):
-        points = number.quantiles(levels, study.posterior, draws)
+        marginal = number.marginal(study.posterior)
+        points = marginal.quantiles(levels)[:, 0]
         low, high = points[[reach - drawn.steps, reach + drawn.steps]].tolist()
         curve = drawn.curves[place] if drawn.curves else None
         if curve and not is_ever_beaten:
             curve = partial(_unbeaten, curve)
         yield _Path(
-            Influence(name, True, low, number.mean(study.posterior, draws), high),
+            Influence(name, True, low, float(marginal.mean()[0]), high),
             curve,
             points,
             weights / weights.sum(),

@@ -13,9 +13,7 @@ from msgspec.structs import replace
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Model
-from pdecm.compiler.ir.statements import rewritten
-from pdecm.compiler.ir.terms import Atom, Term
-from pdecm.compiler.ir.walk import transformed
+from pdecm.compiler.ir.statements import with_swapped
 from pdecm.runtime.learning.posteriors.batches import Batched
 from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.predictive.task_model import Predictive
@@ -147,25 +145,13 @@ def _judged_by(model: Model, judge: Model) -> Model:
     own = {each.name: each for each in model.variables if each.kind == "action"}
     twins = {each: replace(each) for each in judge.variables if each.kind == "prv"}
     same = twins | {each: own[each.name] for each in judge.variables if each.kind == "action"}
-
-    def twinned(term: Term) -> Term:
-        return replace(term, variable=same[term.variable]) if isinstance(term, Atom) else term
-
-    judge = rewritten(judge, lambda term: transformed(term, twinned))
-    seen = [pin for pin in judge.pins if pin.target.variable in twins]
+    judge = with_swapped(judge, same)
     return replace(
         model,
         variables=(*model.variables, *twins.values()),
         probs=model.probs + judge.probs,
         parfactors=model.parfactors + judge.parfactors,
-        pins=(*model.pins, *(replace(pin, target=twinned(pin.target)) for pin in seen)),
-        restricts=tuple(
-            replace(
-                each,
-                action=twinned(each.action),
-                uses=tuple(replace(use, amount=transformed(use.amount, twinned)) for use in each.uses),
-            )
-            for each in judge.restricts
-        ),
+        pins=(*model.pins, *(pin for pin in judge.pins if pin.target.variable.kind == "prv")),
+        restricts=judge.restricts,
         requires=judge.requires,
     )

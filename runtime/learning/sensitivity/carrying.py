@@ -3,7 +3,6 @@
 import numpy as np
 
 from pdecm.common.arrays import NO_INTS, Ints, find_rows, joined
-from pdecm.common.constants import Constants
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.queues import idle_position
@@ -40,7 +39,7 @@ class Chosen:
                 is_span = new.listed is None and own.listed is None
                 cuts = np.append(old[own].starts, own.size) + own.low - new.low if is_span else np.arange(new.size)
                 starts = partitions[new].cuts_with(cuts)
-                places = _matching(new, starts, own)
+                places = new.positions_in(own, starts)
                 kinds = np.where(places < 0, -1, old[own].group_of(places.clip(0))) if own.size else places
                 partitions[new] = partitions[new].refine(starts, [kinds])
         return Groups(partitions)
@@ -77,14 +76,14 @@ class Chosen:
             else:
                 assignment = self.plan.assignment
                 pairs = zip(action.logvars, own.logvars, strict=True)
-                places = [_matching(new.domain, family.rows.positions[new], old.domain) for new, old in pairs]
+                places = [new.domain.positions_in(old.domain, family.rows.positions[new]) for new, old in pairs]
                 values = np.append(assignment.values, -1)[assignment.variables.find(own, places, len(family.rows))]
                 nodes, counts = family.nodes, family.rows.counts.astype(np.int64)
             known = values >= 0
             values[known] = (
                 self._places(seeing, menus[seeing], values[known])
                 if seeing
-                else _matching(own.range, values[known], action.range)
+                else own.range.positions_in(action.range, values[known])
             )
             values[~known] = max(idle_position(lowering.model, seeing or action), 0)
             values[~known] = np.where(lowering.known[nodes] < 0, values, lowering.known[nodes])[~known]
@@ -130,19 +129,8 @@ class Chosen:
         taken = np.unique(self.plan.values[old.families[self._actions[action.name]].holds(self.plan.nodes)])
         own = next(each for each in old.families if each.name == action.name)
         tables = self._menus[action.name][taken]
-        return taken, _matching(own.range, tables.ravel(), action.range).reshape(tables.shape)
+        return taken, own.range.positions_in(action.range, tables.ravel()).reshape(tables.shape)
 
     def _places(self, action: Variable, menu: Ints, values: Ints) -> Ints:
         taken, tables = self._tables(action)
         return find_rows(list(menu.T), list(tables.T))[np.searchsorted(taken, values)]
-
-
-def _matching(domain: Constants, positions: Ints, other: Constants) -> Ints:
-    """The positions of the same constants in the other set, or -1."""
-    if other is domain:
-        return positions
-    if domain.kind == other.kind == "integer":
-        return other.positions(domain.values(positions))
-    if domain.listed is not None and other.listed is not None and np.array_equal(domain.listed, other.listed):
-        return positions
-    return np.array(list(map(other.find, domain.labels())), np.int64)[positions]

@@ -6,12 +6,13 @@ import numpy as np
 
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Model, Require
-from pdecm.compiler.ir.walk import atoms, has_measure, slots
+from pdecm.compiler.ir.walk import atoms, slots
 from pdecm.runtime.decisions.formulate import with_rows_of_their_own
 from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.learning.posteriors.batches import Batched
 from pdecm.runtime.learning.posteriors.posterior import Posterior
 from pdecm.runtime.learning.predictive.linearity import Linearity
+from pdecm.runtime.learning.predictive.margins import is_limit
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.planner.budget import Budget
 
@@ -23,9 +24,8 @@ def uncertain_requires(model: Model) -> list[Require]:
     affected = Linearity(model).affected
 
     def is_uncertain(require: Require) -> bool:
-        is_weighed = require.probability is not None or has_measure(require.condition)
         is_affected = any(atom.variable in affected for atom in atoms(require.condition))
-        return any(slots(require.condition)) or (is_weighed and is_affected)
+        return any(slots(require.condition)) or (is_limit(require) and is_affected)
 
     return list(filter(is_uncertain, model.requires))
 

@@ -1,18 +1,16 @@
 """The uncertain params as single numbers, and which of those are independent under the posterior."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints, components
-from pdecm.common.sample_statistics import quantiles
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Parameter
 from pdecm.compiler.ir.walk import params_in
 from pdecm.runtime.learning.posteriors.parts import parts_of
-from pdecm.runtime.learning.posteriors.posterior import Draws, Posterior
+from pdecm.runtime.learning.posteriors.posterior import Draws, Marginals, Posterior, marginals_of
 from pdecm.runtime.planner.budget import Budget
 
 
@@ -20,23 +18,16 @@ class Number(Struct, frozen=True):
     param: str
     place: int  # in the param's array, flattened
 
+    def marginal(self, posterior: Posterior) -> Marginals:
+        return marginals_of(posterior, self.param).take(np.array([self.place]))
+
     def drawn(self, draws: Draws) -> Floats:
         return draws.values[self.param].reshape(len(draws.weights), -1)[:, self.place]
-
-    def mean(self, posterior: Posterior, draws: Draws) -> float:
-        marginals = posterior.marginals(self.param)
-        return float(marginals.mean()[self.place] if marginals else draws.weights @ self.drawn(draws))
-
-    def quantiles(self, levels: Floats, posterior: Posterior, draws: Draws) -> Floats:
-        if marginals := posterior.marginals(self.param):
-            return marginals.take(np.array([self.place])).quantiles(levels)[:, 0]
-        return quantiles(self.drawn(draws)[:, None], draws.weights, levels)[:, 0]
 
 
 def numbers_of(parameter: Parameter) -> Iterator[tuple[str, Number]]:
     """Each under its name, such as `Effect(admin)`."""
-    for place, labels in enumerate(itertools.product(*(domain.labels() for domain in parameter.domains))):
-        yield f"{parameter.name}({', '.join(labels)})" if labels else parameter.name, Number(parameter.name, place)
+    return ((label, Number(parameter.name, place)) for place, label in enumerate(parameter.labels()))
 
 
 class Ties:

@@ -22,8 +22,8 @@ from pdecm.compiler.interface import Lowering, with_values
 from pdecm.compiler.ir.model import Model, Pin
 from pdecm.compiler.ir.restrictions import Restrictions
 from pdecm.compiler.ir.statements import rewritten
-from pdecm.compiler.ir.terms import Atom, Const, Term, Variable
-from pdecm.compiler.ir.walk import has_measure, transformed
+from pdecm.compiler.ir.terms import Atom, Const, Variable
+from pdecm.compiler.ir.walk import has_measure, with_variables
 from pdecm.runtime.decisions.choices import Choices
 from pdecm.runtime.decisions.formulate import forbidden_by_requires, problem_of, utility_tables
 from pdecm.runtime.decisions.optimum import cost_of_optimum, optimum
@@ -229,11 +229,8 @@ def _batch(lowering: Lowering, slotted: Model, values: dict[str, Floats]) -> Low
     count = len(next(iter(values.values())))
     draw = Variable(old.name, "action", (), Constants("integer", count), None, (), old.span)
 
-    def change(term: Term) -> Term:
-        return replace(term, variable=draw) if isinstance(term, Atom) and term.variable is old else term
-
     model = replace(slotted, probs=tuple(prob for prob in slotted.probs if prob.child.variable is not old), requires=())
-    model = rewritten(model, lambda term: transformed(with_values([term], values)[0], change))
+    model = rewritten(model, lambda term: with_variables(with_values([term], values)[0], {old: draw}))
     own = lowering.model
     shared = tuple(prob for prob in own.probs if prob.child.variable is own.draw)
     variables = (*own.variables, draw)

@@ -11,7 +11,7 @@ from statistics import NormalDist
 import numpy as np
 
 from pdecm.common.arrays import Floats, Mask, distinct
-from pdecm.common.sample_statistics import quantiles
+from pdecm.common.sample_statistics import deviations, effective_count, quantiles
 from pdecm.runtime.learning.posteriors.posterior import Draws
 from pdecm.runtime.learning.sensitivity.numbers import Number, Ties
 
@@ -27,7 +27,7 @@ class Spline:
 
     def __init__(self, values: Floats, weights: Floats, knots: int) -> None:
         self._mean = weights @ values
-        self._scale = np.sqrt(weights @ (values - self._mean) ** 2) or 1.0
+        self._scale = float(deviations(values, weights)) or 1.0
         levels = np.array(list(map(NormalDist().cdf, np.linspace(-_OUTER_KNOT, _OUTER_KNOT, knots))))
         self._knots = (distinct(quantiles(values[:, None], weights, levels)[:, 0]) - self._mean) / self._scale
 
@@ -54,7 +54,7 @@ class Design:
         kinds = ties.kinds(numbers)
         useful = [at for at in range(len(numbers)) if at < len(asked) or np.any(kinds[: len(asked)] != kinds[at])]
         numbers, self._kinds = [numbers[at] for at in useful], kinds[useful]
-        knots = int(np.clip(1 / (weights @ weights) / _DRAWS_PER_KNOT, 3, _MOST_KNOTS))
+        knots = int(np.clip(effective_count(weights) / _DRAWS_PER_KNOT, 3, _MOST_KNOTS))
         self._splines = [Spline(each.drawn(draws), weights, knots if each in asked else 1) for each in numbers]
         blocks = [spline(each.drawn(draws)) for spline, each in zip(self._splines, numbers, strict=True)]
         pairs = combinations((at for at, each in enumerate(numbers) if each.param in read), 2)

@@ -10,7 +10,18 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from pdecm.common.arrays import Floats, Ints, components, depths, joined, reachable, row_ids, run_starts, totals
+from pdecm.common.arrays import (
+    Floats,
+    Ints,
+    components,
+    depths,
+    joined,
+    ratio_or_zero,
+    reachable,
+    row_ids,
+    run_starts,
+    totals,
+)
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Variable
 from pdecm.runtime.approximate.world_evaluation import Sample
@@ -53,7 +64,7 @@ class Tally:
     def chances(self) -> Floats:
         """[node, row]: how often it was seen."""
         counts = self._moments[0].sum(axis=2)
-        return _ratio(counts, counts.sum(axis=1, keepdims=True))[self.kinds]
+        return ratio_or_zero(counts, counts.sum(axis=1, keepdims=True))[self.kinds]
 
     def means(self) -> Floats:
         """[node, row, value]; NaN where no node has a sample.
@@ -63,21 +74,17 @@ class Tally:
         """
         counts, sums, _ = self._moments
         number, total, total_squares = (_pooled(each, self._stages) for each in self._moments)
-        usual = np.where(number > 0, _ratio(total, number), _ratio(sums.sum(axis=0), counts.sum(axis=0)))
-        spread = np.sqrt(np.maximum(_ratio(total_squares, number) - usual**2, 0))
+        usual = np.where(number > 0, ratio_or_zero(total, number), ratio_or_zero(sums.sum(axis=0), counts.sum(axis=0)))
+        spread = np.sqrt(np.maximum(ratio_or_zero(total_squares, number) - usual**2, 0))
         spread[spread < 1e-6 * np.abs(usual)] = 0
         counts = counts * (spread > 0)
-        offsets = _ratio(sums - counts * usual, spread)  # sums, in units of the spread
+        offsets = ratio_or_zero(sums - counts * usual, spread)  # sums, in units of the spread
         own_counts = _pooled(counts, self._individuals)
         lasting = _shrunk(_pooled(offsets, self._individuals), own_counts, np.ones(self.shape[1:]))
-        noise = _ratio((counts * (1 - lasting**2)).sum(axis=0), counts.sum(axis=0)).clip(0.05, 1)
+        noise = ratio_or_zero((counts * (1 - lasting**2)).sum(axis=0), counts.sum(axis=0)).clip(0.05, 1)
         passing = _shrunk(offsets - counts * lasting, counts, noise)
         found = np.where(self._moments[0].sum(axis=0) > 0, usual + spread * (lasting + passing), np.nan)
         return np.asarray(found[self.kinds])
-
-
-def _ratio(above: Floats, below: Floats) -> Floats:
-    return np.asarray(above / np.where(below > 0, below, np.inf))
 
 
 def _pooled(values: Floats, owners: Ints) -> Floats:
@@ -89,8 +96,8 @@ def _pooled(values: Floats, owners: Ints) -> Floats:
 
 def _shrunk(sums: Floats, counts: Floats, variance: Floats) -> Floats:
     """Means, drawn towards 0. `variance` is that of a sample, of which a share lies between the places."""
-    excess = (_ratio(sums**2, counts) - variance * (counts > 0)).sum(axis=0)
-    between = _ratio(excess, variance * np.maximum(counts - 1, 0).sum(axis=0)).clip(0.01, 0.999)
+    excess = (ratio_or_zero(sums**2, counts) - variance * (counts > 0)).sum(axis=0)
+    between = ratio_or_zero(excess, variance * np.maximum(counts - 1, 0).sum(axis=0)).clip(0.01, 0.999)
     return np.asarray(sums / (counts + 1 / between - 1))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints, run_starts
+from pdecm.common.sample_statistics import quantiles
 from pdecm.compiler.interface import Lowering, checked_levels
 from pdecm.compiler.ir.evaluate import compute
 from pdecm.compiler.ir.model import Require
@@ -62,11 +63,8 @@ class Addend:
 
     def tangent(self, bodies: list[Floats], weights: Floats, sample: Sample) -> Tangent:
         """`sample` has the plan's actions."""
-        cuts = []
-        for losses, levels in zip(bodies, self._levels, strict=True):
-            order = np.argsort(losses, axis=0)
-            place = (np.cumsum(weights[order], axis=0) < levels).sum(axis=0).clip(max=len(weights) - 1)
-            cuts.append(np.take_along_axis(losses, np.take_along_axis(order, place[None], 0), 0)[0])
+        pairs = zip(bodies, self._levels, strict=True)
+        cuts = [quantiles(losses, weights, levels[None])[0] for losses, levels in pairs]
         values = [weights @ each for each in self._influences(bodies, cuts)]
         here = self._at(values, sample)[0]
         slopes = []

@@ -87,7 +87,7 @@ class IndexStarts:
         plain = (each for each in self._goals.addends if not each.is_measured)
         utilities: Floats = sum((each.amounts(sample).sum(axis=1) for each in plain), np.zeros(len(sample.values)))
         worlds = np.argsort(utilities)[(np.array(_LEVELS) * len(utilities)).astype(np.int64)]
-        return sample.values[worlds][:, sample.columns[self._causes]]
+        return np.asarray(sample.values[worlds][:, sample.columns[self._causes]])
 
 
 def _is_a_sum(term: Term) -> bool:

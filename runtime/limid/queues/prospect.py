@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, totals
+from pdecm.common.sample_statistics import STANDARD_ERRORS
 from pdecm.compiler.interface import Dependencies, Lowering, model_groups, queue_errors, with_queues
 from pdecm.compiler.ir.terms import Logvar, Variable
 from pdecm.runtime.limid.policy_tables import Tables
@@ -20,7 +21,6 @@ _MOST_NODES = 100_000
 _SECONDS = 3.0
 _LEAST_SECONDS = 0.5
 _LEAST_GAIN = 1e-3  # of the value
-_CLEAR = 3  # standard errors
 
 
 class Prospect(Struct, frozen=True):
@@ -60,7 +60,7 @@ def queue_prospect(policy: Policy, lowering: Lowering, tables: Sequence[Tables])
             if isinstance(found, Refusal) or found is None:
                 return None
             gain = found.value - policy.expected_utility
-            is_clear = gain > max(_CLEAR * (found.stderr or 0), _LEAST_GAIN * abs(found.value))
+            is_clear = gain > max(STANDARD_ERRORS * (found.stderr or 0), _LEAST_GAIN * abs(found.value))
             return Prospect(clocks, float(share), found.value, found.stderr) if is_clear else None
     return None
 

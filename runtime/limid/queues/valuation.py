@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints, find_rows, joined, totals
+from pdecm.common.sample_statistics import STANDARD_ERRORS
 from pdecm.compiler.interface import Lowering
 from pdecm.runtime.approximate.world_evaluation import Sample
 from pdecm.runtime.limid.queues.enumeration import enumerated
@@ -20,7 +21,6 @@ from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
 
-STANDARD_ERRORS = 3  # by which an estimated `require` must hold
 FEWEST_EPISODES = 16
 _MOST_EPISODES = 40_000
 _FRESH_CELLS = 2e7

@@ -6,6 +6,7 @@ import numpy as np
 
 from pdecm.common.arrays import components, joined
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.ancestry import Ancestry
 from pdecm.compiler.ir.model import Model, Resource, Restrict
 from pdecm.compiler.ir.queues import idle_position
 from pdecm.compiler.ir.terms import Const, Logvar, Variable
@@ -81,14 +82,9 @@ def _is_easily_counted(model: Model, limit: Restrict, names: Names) -> bool:
 
 def _affected(model: Model) -> list[Variable]:
     """The actions in the queue, and then all that depends on them."""
-    found = dict.fromkeys(variable for variable in model.variables if variable.queue)
-    while fresh := [
-        prob.child.variable
-        for prob in model.probs
-        if prob.child.variable not in found and any(atom.variable in found for atom in atoms(prob.value))
-    ]:
-        found |= dict.fromkeys(fresh)
-    return list(found)
+    queued = [variable for variable in model.variables if variable.queue]
+    reached = Ancestry(model).descendants(queued)
+    return queued + [variable for variable in model.variables if variable in reached and not variable.queue]
 
 
 def _matched(variable: Variable, naming: tuple[Logvar, ...]) -> tuple[Logvar, ...] | None:

@@ -13,7 +13,7 @@ from pdecm.runtime.limid.queues.bandit.arms import Arms, Bandit, Choice, Market,
 _LEAST_EXPONENT = -40.0  # below which a weight is nothing, and only slow to compute
 
 
-class Solved(Struct, frozen=True, eq=False):
+class Induction(Struct, frozen=True, eq=False):
     """For each stage, what an individual who knows its state nets from there on."""
 
     nets: list[Floats]  # [signal, state, move, unit]
@@ -29,9 +29,9 @@ def charge(choice: Choice, market: Market, prices: Floats, signals: int) -> Floa
     return paid
 
 
-def solve(arms: Arms, market: Market, prices: Floats, temperature: float = 0.0) -> Solved:
+def solve(arms: Arms, market: Market, prices: Floats, temperature: float = 0.0) -> Induction:
     """Above a temperature of 0, the best move is smoothed by log-sum-exp."""
-    solved = Solved([], [], [])
+    solved = Induction([], [], [])
     values = arms.no_values
     for stage in reversed(arms.stages):
         nets = nets_of(stage, market, prices, values)
@@ -83,7 +83,7 @@ def sales(arms: Arms, market: Market, policies: list[Floats]) -> Floats:
     return sold
 
 
-def dual_value(bandit: Bandit, prices: Floats, solved: list[Solved]) -> float:
+def dual_value(bandit: Bandit, prices: Floats, solved: list[Induction]) -> float:
     """What all there is would fetch, plus what the individuals net."""
     nets = sum(float(each.values[0][0, 0] @ arms.members) for arms, each in zip(bandit.arms, solved, strict=True))
     return float(bandit.constants.sum() + prices @ bandit.market.supply) + nets

@@ -33,7 +33,7 @@ _MOST_EPISODES = 20_000
 _EFFORTS = ((1e-4, 4e6), (2e-3, 2e7))  # standard errors, as shares of the value, and the work that each is worth
 
 
-class Estimate(Struct, frozen=True, eq=False):
+class Valuation(Struct, frozen=True, eq=False):
     value: float
     stderr: float | None  # None if it is exact
     by_utility: Floats
@@ -86,7 +86,7 @@ class Simulation:
         check_cells(_LEAST_EPISODES * self._width)
         self.bound = dual_value(bandit, prices, self.solved)
 
-    def estimate(self, ranked: list[Ranking], stake: float) -> Estimate:
+    def estimate(self, ranked: list[Ranking], stake: float) -> Valuation:
         """An event that no episode met is taken to cost `stake`, once in as many again."""
         random = np.random.default_rng(self._budget.options.seed)
         work = self._width * len(ranked)
@@ -107,7 +107,7 @@ class Simulation:
         if noise.any():  # the plain means are less sure than the total, so they give way to it
             by_utility += (self.bound - mean - by_utility.sum()) * noise / noise.sum()
         used = self._bandit.market.spent + sum(each.used for each in runs) / len(utilities)
-        return Estimate(self.bound - mean, math.hypot(stderr, stake / len(utilities)), by_utility, used)
+        return Valuation(self.bound - mean, math.hypot(stderr, stake / len(utilities)), by_utility, used)
 
     def _runs(
         self, ranked: list[Ranking], count: int, coarser: int, random: np.random.Generator

@@ -17,7 +17,7 @@ from pdecm.runtime.limid.queues.bandit.induction import expected_utilities, flow
 from pdecm.runtime.limid.queues.bandit.memoryless import memoryless_outlooks
 from pdecm.runtime.limid.queues.bandit.places import Places
 from pdecm.runtime.limid.queues.bandit.prices import PriceSearch
-from pdecm.runtime.limid.queues.bandit.simulation import Estimate, Simulation
+from pdecm.runtime.limid.queues.bandit.simulation import Simulation, Valuation
 from pdecm.runtime.limid.queues.bandit.tabulation import Tabulation
 from pdecm.runtime.limid.queues.scores import Queued
 from pdecm.runtime.planner.budget import Budget
@@ -70,7 +70,7 @@ class _Search:
     def run(self) -> Iterator[Queued | Bound]:
         bandit = self._bandit
         search = self._search
-        yield self._queued([], Estimate(float(self._idle.sum()), None, self._idle, bandit.market.spent))
+        yield self._queued([], Valuation(float(self._idle.sum()), None, self._idle, bandit.market.spent))
         self._budget.report("Pricing the limits")
         search.settle()
         simulation = yield from self._at_best_prices()
@@ -115,14 +115,14 @@ class _Search:
         sold = sum(sales(arms, market, own) for arms, own in zip(bandit.arms, best, strict=True))
         used = market.spent + np.asarray(sold)[: len(market.spent)]
         ranked = rankings(bandit, outlooks, search.prices, search.fair_prices)
-        return self._queued(ranked, Estimate(simulation.bound, None, expected_utilities(bandit, best), used))
+        return self._queued(ranked, Valuation(simulation.bound, None, expected_utilities(bandit, best), used))
 
     def _simulated(self, simulation: Simulation, outlooks: list[Outlook], prices: Floats) -> Queued:
         self._budget.report("Simulating the queue", bound=simulation.bound)
         ranked = rankings(self._bandit, outlooks, prices, self._search.fair_prices)
         return self._queued(ranked, simulation.estimate(ranked, self._search.stake), prices)
 
-    def _queued(self, ranked: list[Ranking], found: Estimate, prices: Floats | None = None) -> Queued:
+    def _queued(self, ranked: list[Ranking], found: Valuation, prices: Floats | None = None) -> Queued:
         market = self._bandit.market
         self._value = max(self._value, found.value)
         names = (utility.name for utility in self._lowering.model.utilities)

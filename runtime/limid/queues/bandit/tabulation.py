@@ -5,22 +5,21 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from pdecm.common.arrays import Floats, Ints, distinct
-from pdecm.grammar.diagnostics import LimitError
+from pdecm.common.arrays import Floats, Ints, distinct, ratio_or_zero
 from pdecm.runtime.limid.queues.bandit.arms import Arms, Bandit, Choice, Stage, check_cells
 from pdecm.runtime.limid.queues.bandit.charges import Charges
 from pdecm.runtime.limid.queues.bandit.individuals import Entangled
 from pdecm.runtime.limid.queues.bandit.places import SHARED, Piece, Places, Scope
 from pdecm.runtime.limid.queues.bandit.timeline import Timeline
 from pdecm.runtime.planner.budget import Budget
-from pdecm.runtime.planner.solver import Cost
+from pdecm.runtime.planner.candidates import attempt
+from pdecm.runtime.planner.solver import Cost, Refusal
 
 _Table = tuple[Scope, Floats]  # [value of each place..., unit]; ~place is its copy in the next state
 
@@ -50,12 +49,12 @@ class Tabulation:
     def with_memory(self) -> Tabulation | None:
         """The same with as much of the shared causes' history in the signal as is cheap. None if that is none."""
         found = self
-        with suppress(LimitError):
-            for memory in range(1, _MOST_MEMORY + 1) if self.signals > self._timeline.count else ():
-                longer = Tabulation(self._places, memory)
-                if not found.signals < longer.signals <= _MOST_SIGNALS or longer.cost.work > _MEMORY_WORK:
-                    break
-                found = longer
+        for memory in range(1, _MOST_MEMORY + 1) if self.signals > self._timeline.count else ():
+            if isinstance(longer := attempt(partial(Tabulation, self._places, memory)), Refusal):
+                break
+            if not found.signals < longer.signals <= _MOST_SIGNALS or longer.cost.work > _MEMORY_WORK:
+                break
+            found = longer
         return None if found is self else found
 
     def bandit(self, budget: Budget) -> Bandit:
@@ -66,7 +65,7 @@ class Tabulation:
         weights = {population: chances.sum(axis=4, keepdims=True) for population, (chances, _) in openings.items()}
         prior = signals[0]
         signals[0] = self._posterior(prior, weights)
-        paid[0] = paid[0] * _ratio(signals[0], prior)[..., None]
+        paid[0] = paid[0] * ratio_or_zero(signals[0], prior)[..., None]
         likelihoods = [np.ones(1)]
         constants = np.zeros(len(self._places.lowering.model.utilities))
         for chances, utilities in zip(signals, paid, strict=True):
@@ -75,7 +74,7 @@ class Tabulation:
 
         arms = []
         for population, (chances, tables) in openings.items():
-            scale = _ratio(np.ones(1), weights[population])
+            scale = ratio_or_zero(np.ones(1), weights[population])
             own = [self._stage(population, 0, signals[0], chances * scale, tables, scale[..., 0, :])]
             for stage in stages[1:]:
                 budget.check()
@@ -163,7 +162,7 @@ class Tabulation:
         with np.errstate(divide="ignore"):
             logs = np.log(prior)
             for population, each in weights.items():
-                relative = _ratio(each[0, :, 0, 0, 0], each[0, :, 0, 0, 0].max(axis=0))
+                relative = ratio_or_zero(each[0, :, 0, 0, 0], each[0, :, 0, 0, 0].max(axis=0))
                 logs = logs + (np.log(relative) * self._places.members[population]).sum(axis=1)
         if logs.max() == -np.inf:
             raise Entangled("the evidence is impossible, or too unlikely for its arithmetic")
@@ -234,7 +233,7 @@ class Tabulation:
         order = np.argsort(views, kind="stable").reshape(views.max() + 1, -1)  # [view, what is unseen]
         joint = opening.chances[0, :, 0, 0][:, order]
         likelihoods = joint.sum(axis=2, keepdims=True)
-        beliefs = np.where(likelihoods > 0, _ratio(joint, likelihoods), 1 / order.shape[1])
+        beliefs = np.where(likelihoods > 0, ratio_or_zero(joint, likelihoods), 1 / order.shape[1])
 
         def averaged(table: Floats) -> Floats:
             return np.asarray(np.einsum("cvhu,cvhmu->cvmu", beliefs, table[:, order % table.shape[1]]))
@@ -289,7 +288,3 @@ def _ancestors(tables: list[_Table], scope: Scope) -> list[_Table]:
             needed.update(table[0])
             found.append(table)
     return found
-
-
-def _ratio(above: Floats, below: Floats) -> Floats:
-    return np.asarray(above / np.where(below > 0, below, np.inf))
