@@ -68,6 +68,8 @@ def _check_sure(term: Term, beside: Measure) -> None:
             what = f"the uncertain param {term.parameter.name}"
         case Atom() if term.variable.kind == "prv":
             what = f"the PRV {term.variable.name}"
+        case Atom() if term.variable.queue:
+            what = f"{term.variable.name}, which depends on who else is in the queue,"
         case Atom() if term.variable.given:
             what = f"{term.variable.name}, which depends on what it sees,"
         case _:

@@ -50,7 +50,7 @@ def is_measured(lowering: Lowering, query: Query) -> bool:
 def is_random(term: Term) -> bool:
     """Whether worlds decide it, outside its measures."""
     if isinstance(term, Atom):
-        return term.variable.kind == "prv" or bool(term.variable.given)
+        return term.variable.kind == "prv" or bool(term.variable.given or term.variable.queue)
     return not (isinstance(term, Measure) or is_static(term)) and any(map(is_random, children(term)))
 
 
