@@ -17,8 +17,8 @@ from pdecm.common.arrays import Floats, Mask, row_ids
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir.evaluate import Scope, compute
 from pdecm.compiler.ir.rows import Rows, aggregated
-from pdecm.compiler.ir.terms import Aggregate, Atom, Const, Logvar, Term, Variable
-from pdecm.compiler.ir.walk import children, free_logvars, is_static, rebuild, shape
+from pdecm.compiler.ir.terms import Aggregate, Atom, Const, Facts, Logvar, Lookup, Term, Variable
+from pdecm.compiler.ir.walk import children, free_logvars, is_static, rebuild, shape, transformed
 from pdecm.compiler.lifting import memory
 from pdecm.compiler.lifting.existence import mentions
 from pdecm.compiler.lifting.grounding import Grounder
@@ -45,6 +45,23 @@ def shared_parts(aggregate: Aggregate) -> list[Shared] | None:
             inner = bound.union(term.bound) if isinstance(term, Aggregate) else bound
             pending += [(child, inner) for child in children(term)]
     return list(parts.values())
+
+
+def with_actions_as_data(term: Term, decided: Mapping[Variable, Facts]) -> Term:
+    """Under a plan, the terms of `sum(Weight(A) * Return(Scenario, A) for A)` read only the scenario."""
+
+    def as_data(part: Term) -> Term:
+        if isinstance(part, Atom) and part.variable in decided:
+            return Lookup(decided[part.variable], part.args, part.span)
+        return part
+
+    def in_sums(part: Term) -> Term:
+        if not isinstance(part, Aggregate) or part.function != "sum" or shared_parts(part) is not None:
+            return part
+        changed = replace(part, body=transformed(part.body, as_data))
+        return changed if shared_parts(changed) else part
+
+    return transformed(term, in_sums)
 
 
 class ExclusiveParts:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -27,11 +29,12 @@ from pdecm.compiler.ir.pieces import TermPiece, log_pieces, pieces
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.slots import own_ranks
 from pdecm.compiler.ir.supports import check_total
-from pdecm.compiler.ir.terms import Aggregate, Atom, Term, Variable
-from pdecm.compiler.ir.walk import subterms
+from pdecm.compiler.ir.terms import Aggregate, Atom, Facts, Term, Variable
+from pdecm.compiler.ir.walk import has_total, subterms
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lifting.memory import MemoryAccount
 from pdecm.compiler.lowering.aggregates import Totals
+from pdecm.compiler.lowering.exclusive_cases import with_actions_as_data
 from pdecm.compiler.lowering.node_table import NodeTable
 from pdecm.compiler.lowering.tabulation import RowBatch
 from pdecm.compiler.lowering.variables import Assignment, Variables
@@ -115,12 +118,27 @@ class FactorBuilder:
     ) -> Iterator[tuple[RowBatch, Sequence[Term]]]:
         """Each batch, with the terms as its scope knows them."""
         terms = fused(terms)
+        if any(map(has_total, terms)) and self._decided:
+            terms = [with_actions_as_data(term, self._decided) for term in terms]
         try:
             batches = self.tabulator.batches(terms, rows, span, child)
         except ModelError:  # an aggregate's term is undefined, but perhaps only where its branch is not taken
             terms = [with_guarded_terms(term) for term in terms]
             batches = self.tabulator.batches(terms, rows, span, child)
         return ((batch, terms) for batch in batches)
+
+    @cached_property
+    def _decided(self) -> dict[Variable, Facts]:
+        """The values of each action that is wholly known, and none of whose individuals stands for another."""
+        found = {}
+        for action, family in self.variables.families.items():
+            domains = tuple(logvar.domain for logvar in action.logvars)
+            known = self.known[family.first : family.first + len(family.rows)]
+            is_whole = action.kind == "action" and 1 < len(known) == math.prod(each.size for each in domains)
+            if is_whole and (known >= 0).all():
+                keys = np.column_stack([family.rows.positions[logvar] for logvar in action.logvars])
+                found[action] = Facts(action.name, domains, keys, action.range.values(known), math.nan, action.range)
+        return found
 
     def _evaluated(
         self, terms: Sequence[Term], rows: Rows, span: Span, child: Atom | None = None

@@ -166,6 +166,8 @@ class BestPlan(Result):
             if own.sum() > _FEW_LIMITS:
                 crowded.append(Line(f"{block.name()} binds for {own.sum():,} of {len(block.groundings):,}."))
                 rows = rows[~own]
+        by_worth = sorted(zip(np.nan_to_num(self._reasons.worth[rows]), restrictions.names(rows), rows, strict=True))
+        rows = np.sort([*{name: row for _, name, row in by_worth}.values()])  # an `==` has two rows of one name
         if len(rows):
             yield Table("", {"binding limit": restrictions.names(rows), **self._worth(rows, "loosening by one adds")})
         yield from crowded

@@ -17,6 +17,8 @@ from pdecm.runtime.simulation.samples import standard_errors
 
 _PRECISION = 1e-3  # of a value: a smaller standard error is not worth more worlds
 _WORK = 2e8
+_IN_A_TAIL = 100  # worlds of a `cvar`, that are worth more work
+_MORE_FOR_TAILS = 10  # times as much
 _LEAST_WORDS = 16
 _ENOUGH_WORDS = 1_024  # to trust a standard error, where rare events may matter
 _MOST_WORDS = 16_384
@@ -46,7 +48,9 @@ def fresh_words(problem: Simulated) -> int:
     """The most that a valuation draws."""
     simulator = problem.simulator
     held = _HELD_CELLS / (1 + len(problem.risks) + WORD * len(problem.tails))
-    return int(np.clip(min(_WORK / (simulator.drawing_work + 2 * simulator.work), held), _LEAST_WORDS, _MOST_WORDS))
+    usual = _WORK / (simulator.drawing_work + 2 * simulator.work)
+    for_tails = min(_IN_A_TAIL / (1 - problem.tails.levels.max(initial=0)) / WORD, _MORE_FOR_TAILS * usual)
+    return int(np.clip(min(max(usual, for_tails), held), _LEAST_WORDS, _MOST_WORDS))
 
 
 def error_of_rates(chances: Floats, worlds: int) -> Floats:

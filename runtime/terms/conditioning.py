@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _AS_SHARED = 0.25  # of the pivot's dependants: a variable with as many will have to be conditioned on too
 _COPIED_COLUMNS = 5e6  # that conditioning on several variables may take
+_IN_PAIRS = 4  # times as many for two, such as a forecast and a demand, whose columns are mostly their own values
 
 
 class Dependence(Struct, frozen=True, eq=False):
@@ -106,6 +107,7 @@ class Conditioning:
         self._algebra = algebra
         self._most = most or limits.TERM_SCENARIOS
         self._scenarios = 1  # of the pivots that are being conditioned on
+        self._depth = 0  # how many those are
 
     def branches(
         self, gates: Ints | Forms, dependence: Dependence, inner: Callable[[Forms], T]
@@ -122,9 +124,11 @@ class Conditioning:
         can_occur = (chances.lengths > 0) | (chances.constant > 0)
         outer = self._scenarios
         self._scenarios *= max(2, int(np.bincount(owners[can_occur]).max()))
-        if outer > 1 and self._scenarios > self._most:
+        if self._depth and self._scenarios > (limits.CVAR_SCENARIOS if self._depth == 1 else self._most):
             raise _too_tied()
+        self._depth += 1
         found = inner(given(self._algebra, forms, owners[can_occur], literals[can_occur]))
+        self._depth -= 1
         self._scenarios = outer
         return found, chances[can_occur], owners[can_occur]
 
@@ -143,9 +147,10 @@ def _pivots(circuit: Circuit, dependence: Dependence, count: int, most_scenarios
     most = shares[best][rows]
     is_next = (shares >= np.maximum(np.minimum(most, 2), _AS_SHARED * most)) & (circuit.plate[variables] < 0)
     scenarios = np.exp(np.minimum(totals(rows[is_next], np.log(circuit.size[variables[is_next]]), count), 99))
-    are_several = np.bincount(rows[is_next], minlength=count) > 1
-    copied = scenarios * totals(rows, shares, count)
-    if np.any(scenarios[are_several] > most_scenarios + 0.5) or copied[are_several].sum() > _COPIED_COLUMNS:
+    pivots = np.bincount(rows[is_next], minlength=count)
+    allowed = np.where(pivots == 2, limits.CVAR_SCENARIOS, most_scenarios)
+    copied = scenarios * totals(rows, shares, count) / np.where(pivots == 2, _IN_PAIRS, 1)
+    if np.any((scenarios > allowed + 0.5)[pivots > 1]) or copied[pivots > 1].sum() > _COPIED_COLUMNS:
         raise _too_tied()
     return variables[best]
 

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.optimize import linprog
 
 import pdecm
@@ -78,3 +78,53 @@ def test_a_rule_under_a_penalty_on_real_amounts_is_worth_what_it_says(is_a_cvar)
     assert best.status == "approximate"
     assert abs(best.expected_utility - worth) <= best.stderr < 1
     assert worth > best.json()["doing_nothing"] + 10
+
+
+def test_a_query_of_a_portfolio_over_scenarios_is_exact_under_its_plan():
+    assets, scenarios = np.arange(1, 13), np.arange(1, 61)[:, None]
+    best, loses = (
+        pdecm.load("""
+        logvar A in 1..12
+        logvar S in 1..60
+        data Return(S, A): number = 0.01 + sin(S * (A + 0.37))
+        prv World: S
+        prob World = uniform
+        action Held(A): 0..3
+        utility liking = -(Held(A) - 1 - A % 3)^2
+        require sum(Held(A) for A) == 24
+        solve meu
+        query sum(Held(A) * Return(World, A) for A) < 0
+        """)
+        .run(jobs=1)
+        .results
+    )
+    gains = (0.01 + np.sin(scenarios * (assets + 0.37))) @ (1 + assets % 3)
+    assert loses.status == "exact"
+    assert loses.json()["answers"][0]["distribution"]["true"] == pytest.approx(np.mean(gains < 0))
+    assert best.text().count("require (line 9)") == 1
+
+
+def test_a_forecast_and_a_demand_are_conditioned_on_together(monkeypatch):
+    monkeypatch.setattr("pdecm.common.limits.TERM_SCENARIOS", 30)
+    best = pdecm.load("""
+        prv Signal: 1..2
+        prv Demand: 0..20
+        action First: 0..20
+        action Second: 0..10 given Signal
+        prob Signal = uniform
+        prob Demand = binomial(20, 0.3 * Signal)
+        let Profit = 12 * min(Demand, First + Second) - 5 * First - 6 * Second
+        utility mean = Profit
+        utility tail = -0.5 * cvar(-Profit, 0.9)
+        solve meu
+    """).run(jobs=1)["meu"]
+    demand = np.arange(21)
+    chances = stats.binom.pmf(demand, 20, [[0.3], [0.6]]).ravel() / 2
+
+    def worth(first, *seconds):
+        second = np.array(seconds)[:, None]
+        profits = (12 * np.minimum(demand, first + second) - 5 * first - 6 * second).ravel()
+        return chances @ profits - 0.5 * _cvar(-profits, chances, 0.9)
+
+    assert best.status == "optimal"
+    assert best.expected_utility == pytest.approx(max(worth(*each) for each in product(demand, range(11), range(11))))
