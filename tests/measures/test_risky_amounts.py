@@ -101,7 +101,7 @@ def test_a_query_of_a_portfolio_over_scenarios_is_exact_under_its_plan():
     gains = (0.01 + np.sin(scenarios * (assets + 0.37))) @ (1 + assets % 3)
     assert loses.status == "exact"
     assert loses.json()["answers"][0]["distribution"]["true"] == pytest.approx(np.mean(gains < 0))
-    assert best.text().count("require (line 9)") == 1
+    assert best.text().count("\n  require (line 9)") == 1
 
 
 def test_a_forecast_and_a_demand_are_conditioned_on_together(monkeypatch):
