@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from pdecm.compiler.ir.terms import Aggregate, Apply, Cases, Const, Exists, Logvar, Term
-from pdecm.compiler.ir.walk import is_static, substitute
+from pdecm.compiler.ir.walk import has_total, is_static, substitute
 from pdecm.grammar.diagnostics import Span
 
 _MOST_PIECES = 64  # into which a product of sums is multiplied out
@@ -51,6 +51,11 @@ def pieces(term: Term) -> list[TermPiece]:
         case Aggregate(function="count" | "sum" | "share"):
             return _terms(term)
     return [TermPiece(term)]
+
+
+def is_plain_sum(term: Term) -> bool:
+    """Whether no piece of it holds a total."""
+    return not any(has_total(piece.term) for piece in pieces(term))
 
 
 def _product(term: Apply) -> list[TermPiece]:

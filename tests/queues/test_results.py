@@ -1,13 +1,15 @@
 """What a user gets of a model with a queue."""
 
 import json
+import math
 
 import pytest
 
 import pdecm
+from pdecm.common import limits
 from pdecm.editor.lexer import PdecmLexer
 from pdecm.grammar.diagnostics import LimitError, ModelError
-from pdecm.runtime.limid.queues import policy_iteration, valuation
+from pdecm.runtime.limid.queues import policy_iteration, queries, valuation
 
 MACHINES = """
 param machines = 5
@@ -151,3 +153,126 @@ def test_the_words_are_keywords_only_in_their_place():
     text = "action Go(over): bool given priority by priority over over where by"
     words = [word for _, style, word in PdecmLexer().get_tokens_unprocessed(text) if "Keyword" in str(style)]
     assert words == ["action", "bool", "given", "by", "priority", "over", "where"]
+
+
+STORMS = """
+param machines = 300
+logvar K in 1..machines
+logvar T in 1..4
+prv Storm(T): bool
+prv Down(K, T): bool
+action Repair(K, T): bool given Down(K, T) by priority over T
+prob Storm(T) = 0.3
+prob Down(K, 1) = 0.2
+prob Down(K, T + 1) = if Down(K, T) then (if Repair(K, T) then 0.1 else 1) else 0.1 + 0.2 * Storm(T)
+utility outage = -10 * Down(K, T) - Storm(T)
+restrict Repair(K, T) = true at most machines / 10 per T
+solve meu
+"""
+
+
+def test_queries_by_counts_agree_with_those_one_by_one(monkeypatch):
+    asked = [
+        "count(Down(K, 4) for K)",
+        "share(Down(K, T) for K)",
+        "utility",
+        "Down(5, 3) + 2 * Down(machines, 3)",
+        "count(Repair(K, T) for K, T where K > machines / 2)",
+        "max(count(Down(K, T) for K) for T) - 100 * Storm(2)",
+        "any(Down(K, 2) and Repair(K, 1) and K < 9 for K) + all(Down(K, 4) for K where K > machines - 2)",
+    ]
+    model = pdecm.load(STORMS + "".join(f"query {each}\n" for each in asked))
+    monkeypatch.setattr(valuation, "_MOST_EPISODES", 1_000)
+    monkeypatch.setattr(queries, "_COUNTED_EPISODES", 1_000)
+    singly = model.run().results[1:]
+    monkeypatch.setattr(limits, "QUEUE_GROUNDINGS", 100)
+    for one, other in zip(singly, model.run().results[1:], strict=True):
+        for ground, counted in zip(one.answers, other.answers, strict=True):
+            assert counted.mean == pytest.approx(ground.mean, abs=0.2 * ground.deviation)
+            assert counted.deviation == pytest.approx(ground.deviation, rel=0.15)
+
+
+def test_a_billion_alike_machines_are_counted_but_not_each_answered():
+    billion = {"machines": 10**9}
+    run = pdecm.load(STORMS + "query expected(share(Down(K, 2) for K))", billion).run()
+    assert "It is 0.2" in run["query"].text()  # 0.1 + 0.1 * 0.1 + 0.8 * 0.16
+    with pytest.raises(LimitError, match="each has its own answer"):
+        pdecm.load(STORMS + "query Down(K, 2)", billion).run()
+
+
+def test_alike_patients_are_mixed_so_that_both_limits_are_filled():
+    """In millions, wards alone gain 3 and intensive care alone 4, but 2 of one and 1 of the other gain 5."""
+    text = """
+    logvar P in 1..6400000
+    prv Ill(P): bool
+    action Bed(P): {home, ward, icu} given Ill(P) by priority
+    prob Ill(P) = 0.5
+    utility saved = Ill(P) * ((Bed(P) == ward) + 3 * (Bed(P) == icu))
+    resource Beds = 3e6
+    resource Nurses = 6e6
+    restrict Bed(P) = ward uses 1 of Beds
+    restrict Bed(P) = icu uses 1 of Beds
+    restrict Bed(P) = ward uses 0.75 of Nurses
+    restrict Bed(P) = icu uses 4.5 of Nurses
+    solve meu
+    """
+    assert 4.9e6 < best(text).expected_utility <= 5e6
+
+
+def test_an_action_that_gains_nothing_has_no_score():
+    frame = best(MACHINES.replace("utility parts = -3 * Repair(K, T)", ""), machines=40, crews=4).to_pandas("Repair")
+    assert frame["T"].max() == 7
+
+
+def test_a_stage_that_is_partly_observed_names_what_is_missing():
+    result = best(MACHINES + "observe Down(K, 1) = true where K != 4")
+    assert "`observe` the rest of what this stage sees, such as Down(4, 1)" in result.text()
+
+
+FLEET = {"machines": 60, "periods": 5, "crews": 8}
+
+
+@pytest.mark.parametrize(
+    ("more", "same_as", "cost"),
+    [
+        ("utility prize = 1e-6 * (count(Down(K, 5) for K) < 20)", "", 0),
+        ("action Insure: bool\nutility fee = -9 + 8 * Insure", "", 1),
+        ("require expected(count(Repair(K, T) for K, T)) <= 20", "restrict Repair(K, T) = true at most 19", 0),
+    ],
+)
+def test_what_the_index_policy_declines_still_gets_its_scores(monkeypatch, more, same_as, cost):
+    monkeypatch.setattr(policy_iteration, "_MOST_EPISODES", 100)
+    found = best(MACHINES + more, **FLEET)
+    assert found.expected_utility > 1.005 * (best(MACHINES + same_as, **FLEET).expected_utility - cost)
+
+
+LEARNED = """
+param machines = 3
+logvar K in 1..machines
+logvar T in 1..2
+logvar J in 1..4
+param Wear(J) ~ beta(1, 3)
+param rate ~ beta(2, 6)
+prv Down(K, T): bool
+action Repair(K, T): bool given Down(K, T) by priority over T
+prob Down(K, 1) = 1
+prob Down(K, T + 1) = if Repair(K, T) then BREAKS else 1
+utility outage = -Down(K, T)
+restrict Repair(K, T) = true at most machines / 3 per T
+solve meu
+"""
+
+
+@pytest.mark.parametrize("machines", [3, 300, 3 * 10**8])
+def test_many_uncertain_params_are_drawn_and_the_error_owns_up_to_that(machines):
+    result = best(LEARNED.replace("BREAKS", "max(Wear(J) for J)"), machines=machines)
+    worst = 1 - sum((-1) ** k * math.comb(4, k) / (3 * k + 1) for k in range(5))
+    assert result.expected_utility == pytest.approx(-machines * (5 + worst) / 3, abs=3 * result.stderr)
+    assert result.stderr > machines / 3 * 0.15 / 5_000**0.5  # the worst wear has a deviation of 0.17
+    assert "draws of the uncertain params" in result.text()
+
+
+def test_two_gauss_rules_that_agree_give_an_exact_value():
+    result = best(LEARNED.replace("BREAKS", "rate"))
+    assert (result.expected_utility, result.stderr) == (pytest.approx(-5.25), None)
+    assert "simulated" not in result.text()

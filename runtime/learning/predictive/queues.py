@@ -13,24 +13,24 @@ from pdecm.runtime.learning.predictive.readers import for_plans, is_about_params
 from pdecm.runtime.learning.predictive.solvers import agree, finer_rules, unsettled
 from pdecm.runtime.learning.predictive.stand_ins import Wanted, stand_ins
 from pdecm.runtime.learning.predictive.task_model import Predictive
-from pdecm.runtime.limid.queues.queries import utility_deviation
-from pdecm.runtime.limid.queues.scores import ground_size
+from pdecm.runtime.limid.queues.queries import UnderQueue
+from pdecm.runtime.limid.queues.scores import is_mostly_alike
 from pdecm.runtime.limid.queues.solvers import QueuePlan, best_queue
 from pdecm.runtime.planner.budget import Budget
 
 _SIGNALS = 200  # values of the params, for the index policy, whose work grows with their square
-_ALIKE = 1_000  # members of a group on average, from which that is better than a simulation one by one
 
 
 def best_queue_on_average(lowering: Lowering, posterior: LazyPosterior, budget: Budget) -> QueuePlan:
     model = lowering.model
     span = model.priors[0].span
+    total = Query(span, (), None, ())
     queries = [each for each in model.tasks if isinstance(each, Query) and each.targets and not is_about_params(each)]
     # Queries and the risk of the utility are later read off the same model, so nothing in it may be averaged.
-    predictive = Predictive(lowering, (*model.utilities, *model.requires, *queries), Query(span, (), None, ()))
+    predictive = Predictive(lowering, (*model.utilities, *model.requires, *queries), total)
     if not predictive.names:
         return best_queue(predictive.plain(), budget.for_search())
-    is_counted = ground_size(lowering) > _ALIKE * lowering.variables.declared
+    is_counted = is_mostly_alike(lowering)
     is_tabulated = is_counted or predictive.has_evidence
     most = min(predictive.most_shared, _SIGNALS if is_counted else math.inf) if is_tabulated else math.inf
     rules = list(islice(finer_rules(predictive, posterior()), 2)) if for_plans(lowering).is_smooth else []
@@ -41,7 +41,9 @@ def best_queue_on_average(lowering: Lowering, posterior: LazyPosterior, budget: 
     if coarser:
         return _beside_coarser(plan, coarser[0], tried[-1].estimate)
     # What the params add to the spread of the utility is at most all of it.
-    error = utility_deviation(plan.queued, budget) / math.sqrt(tried[0].effective)
+    if (deviation := plan.queued.deviation) is None:
+        deviation = float(UnderQueue(plan, budget).answer(total).distributions.deviation()[0])
+    error = deviation / math.sqrt(tried[0].effective)
     plan = replace(plan, draws=tried[0].effective)
     return _with_error(plan, math.hypot(plan.queued.stderr or 0.0, error), tried[0].estimate)
 

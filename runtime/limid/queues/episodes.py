@@ -8,7 +8,9 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Assignment
-from pdecm.compiler.ir.terms import Facts, Lookup
+from pdecm.compiler.ir.rows import Rows
+from pdecm.compiler.ir.terms import Facts, Logvar, Lookup
+from pdecm.grammar.diagnostics import Span
 from pdecm.runtime.approximate.world_evaluation import Sample
 from pdecm.runtime.approximate.worlds import Worlds
 from pdecm.runtime.limid.queues.process import Briefing, Process, Watcher
@@ -76,9 +78,13 @@ class Episodes:
             if (is_kept := process.is_past[nodes]).all():
                 probs.append(prob)
             elif is_kept.any():
-                keys = np.column_stack([rows.positions[x][is_kept] for x in prob.logvars])
-                kept = Facts("", tuple(x.domain for x in prob.logvars), keys, np.ones(len(keys)), 0.0, None)
-                probs.append(replace(prob, where=Lookup(kept, prob.logvars, prob.span)))
+                probs.append(replace(prob, where=only_at(prob.logvars, rows.take(is_kept), prob.span)))
         later = Assignment(lowering.variables, np.where(process.is_past[: len(lowering.known)], -1, 0))
         past = lowering.with_model(replace(lowering.model, probs=tuple(probs)), given=(*lowering.given, later))
         return Worlds(past, past.graph(), self._unknown, self._rng)
+
+
+def only_at(logvars: tuple[Logvar, ...], rows: Rows, span: Span) -> Lookup:
+    """A `where` that passes just these rows."""
+    keys = np.column_stack([rows.positions[x] for x in logvars])
+    return Lookup(Facts("", tuple(x.domain for x in logvars), keys, np.ones(len(keys)), 0.0, None), logvars, span)

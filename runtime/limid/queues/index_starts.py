@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from pdecm.common.arrays import Floats, Ints, joined, reachable
 from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.model import Require, Utility
-from pdecm.compiler.ir.pieces import pieces
+from pdecm.compiler.ir.pieces import is_plain_sum
 from pdecm.compiler.ir.terms import Apply, Const, Measure, Term, Variable
-from pdecm.compiler.ir.walk import has_total, transformed
+from pdecm.compiler.ir.walk import transformed
 from pdecm.runtime.limid.queues.bandit.solver import prepare_index_policy
 from pdecm.runtime.limid.queues.episodes import Episodes, Lots
 from pdecm.runtime.limid.queues.goals import Goals, excess_of
@@ -36,7 +36,7 @@ class IndexStarts:
         self._lots = lots
         self._process = process = episodes.process
         model = written.model
-        own = tuple(each for each in model.utilities if _is_a_sum(each.value))
+        own = tuple(each for each in model.utilities if is_plain_sum(each.value))
         self.excesses = {each: term for each in dict.fromkeys(goals.requires) if (term := _mean_excess(each))}
         sides = [action for action in process.queues.families if not action.queue]
         self.is_whole = len(own) == len(model.utilities) and not (model.requires or sides)  # but for hidden causes
@@ -90,15 +90,11 @@ class IndexStarts:
         return np.asarray(sample.values[worlds][:, sample.columns[self._causes]])
 
 
-def _is_a_sum(term: Term) -> bool:
-    return not any(has_total(piece.term) for piece in pieces(term))
-
-
 def _mean_excess(require: Require) -> Term | None:
     """By how much it fails in one world, if that is a sum over individuals. A `cvar` falls with its mean, mostly."""
     plain = transformed(require.condition, lambda part: part.body if isinstance(part, Measure) else part)
     excess = excess_of(plain)
-    return excess if excess is not None and _is_a_sum(excess) else None
+    return excess if excess is not None and is_plain_sum(excess) else None
 
 
 def _fined(require: Require, excess: Term, fine: float) -> Utility:

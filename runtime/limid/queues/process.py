@@ -16,7 +16,7 @@ from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.prob_rows import ProbRows
 from pdecm.runtime.approximate.world_evaluation import Reader, Sample
 from pdecm.runtime.limid.queues.lines import Orders, Queues, Stage, Turns
-from pdecm.runtime.limid.queues.scores import require_few_groundings
+from pdecm.runtime.limid.queues.scores import Queued, require_few_groundings
 from pdecm.runtime.limid.queues.serving import serve
 from pdecm.runtime.limid.queues.wiring import Wiring, by_level
 
@@ -77,6 +77,9 @@ class Process:
             for stage in queues.stages
         ]
         return Briefing(turns, orders.tables, queues.room(orders.tables))
+
+    def briefing_of(self, queued: Queued) -> Briefing:
+        return self.briefing(self.queues.orders(queued))
 
     def sights(self, action: Variable, nodes: Ints, sample: Sample) -> Ints:
         """[world, node]: the row that each sees."""

@@ -1,10 +1,13 @@
 """`query` under a queue. Alike members are served in turn, so they fare differently, and each gets its own answer."""
 
+import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
+from pdecm.common import limits
 from pdecm.common.arrays import Floats, totals
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
@@ -14,14 +17,14 @@ from pdecm.compiler.ir.terms import Term
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.approximate.simulation import Simulated
 from pdecm.runtime.approximate.world_evaluation import Reader
-from pdecm.runtime.exact.answers import Answer, Distributions, Estimate
+from pdecm.runtime.exact.answers import Answer, Distributions, Estimate, combined
 from pdecm.runtime.exact.marginals import query_terms
 from pdecm.runtime.limid.queues.enumeration import enumerated
 from pdecm.runtime.limid.queues.episodes import Episodes
-from pdecm.runtime.limid.queues.goals import Goals
 from pdecm.runtime.limid.queues.process import Process
-from pdecm.runtime.limid.queues.scores import Queued
-from pdecm.runtime.limid.queues.valuation import FEWEST_EPISODES, fresh_episodes, in_time, simulated_worth
+from pdecm.runtime.limid.queues.scores import Queued, ground_size, is_mostly_alike
+from pdecm.runtime.limid.queues.solvers import QueuePlan
+from pdecm.runtime.limid.queues.valuation import FEWEST_EPISODES, fresh_episodes, in_time
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
@@ -31,32 +34,78 @@ from pdecm.runtime.queries.posed import allowance
 
 LISTING = "forward enumeration"
 SIMULATION = "simulation of the queue"
-_FEW_EPISODES = 1_000
+_COUNTED_EPISODES = 4_000
+_TOO_MANY = Diagnostic("the individuals in the queue have too many joint states to list")
 _MOST_VALUES = 8_000_000  # kept, of all groundings in all episodes
+
+_Distribution = Callable[[Lowering, Query, list[Term], Rows], Answer]
 
 
 class UnderQueue:
+    def __init__(self, plan: QueuePlan, budget: Budget) -> None:
+        self.plan = plan
+        self._budget = budget
+
+    def answer(self, query: Query) -> Answer:
+        planned = self.plan.queued.lowering
+        if is_mostly_alike(planned) and not self._budget.options.exact:
+            from pdecm.runtime.limid.queues.bandit.readings import for_counting
+
+            found = attempt(lambda: self._answer(for_counting(planned, query), query, self._counted))
+            if not isinstance(found, Refusal):
+                return found
+            if ground_size(planned) > limits.QUEUE_GROUNDINGS:
+                raise LimitError(found.cause)
+        return self._answer(self._one_by_one.lowering, query, self._one_by_one.distribution)
+
+    @cached_property
+    def _one_by_one(self) -> "_OneByOne":
+        return _OneByOne(self.plan.queued, self._budget)
+
+    def _answer(self, lowering: Lowering, query: Query, distribution: _Distribution) -> Answer:
+        def ask(lowering: Lowering, query: Query) -> Answer:
+            terms = query_terms(lowering, query)
+            rows = lowering.rows(query, *terms)
+            if not len(rows):
+                return Answer(query, lowering.grounder, rows, Distributions.of([], len(terms)))
+            return self._on_average(distribution(lowering, query, terms, rows))
+
+        return Measuring(lowering, ask).answer(query) if is_measured(lowering, query) else ask(lowering, query)
+
+    def _counted(self, lowering: Lowering, query: Query, terms: list[Term], rows: Rows) -> Answer:
+        from pdecm.runtime.limid.queues.bandit.readings import counted_values
+
+        self._budget.report("Simulating the queue")
+        budget = allowance(self._budget)
+        values = counted_values(self.plan.queued, lowering, query, terms, rows, _COUNTED_EPISODES, budget)
+        return drawn_answer(query, lowering.grounder, rows, [_as_simulated(values, True, _TOO_MANY)])
+
+    def _on_average(self, found: Answer) -> Answer:
+        """With the error of the values that stand for the uncertain params."""
+        if not (averaging := self.plan.averaging):
+            return found
+        own = found.estimate or replace(averaging, method=LISTING)
+        averaging = replace(averaging, method=own.method)
+        if (draws := self.plan.draws) == math.inf:
+            return replace(found, estimate=combined([own, averaging]))
+        estimate = combined([own, replace(averaging, stderr=0.5 / math.sqrt(draws))])
+        return replace(
+            found, estimate=estimate, exact_means=None, draws=1 / (1 / (found.draws or math.inf) + 1 / draws)
+        )
+
+
+class _OneByOne:
     def __init__(self, queued: Queued, budget: Budget) -> None:
         self._budget = budget
         self._process = Process(queued.lowering)
-        self._briefing = self._process.briefing(self._process.queues.orders(queued))
+        self._briefing = self._process.briefing_of(queued)
         self.lowering = self._process.lowering
-        self._measuring = Measuring(self.lowering, self._distribution)
-
-    def answer(self, query: Query) -> Answer:
-        if is_measured(self.lowering, query):
-            return self._measuring.answer(query)
-        return self._distribution(self.lowering, query)
 
     @cached_property
     def _episodes(self) -> Episodes:
         return Episodes(self._process, np.random.default_rng([self._budget.options.seed % 2**128, 1]))
 
-    def _distribution(self, _: Lowering, query: Query) -> Answer:
-        terms = query_terms(self.lowering, query)
-        rows = self.lowering.rows(query, *terms)
-        if not len(rows):
-            return Answer(query, self.lowering.grounder, rows, Distributions.of([], len(terms)))
+    def distribution(self, _: Lowering, query: Query, terms: list[Term], rows: Rows) -> Answer:
         listed = attempt(lambda: enumerated(self._process, self._briefing, [(terms, rows)]))
         if not isinstance(listed, Refusal):
             parts = [
@@ -81,10 +130,7 @@ class UnderQueue:
         for lots in in_time(episodes.lots(count), allowance(self._budget)):
             sample = episodes.run(self._briefing, lots)[0]
             parts.append([np.broadcast_to(read(sample), (len(sample.values), len(rows))).T for read in reads])
-        values = [np.hstack(own) for own in zip(*parts, strict=True)]
-        count = values[0].shape[1]
-        estimate = Estimate(SIMULATION, episodes.converged, f"{count:,} episodes", 0.0, cause)
-        return Simulated(values, np.zeros(count), estimate)
+        return _as_simulated([np.hstack(own) for own in zip(*parts, strict=True)], episodes.converged, cause)
 
     def _exact_means(self, term: Term, rows: Rows) -> Floats:
         """The terms of a sum need not be listed together."""
@@ -97,12 +143,6 @@ class UnderQueue:
         return means
 
 
-def utility_deviation(queued: Queued, budget: Budget) -> float:
-    """Of one episode's utility, roughly."""
-    if queued.deviation is not None:
-        return queued.deviation
-    process = Process(queued.lowering)
-    episodes = Episodes(process, np.random.default_rng(budget.options.seed % 2**128))
-    lots = in_time(episodes.lots(min(fresh_episodes(process), _FEW_EPISODES)), budget)
-    briefing = process.briefing(process.queues.orders(queued))
-    return simulated_worth(episodes, Goals(process.lowering), briefing, lots).deviation
+def _as_simulated(values: list[Floats], converged: bool, cause: Diagnostic) -> Simulated:
+    count = values[0].shape[1]
+    return Simulated(values, np.zeros(count), Estimate(SIMULATION, converged, f"{count:,} episodes", 0.0, cause))

@@ -8,6 +8,9 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import LimitError
 
+_ALIKE = 100  # members of a group, on average
+_FEW = 50_000  # ground PRVs and actions
+
 
 class ScoreTable(Struct, frozen=True, eq=False):
     """Alike members have the same scores, and are taken in the order of their domain."""
@@ -36,6 +39,11 @@ class Queued(Struct, frozen=True, eq=False):
 def ground_size(lowering: Lowering) -> float:
     """How many ground PRVs and actions it has."""
     return float(sum(family.rows.counts.sum() for family in lowering.variables.families.values()))
+
+
+def is_mostly_alike(lowering: Lowering) -> bool:
+    """Whether counts of alike individuals are far cheaper to simulate than each of them."""
+    return ground_size(lowering) > min(max(_ALIKE * lowering.variables.declared, _FEW), limits.QUEUE_GROUNDINGS)
 
 
 def require_few_groundings(lowering: Lowering) -> float:

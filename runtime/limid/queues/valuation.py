@@ -135,8 +135,7 @@ def fresh_worth(episodes: Episodes, goals: Goals, orders: Orders, budget: Budget
 def exactly(queued: Queued) -> Queued:
     """The same plan with its exact value. Raises LimitError unless that is cheap."""
     process = Process(queued.lowering)
-    briefing = process.briefing(process.queues.orders(queued))
-    return with_worth(queued, process, exact_worth(process, Goals(process.lowering), briefing))
+    return with_worth(queued, process, exact_worth(process, Goals(process.lowering), process.briefing_of(queued)))
 
 
 def with_worth(queued: Queued, process: Process, worth: Worth) -> Queued:

@@ -146,3 +146,4 @@ class Bandit(Struct, frozen=True, eq=False):
     arms: list[Arms]
     market: Market
     constants: Floats  # [utility]: the expected part that is no individual's
+    shared: list[Floats]  # [stage][signal, utility]: the same, given the signal

@@ -8,6 +8,7 @@ gains are averaged over the states that it cannot tell apart.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from msgspec import Struct
@@ -76,6 +77,19 @@ def score_tables(bandit: Bandit, ranked: list[Ranking]) -> dict[Variable, ScoreT
     return tables
 
 
+def rankings_of(bandit: Bandit, scores: Callable[[Variable, Ints], Floats]) -> list[Ranking]:
+    """From the scores of any nodes, as [node, row, value]. Units that tie are taken in their order."""
+
+    def of(choice: Choice) -> Floats:
+        first = choice.nodes.max()
+        own = scores(choice.action, np.where(choice.nodes < 0, first, choice.nodes))
+        return np.where(choice.nodes[:, None, None] < 0, np.nan, own)
+
+    stages = zip(*(arms.stages for arms in bandit.arms), strict=True)
+    tables = ([list(map(of, stage.choices)) for stage in own] for own in stages)
+    return [Ranking(each, turns(_end_to_end(each))) for each in tables]
+
+
 def advantages(choice: Choice, nets: Floats, policy: Floats) -> Floats:
     """[signal, state, value, unit]: over the idle value, with the individual's other actions following the policy."""
     size = choice.action.range.size
@@ -126,7 +140,7 @@ def _scores(choice: Choice, outlook: Outlook, stage: int, market: Market, tariff
     is_alone = is_best.sum(axis=1, keepdims=True) == 1
     rivals = np.where(is_best & is_alone, np.where(is_best, -np.inf, gains).max(axis=1, keepdims=True), best)
     size = np.abs(nets.max(axis=2)).min(axis=(0, 1))
-    is_scored = gains + refund.clip(0) > _ROUNDING * size
+    is_scored = gains + refund.clip(0) > _ROUNDING * (size + np.abs(refund))
     # The turn of a value that is free matters only against the same action's other values.
     costs = np.where(costs > 0, costs, _LEAST_PRICE * costs.max(initial=0) or 1)
     return np.ascontiguousarray(np.where(is_scored, 1 + (gains - rivals) / costs, np.nan).transpose(2, 0, 1))
@@ -135,13 +149,17 @@ def _scores(choice: Choice, outlook: Outlook, stage: int, market: Market, tariff
 def _ranked(scores: list[list[Floats]]) -> Ranking:
     """Ties are broken in the last digit."""
     tables = [table for own in scores for table in own]
-    flat = np.concatenate([np.zeros(0), *(table.ravel() for table in tables)])
+    flat = _end_to_end(scores)
     order = turns(flat)
     steps = np.arange(len(order))
     flat[order] = _flipped(np.minimum.accumulate(_flipped(flat[order].view(np.int64)) + steps) - steps).view(np.float64)
     for table, part in zip(tables, np.split(flat, np.cumsum([table.size for table in tables])), strict=False):
         table[...] = part.reshape(table.shape)
     return Ranking(scores, order)
+
+
+def _end_to_end(scores: list[list[Floats]]) -> Floats:
+    return np.concatenate([np.zeros(0), *(table.ravel() for own in scores for table in own)])
 
 
 def _flipped(bits: Ints) -> Ints:

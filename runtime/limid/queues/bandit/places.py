@@ -25,6 +25,7 @@ from pdecm.runtime.terms.sights import seen_nodes
 Scope = tuple[int, ...]
 
 SHARED = 0  # the number of the shared causes' population
+_LEAST_CHANCES = 8  # of two states and two moves
 
 
 class Place(Struct, frozen=True, eq=False):
@@ -68,6 +69,8 @@ class Places:
         self._seen = {each: seen_nodes(lowering, each) for each in {place.variable for place in actions.values()}}
         self.sights = {at: self._sight(at) for at in actions}
 
+        if draw := lowering.model.draw:  # before its tables are formed: each stage has some over pairs of its values
+            check_cells(_LEAST_CHANCES * draw.range.size**2 * (len(numbers) - 1))
         self.probs: dict[int, list[Piece]] = defaultdict(list)
         self.weights: list[Piece] = []
         for factor in lowering.graph().factors:

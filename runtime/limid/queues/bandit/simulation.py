@@ -26,6 +26,7 @@ _LEAST_BANDS = 16  # of one group
 _COARSER = 4  # times as wide are the bands that show what that costs
 _MOST_SINGLES = 20_000  # alike members who are followed one by one for that
 _FIRST_WORK = 2e6  # seats times stages times episodes
+_READING_WORK = 2e7  # the same, for a query
 _HELD = 2e6  # cells of the episodes that are run together
 _LEAST_EPISODES = 8
 _FIRST_EPISODES = 1_000
@@ -43,6 +44,7 @@ class Valuation(Struct, frozen=True, eq=False):
 class _Episodes(Struct, frozen=True, eq=False):
     losses: Floats  # [episode]: against the bound
     utilities: Floats  # [episode, utility]
+    signals: Ints  # [stage, episode]
     used: Floats  # [row]: by all episodes together
 
 
@@ -109,6 +111,15 @@ class Simulation:
         used = self._bandit.market.spent + sum(each.used for each in runs) / len(utilities)
         return Valuation(self.bound - mean, math.hypot(stderr, stake / len(utilities)), by_utility, used)
 
+    def utilities(self, ranked: list[Ranking], most: int) -> Floats:
+        """[episode, utility], in as many episodes as are cheap."""
+        random = np.random.default_rng([self._budget.options.seed, 1])
+        count = int(np.clip(_READING_WORK / (self._width * len(ranked)), _LEAST_EPISODES, most))
+        runs = list(self._runs(ranked, count, 1, random))
+        signals = np.hstack([each.signals for each in runs])
+        shared = (table[own] for table, own in zip(self._bandit.shared, signals, strict=False))
+        return sum(shared, np.vstack([each.utilities for each in runs]))
+
     def _runs(
         self, ranked: list[Ranking], count: int, coarser: int, random: np.random.Generator
     ) -> Iterator[_Episodes]:
@@ -156,7 +167,7 @@ class Simulation:
         used = start - room
         prices = self._prices[market.firsts[:height] + signals[market.stages[:height]].T]
         losses += (prices * (market.room[:height] - used)).sum(axis=1)
-        return _Episodes(losses, utilities, used.sum(axis=0))
+        return _Episodes(losses, utilities, signals, used.sum(axis=0))
 
     def _offers(self, number: int, ranking: Ranking, cohorts: list[tuple[int, Cohort]]) -> Iterator[_Offer]:
         first = 0

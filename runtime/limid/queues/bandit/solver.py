@@ -8,13 +8,15 @@ from functools import partial
 import numpy as np
 
 from pdecm.common.arrays import Floats, totals
+from pdecm.common.sample_statistics import STANDARD_ERRORS
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.limid.queues.bandit.arms import Bandit, Stage
 from pdecm.runtime.limid.queues.bandit.indices import Outlook, Ranking, rankings, score_tables
-from pdecm.runtime.limid.queues.bandit.individuals import Entangled, populations_of, with_single_periods
+from pdecm.runtime.limid.queues.bandit.individuals import Entangled, Names, populations_of, with_single_periods
 from pdecm.runtime.limid.queues.bandit.induction import expected_utilities, flow, lagrangian_bound, sales, solve
 from pdecm.runtime.limid.queues.bandit.memoryless import memoryless_outlooks
+from pdecm.runtime.limid.queues.bandit.mixing import in_sections, perturbed
 from pdecm.runtime.limid.queues.bandit.places import Places
 from pdecm.runtime.limid.queues.bandit.prices import PriceSearch
 from pdecm.runtime.limid.queues.bandit.simulation import Simulation, Valuation
@@ -25,6 +27,9 @@ from pdecm.runtime.planner.solver import Bound, Guarantee, Prepared, Refusal
 
 _NARROW_GAP = 1e-3  # within which no better prices or scores are sought
 _SAMPLES_GAP = 0.02  # a wider one is not down to a sample's prices
+_MIXING_GAP = 0.02  # of the most that can be gained, from which alike individuals are tried apart
+_WORTH_MIXING = 0.25  # of the gap
+_UNWANTED = 1e-2  # of a fair price: so little is left of the smoothing on a limit that no one uses
 _PRICING_SHARE = 0.5  # of the time
 
 
@@ -37,11 +42,11 @@ def prepare_index_policy(lowering: Lowering, budget: Budget) -> Prepared[Queued]
         tabulation = Tabulation(Places(lowering, populations))
     except Entangled as reason:
         return Refusal.unsuited(str(reason))
-    return Prepared(tabulation.cost, Guarantee.BOUNDED, partial(_run, lowering, tabulation), share=1.0)
+    return Prepared(tabulation.cost, Guarantee.BOUNDED, partial(_run, lowering, populations, tabulation), share=1.0)
 
 
 def _run(
-    lowering: Lowering, tabulation: Tabulation, budget: Budget, incumbent: Queued | None
+    lowering: Lowering, populations: list[Names], tabulation: Tabulation, budget: Budget, incumbent: Queued | None
 ) -> Iterator[Queued | Bound]:
     try:
         bandit = tabulation.bandit(budget)
@@ -49,6 +54,12 @@ def _run(
         raise LimitError.at(None, str(reason)) from None
     search = _Search(lowering, bandit, budget)
     yield from search.run()
+    if search.may_need_a_mixture and (finer := in_sections(lowering, populations, bandit)):
+        budget.report("Mixing the moves of alike individuals")
+        sections = Tabulation(Places(finer, populations)).bandit(budget)
+        mixed = _Search(finer, sections, budget, perturbed(sections, search.stake, budget.options.seed)).guided()
+        if search.is_clearly_beaten_by(mixed):
+            yield mixed
     if search.is_open and (longer := tabulation.with_memory()):
         budget.report("Narrowing the bound")
         prices = PriceSearch(bandit := longer.bandit(budget), budget)
@@ -57,13 +68,16 @@ def _run(
 
 
 class _Search:
-    def __init__(self, lowering: Lowering, bandit: Bandit, budget: Budget) -> None:
+    def __init__(self, lowering: Lowering, bandit: Bandit, budget: Budget, guide: Bandit | None = None) -> None:
+        """The prices are those of the `guide`, if there is one."""
+        self._guide = guide or bandit
         self._lowering = lowering
         self._bandit = bandit
         self._budget = budget
         idle = [[np.eye(each.reward.shape[2])[:, [each.idle_move]] for each in arms.stages] for arms in bandit.arms]
         self._idle = expected_utilities(bandit, idle)
-        self._search = PriceSearch(bandit, budget.child(_PRICING_SHARE))
+        self._search = PriceSearch(self._guide, budget.child(_PRICING_SHARE))
+        self.stake = self._search.stake
         self._value = -np.inf
         self._bound = np.inf
 
@@ -80,6 +94,23 @@ class _Search:
         elif search.is_sampled and self.is_open and self._bound - self._value < _SAMPLES_GAP * abs(self._value):
             search.refine()
             yield from self._at_best_prices()
+
+    def guided(self) -> Queued:
+        search = self._search
+        search.settle()
+        nets = (solve(arms, self._guide.market, search.prices).nets for arms in self._guide.arms)
+        outlooks = [Outlook(own, [np.ones(1)] * len(own), [np.ones(1)] * len(own)) for own in nets]
+        return self._simulated(Simulation(self._bandit, search.prices, self._budget), outlooks, search.prices)
+
+    @property
+    def may_need_a_mixture(self) -> bool:
+        is_wide = self._bound - self._value > _MIXING_GAP * (self._bound - self._idle.sum())
+        return self.is_open and is_wide and all(arms.is_state_seen for arms in self._bandit.arms)
+
+    def is_clearly_beaten_by(self, other: Queued) -> bool:
+        """By enough to be worth a plan that is longer to read."""
+        gain = other.value - self._value
+        return gain > max(_WORTH_MIXING * (self._bound - self._value), STANDARD_ERRORS * (other.stderr or 0))
 
     @property
     def is_open(self) -> bool:
@@ -127,6 +158,8 @@ class _Search:
         self._value = max(self._value, found.value)
         names = (utility.name for utility in self._lowering.model.utilities)
         if prices is not None:
+            is_unused = np.append(found.used == market.spent, np.zeros(len(market.room), bool))[market.rows]
+            prices = np.where(is_unused & (prices < _UNWANTED * self._search.fair_prices), 0, prices)
             prices = totals(market.rows, prices * market.likelihoods, len(market.room))[: len(market.spent)]
         return Queued(
             lowering=self._lowering,

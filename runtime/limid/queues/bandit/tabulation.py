@@ -32,12 +32,12 @@ _MEMORY_WORK = 4e7
 
 
 class Tabulation:
-    def __init__(self, places: Places, memory: int = 0) -> None:
+    def __init__(self, places: Places, memory: int = 0, is_realised: bool = False) -> None:
         self._places = places
-        self._timeline = timeline = Timeline(places, memory)
+        self._timeline = timeline = Timeline(places, memory, is_realised)
         self._utilities: dict[tuple[int, int], list[tuple[int, Piece]]] = defaultdict(list)
         for number, piece in places.utilities:
-            self._utilities[piece.population, timeline.last_of(piece.scope)].append((number, piece))
+            self._utilities[piece.population, timeline.due(piece.scope)].append((number, piece))
         self._populations = range(SHARED + 1, len(places.members))
         self.cost = self._cost()
         self.signals = sum(self._size(timeline.state(SHARED, stage)) for stage in range(timeline.count))
@@ -79,10 +79,13 @@ class Tabulation:
             for stage in stages[1:]:
                 budget.check()
                 own.append(self._stage(population, stage, signals[stage], *self._chances(population, stage), 1.0))
-            if len(own) > 1:
+            if len(own) > 1 and not self._timeline.is_realised:
                 own[:2] = self._with_unseen_summed_out(population, *own[:2])
             arms.append(self._charges.with_own_limits(population, Arms(self._places.members[population], own)))
-        return Bandit(arms, self._charges.market(likelihoods), constants)
+        shared = [
+            ratio_or_zero(own.sum(axis=1), each.sum(axis=1)[:, None]) for each, own in zip(signals, paid, strict=True)
+        ]
+        return Bandit(arms, self._charges.market(likelihoods), constants, shared)
 
     def _cost(self) -> Cost:
         places = self._places

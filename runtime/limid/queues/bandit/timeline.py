@@ -15,12 +15,17 @@ from pdecm.runtime.limid.queues.bandit.places import SHARED, Places, Scope
 
 
 class Timeline:
-    """Shared causes are kept for `memory` stages longer than they are needed, so that prices can depend on them."""
+    """Shared causes are kept for `memory` stages longer than they are needed, so that prices can depend on them.
 
-    def __init__(self, places: Places, memory: int = 0) -> None:
+    A stage's utilities are means, given its state and move. To be *realised*, they wait until the state holds all
+    that they read.
+    """
+
+    def __init__(self, places: Places, memory: int = 0, is_realised: bool = False) -> None:
         self._places = places
         self._memory = memory
-        self.count = max(places.stages.values(), default=0) + 1  # of stages
+        self.is_realised = is_realised
+        self.count = max(places.stages.values(), default=0) + 1 + is_realised  # of stages
         self.parents: dict[int, Scope] = dict.fromkeys(range(len(places.places)), ())
         for child, pieces in places.probs.items():
             self.parents[child] = tuple(dict.fromkeys(at for piece in pieces for at in piece.scope[:-1]))
@@ -53,6 +58,10 @@ class Timeline:
     def last_of(self, scope: Scope) -> int:
         """The stage by whose end all these are drawn."""
         return max((self.stage_of[at] for at in scope), default=0)
+
+    def due(self, scope: Scope) -> int:
+        """The stage in which a utility of these is paid."""
+        return self.last_of(scope) + self.is_realised
 
     def _stages(self) -> dict[int, int]:
         """What an action bears on is drawn as soon as it can be, and all else as late."""
@@ -105,8 +114,8 @@ class Timeline:
         whose = [place.population for place in places.places]
         readers = [(self.parents[at], stage, whose[at]) for at, stage in self.stage_of.items()]
         readers += [(sight, places.stages[action], whose[action]) for action, sight in places.sights.items()]
-        pieces = [*places.weights, *(piece for _, piece in places.utilities)]
-        readers += [(piece.scope, self.last_of(piece.scope), piece.population) for piece in pieces]
+        readers += [(piece.scope, self.last_of(piece.scope), piece.population) for piece in places.weights]
+        readers += [(piece.scope, self.due(piece.scope), piece.population) for _, piece in places.utilities]
         last = dict(self.stage_of)
         for scope, stage, population in readers:
             for at in scope:
