@@ -137,6 +137,8 @@ class BestPlan(Result):
         if abs(gain) > _TIE * abs(self.expected_utility):
             side = "more" if gain > 0 else "less"
             return Line(f"That is {about}{number(abs(gain))} {side} than doing nothing ({number(nothing)}).")
+        if self._estimate and self.decision.is_optimal:
+            return Line("Doing nothing is as good, on these estimates.")
         if self.status != "optimal" or self.bound is None:
             return Line("The search found nothing better than doing nothing, but a better plan may exist.", "warning")
         if is_settled(0, self.bound - nothing, self.decision.evaluator.problem, nothing):

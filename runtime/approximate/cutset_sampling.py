@@ -12,8 +12,9 @@ from pdecm.runtime.structure.cutset import greedy_cutset
 from pdecm.runtime.structure.graph_structure import Structure, anchor_nodes
 
 MOST_HUBS = 256
-MOST_SITUATIONS = 1024  # joint values of the hubs that one term depends on
+MOST_SITUATIONS = 2**14  # joint values of the hubs that one term depends on: room for the draws of uncertain params
 
+_MOST_IN_SCOPE = 10  # hubs that one term depends on
 _HUB_DEGREE = 16
 _STANDS_OUT = 4  # times the degree of the last of MOST_HUBS
 
@@ -71,7 +72,7 @@ class Clusters:
         hub = np.append(self._contacts[1], members)
         owner, hub = np.divmod(distinct((owner * count + hub)[self._is_hub[hub] & is_used[owner]]), count)
         places = expand(np.bincount(owner))[1]
-        if places.max(initial=0) >= np.log2(MOST_SITUATIONS):
+        if places.max(initial=0) >= _MOST_IN_SCOPE:
             raise Blocked(Diagnostic("its terms depend on too many shared variables"))
         table = np.full((len(is_used), places.max(initial=-1) + 1), -1)
         table[owner, places] = hub

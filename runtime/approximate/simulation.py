@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
+from pdecm.common import limits
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.rows import Rows
@@ -125,11 +126,12 @@ def by_propagation(problem: Simulation) -> Prepared[list[Simulated]] | Refusal:
     return in_one_step(cost, Guarantee.HEURISTIC, runs)
 
 
-def by_monte_carlo(problem: Simulation, most_groundings: float) -> Prepared[list[Simulated]] | Refusal:
+def by_monte_carlo(problem: Simulation, is_last_resort: bool) -> Prepared[list[Simulated]] | Refusal:
+    most_groundings = limits.DRAWN_GROUNDINGS if is_last_resort else limits.SAMPLED_GROUNDINGS
     cost = drawing_cost(groundings(problem.graph), most_groundings)
     if isinstance(cost, Refusal):
         return cost
-    return in_one_step(cost, Guarantee.HEURISTIC, lambda budget: [_individually(problem, budget)])
+    return in_one_step(cost, Guarantee.HEURISTIC, lambda budget: [_individually(problem, budget, is_last_resort)])
 
 
 def _draws(rows: int) -> int:
@@ -137,14 +139,16 @@ def _draws(rows: int) -> int:
     return max(int(round(paced(MOST_DRAWS, rows * _DRAW_WORK), -2)), _FEWEST_OF_SUMS)
 
 
-def _individually(problem: Simulation, budget: Budget) -> Simulated:
+def _individually(problem: Simulation, budget: Budget, is_last_resort: bool) -> Simulated:
     budget.report("Grounding the model")
     rng = np.random.default_rng(budget.options.seed)
     lowering = grounded(problem.lowering)
     reader = Reader(lowering)
     rest = problem.deferred.rest(lowering)
     read = _reading(reader, problem.deferred, problem.terms, problem.rows)
-    worlds = Worlds(lowering, model_graph(rest), reader.nodes[rest.known[reader.nodes] < 0], rng)
+    worlds = Worlds(
+        lowering, model_graph(rest), reader.nodes[rest.known[reader.nodes] < 0], rng, is_last_resort=is_last_resort
+    )
     count = min(worlds.affordable(reader.groundings), max(_FEWEST_KEPT, _MOST_VALUES // len(problem.rows)))
     columns = np.arange(len(lowering.known))
     parts = [read(Sample(chunk, columns, {}), rng) for chunk in worlds.chunks(count, reader.groundings)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pdecm.common import limits
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Prepared, Refusal, Solver
 
@@ -43,7 +42,7 @@ def _cutset_draws(problem: Simulation, budget: Budget, dependent: bool) -> Prepa
 def _ground_draws(problem: Simulation, budget: Budget, few: bool) -> Prepared[list[Simulated]] | Refusal:
     from pdecm.runtime.approximate.simulation import by_monte_carlo
 
-    return by_monte_carlo(problem, limits.DRAWN_GROUNDINGS if few else limits.SAMPLED_GROUNDINGS)
+    return by_monte_carlo(problem, is_last_resort=few)
 
 
 def _propagated_draws(problem: Simulation, budget: Budget) -> Prepared[list[Simulated]] | Refusal:

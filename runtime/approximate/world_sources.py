@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common import limits
-from pdecm.common.arrays import Ints
+from pdecm.common.arrays import Ints, joined
 from pdecm.compiler.ir.graph import Graph
 from pdecm.runtime.approximate.graphs import groundings
 from pdecm.runtime.approximate.ground.forward_sampling import descend
@@ -22,6 +22,8 @@ EDGE_WORK = 4  # the planner's cells, for one edge that a chain visits
 
 _SWEEPS_TO_START = 240  # of all chains together, before they are first compared
 _WORK_A_GROUNDING = 10  # in one sweep
+_LONG_TOTAL = 200  # values
+_PINNED = 0.99  # the share of them that is ruled out
 CHAIN_BYTES = 8_000  # for each node: the flat graph, and the worlds by which the chains are compared
 
 
@@ -33,6 +35,7 @@ class DrawRequest(Struct, frozen=True, eq=False):
     rng: np.random.Generator  # for warming chains up
     work: float = limits.DRAWING_WORK  # the cells that elimination may visit, for exact draws
     mixing_work: float = limits.MIXING_WORK
+    is_last_resort: bool = True  # so that chains are run even where they can hardly move
 
 
 class WorldSource(Struct, frozen=True, eq=False):
@@ -67,10 +70,18 @@ def _forward(drawing: DrawRequest, budget: Budget) -> Prepared[WorldSource] | Re
     return in_one_step(Cost(groundings(graph)), Guarantee.EXACT, lambda budget: WorldSource(draw))
 
 
-def _gibbs(drawing: DrawRequest, budget: Budget) -> Prepared[WorldSource]:
+def _gibbs(drawing: DrawRequest, budget: Budget) -> Prepared[WorldSource] | Refusal:
+    if not drawing.is_last_resort and _pins_a_long_total(drawing.graph):
+        return Refusal.unsuited("a long total is observed, so a chain cannot change one term at a time")
     work = _SWEEPS_TO_START * _WORK_A_GROUNDING * groundings(drawing.graph)
     cost = Cost(work, CHAIN_BYTES * len(drawing.graph.nodes.sizes))
     return in_one_step(cost, Guarantee.HEURISTIC, lambda budget: _from_chains(drawing))
+
+
+def _pins_a_long_total(graph: Graph) -> bool:
+    totals = joined(link.nodes[:, -1] for link in graph.links if len(link.merge.values) > _LONG_TOTAL)
+    weighing = (each for each in graph.factors if each.kind == "potential" and np.isin(each.nodes, totals).any())
+    return any(np.isinf(each.table).mean() > _PINNED for each in weighing)
 
 
 def is_weighted(graph: Graph) -> bool:

@@ -41,7 +41,13 @@ class Worlds:
     """Draws of a ground graph, in which the wanted nodes have their joint distribution."""
 
     def __init__(
-        self, lowering: Lowering, graph: Graph, wanted: Ints, rng: np.random.Generator, eliminate: bool = True
+        self,
+        lowering: Lowering,
+        graph: Graph,
+        wanted: Ints,
+        rng: np.random.Generator,
+        eliminate: bool = True,
+        is_last_resort: bool = True,
     ) -> None:
         """Without `eliminate`, for what elimination has just declined, backward sampling is not tried."""
         graph = Structure.of_weights(graph).pruned(wanted)
@@ -56,7 +62,9 @@ class Worlds:
             raise impossible_evidence(lowering)
         budget = budget_in_force()
         budget.report("Preparing to draw worlds")
-        drawing = DrawRequest(graph, wanted, rng, limits.DRAWING_WORK, paced(limits.MIXING_WORK, EDGE_WORK))
+        drawing = DrawRequest(
+            graph, wanted, rng, limits.DRAWING_WORK, paced(limits.MIXING_WORK, EDGE_WORK), is_last_resort
+        )
         allowance = budget.renewed(max(budget.seconds_left, stage(budget).seconds))
         solved = first_answer(SOLVERS if eliminate else SOLVERS[1:], drawing, allowance)
         self._source = solved.answer

@@ -14,6 +14,8 @@ from pdecm.compiler.ir.graph import Factor, Graph, Link
 from pdecm.compiler.ir.supports import too_many_values
 from pdecm.runtime.exact.lifted_elimination import Elimination
 
+_FEW_VALUES = 64  # of a node, for each of which a draw can afford a random number
+
 
 class Drawer:
     """Eliminates once; each draw then goes back over the steps. A node that is in no factor is drawn as 0."""
@@ -38,11 +40,19 @@ class Drawer:
         worlds = np.zeros((count, self._count), np.int64)
         for bucket in reversed(self._plan.eliminated):
             index = [np.arange(bucket.sizes[0]), *(worlds[:, nodes, None] for nodes in bucket.nodes.T[1:])]
-            scores: Floats = rng.gumbel(size=(count, len(bucket.members), bucket.sizes[0]))
+            shape = len(bucket.members), bucket.sizes[0]
+            is_wide_root = len(index) == 1 and shape[1] > _FEW_VALUES
+            scores: Floats = np.zeros(shape) if is_wide_root else rng.gumbel(size=(count, *shape))
             for operand in bucket.operands:
                 scores += operand.table.weight[(operand.rows[:, None], *(index[axis] for axis in operand.axes))]
-            worlds[:, bucket.nodes[:, 0]] = scores.argmax(2)
+            worlds[:, bucket.nodes[:, 0]] = _by_inversion(scores, rng, count) if is_wide_root else scores.argmax(2)
         return worlds
+
+
+def _by_inversion(log_weights: Floats, rng: np.random.Generator, count: int) -> Ints:
+    """[world, node], from [node, value]."""
+    reached = np.exp(log_weights - log_weights.max(1, keepdims=True)).cumsum(1)
+    return np.column_stack([own[:-1].searchsorted(rng.random(count) * own[-1], side="right") for own in reached])
 
 
 def _as_factor(link: Link, width: int) -> Factor:

@@ -135,6 +135,53 @@ def test_a_limit_holds_beyond_the_draws_that_chose_the_plan(limit, figure, most,
     assert 0.75 * most < figure(fails @ (lent * (1 + loans % 3))) <= most
 
 
+FLOOD = "param flood ~ lognormal(3, 0.5)\naction Wall: 125..165\nutility cost = -Wall\nsolve meu\n"
+
+
+@pytest.mark.parametrize(
+    ("limit", "least"),  # exp(3 + 0.5 z) for the normal's z of 1e-4, and the mean beyond it
+    [
+        ("Wall >= flood with probability 0.9999", 128.96),
+        ("expected(flood > Wall) <= 1e-4", 128.96),
+        ("cvar(flood - Wall, 0.9999) <= 0", 146.38),
+    ],
+)
+def test_a_limit_on_a_rare_event_holds(limit, least):
+    plan = solve(f"{FLOOD}require {limit}\n")["meu"]
+    assert least < -plan.expected_utility < 1.1 * least
+    assert plan.json()["converged"]
+
+
+def test_draws_that_are_too_few_for_a_rare_event_say_so(monkeypatch):
+    monkeypatch.setattr(limits, "SIFTED_VALUES", 0)
+    plan = solve(f"{FLOOD}require Wall >= flood with probability 0.9999\n")["meu"].json()
+    assert not plan["converged"]
+    assert plan["convergence"].endswith("too few to judge a chance of 0.0001")
+
+
+def test_a_total_over_a_million_is_drawn_given_each_draw():
+    text = """
+    logvar V in {a, b, c}
+    param Rate(V) ~ beta(30, 970)
+    logvar U in 1..1000000
+    prv Buys(U): bool
+    prob Buys(U) = Rate(b)
+    query count(Buys(U) for U)
+    """
+    [total] = solve(text)
+    assert "cutset sampling" in total.json()["convergence"]
+    assert total.answers[0].deviation == approx((1e6 * 0.03 * 0.97 * (1000 + 1e6) / 1001) ** 0.5, rel=0.02)
+
+
+def test_the_draws_that_a_large_table_takes_are_the_ones_reported(monkeypatch):
+    monkeypatch.setattr("pdecm.runtime.learning.predictive.averages._MOST_CELLS", 30 * 200)
+    assert solve(LOANS)["meu"].json()["convergence"].startswith("200 draws")
+
+
+def test_doing_nothing_may_be_the_best_on_the_draws():
+    assert "Doing nothing is as good" in solve(LOANS.replace("0.4 - Fails", "0.01 - Fails"))["meu"].text()
+
+
 def test_a_limit_on_rules_holds_beyond_the_draws_too():
     text = """
     param ill ~ beta(2, 18)

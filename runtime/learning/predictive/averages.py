@@ -1,5 +1,6 @@
 """A term's mean over the draws, as a function of all else that it reads."""
 
+import math
 from collections.abc import Callable
 from copy import copy
 from functools import reduce
@@ -76,6 +77,18 @@ def with_averages(model: Model, change: Callable[["DrawAverage"], "DrawAverage"]
     return rewritten(model, lambda term: transformed(term, changed))
 
 
+def fewest_draws(model: Model) -> float:
+    """That any of its averages has taken so far."""
+    counts = [math.inf]
+
+    def noted(average: DrawAverage) -> DrawAverage:
+        counts.append(average.draws)
+        return average
+
+    with_averages(model, noted)
+    return min(counts)
+
+
 def _pushed(term: Term, mean: Callable[[Term], Term]) -> Term:
     """The mean goes inside sums, and past the factors and conditions that read no param."""
     if not varies_by_draw(term):
@@ -142,6 +155,10 @@ class DrawAverage:
         [self._body] = with_values([body], draws.values)
         self._memory = _Memory(draws)
         self._batch: int | None = None
+
+    @property
+    def draws(self) -> int:
+        return sum(len(batch[: self._memory.most or None]) for batch in self._memory.batches)
 
     def over(self, draws: Batched) -> "DrawAverage":
         return DrawAverage(self._body, draws)

@@ -10,7 +10,7 @@ from pdecm.common.sample_statistics import STANDARD_ERRORS
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Require
 from pdecm.compiler.ir.terms import Apply, Const, Term
-from pdecm.compiler.ir.walk import conjuncts, has_measure
+from pdecm.compiler.ir.walk import conjuncts
 from pdecm.grammar.diagnostics import Span
 from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.learning.posteriors.batches import errors_of_figures
@@ -21,10 +21,6 @@ _ROUNDING = 1e-9
 _LEAST_RISK = 0.1  # of a chance constraint's own, that is left to it
 
 Margins = dict[Span, float]  # for some `require`s, in the units of what each limits
-
-
-def is_limit(require: Require) -> bool:
-    return require.probability is not None or has_measure(require.condition)
 
 
 def shortfalls(decision: Decision, stated: Sequence[Require], margins: Margins, checks: Sequence[Rebind]) -> Margins:

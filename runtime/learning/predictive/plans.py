@@ -17,7 +17,7 @@ from pdecm.runtime.decisions.relia import Walk, relia
 from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.learning.posteriors.posterior import GAUSS_RULE, LazyPosterior
-from pdecm.runtime.learning.predictive.margins import Margins, is_limit, shortfalls, tightened
+from pdecm.runtime.learning.predictive.margins import Margins, shortfalls, tightened
 from pdecm.runtime.learning.predictive.readers import for_plans
 from pdecm.runtime.learning.predictive.solvers import Averaged, Rebind, over_posterior, relative_difference
 from pdecm.runtime.meu import best_plan
@@ -36,7 +36,7 @@ def best_plan_on_average(
 ) -> Decision:
     """Finding the Monte Carlo error of its expected utility takes about as long again."""
     predictive = for_plans(lowering)
-    limits = [each for each in lowering.model.requires if is_limit(each) and predictive.bears_on(each)]
+    limits = predictive.limits
     seconds = budget.options.time_limit
     own = budget.with_time_limit(seconds / 2) if limits and seconds else budget
     found = over_posterior(predictive, posterior, _Planned(), own, with_error)
@@ -70,7 +70,7 @@ def _within_limits(
         except InfeasibleError:
             raise _no_sure_plan(limits[0]) from None
     estimate = found.first_figure()
-    if estimate and len(found.checks) > 1:
+    if estimate and estimate.converged and len(found.checks) > 1:
         report = f"{estimate.report}; each limit on a chance, mean or tail holds by {STANDARD_ERRORS} standard errors"
         estimate = replace(estimate, report=report)
     decision = replace(found.answer, over_draws=estimate)

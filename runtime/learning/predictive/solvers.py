@@ -13,7 +13,7 @@ from pdecm.common import limits
 from pdecm.common.arrays import Floats
 from pdecm.common.sample_statistics import effective_count
 from pdecm.compiler.interface import Lowering
-from pdecm.grammar.diagnostics import Diagnostic, LimitError
+from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError, LimitError
 from pdecm.runtime.exact.answers import Estimate, combined
 from pdecm.runtime.learning.posteriors.batches import Batched, errors_of_figures
 from pdecm.runtime.learning.posteriors.posterior import (
@@ -24,6 +24,9 @@ from pdecm.runtime.learning.posteriors.posterior import (
     LazyPosterior,
     Posterior,
 )
+from pdecm.runtime.learning.posteriors.samples import random_stream
+from pdecm.runtime.learning.predictive.averages import fewest_draws
+from pdecm.runtime.learning.predictive.rare_events import with_extremes
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt, not_exactly
@@ -38,6 +41,10 @@ _ROUGHLY = 1e-3  # a rule that is so near the next is better than draws would be
 _QUICK_SECONDS = 4.0
 _QUICK_CELLS = 1e6  # of a model that is valued in every batch
 _FEWEST_BATCHES = 4
+_RARE = 0.004  # a chance of which a batch of ordinary draws has hardly one instance
+_SIFTED_EVENTS = 200  # instances of it
+_FEWEST_EVENTS = 3  # what so many draws should show may well be in none of them: the rule of three
+_ASKED_FOR = Diagnostic("--method asks for draws")
 
 
 Rebind = Callable[[Lowering], Lowering]  # the same with other draws
@@ -173,13 +180,11 @@ def finer_rules(predictive: Predictive, posterior: Posterior, fewest: int = 0) -
 
 
 def _by_draws(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]]:
+    predictive = posed.predictive
+
     def drawn() -> Averaged[T]:
-        predictive = posed.predictive
-        draws = random_draws(posed.posterior, predictive.most_shared if predictive.is_mixed else math.inf)
-        # The answer is an estimate anyway, so a long exact inference for each draw would gain little.
-        answer = _solve(posed, draws, budget.child(at_most=budget.options.time_limit or _QUICK_SECONDS))
-        report = f"{len(draws.weights):,} draws of the uncertain params"
-        estimate = Estimate(DRAWS, posed.posterior.converged, report, None, Diagnostic("--method asks for draws"))
+        draws, lowering, answer = _on_affordable_draws(posed, budget)
+        estimate = _estimate(posed, min(len(draws.weights), fewest_draws(lowering.model)))
         effective = effective_count(draws.weights)
         if budget.interrupted:
             return Averaged(answer, estimate, effective=effective)
@@ -194,6 +199,41 @@ def _by_draws(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]]:
     return _prepared(Guarantee.HEURISTIC, drawn, budget)
 
 
+def _on_affordable_draws(posed: Posed[T], budget: Budget) -> tuple[Batched, Lowering, T]:
+    """A search under limits slows with each draw of a shared cause. So it gets them all only if it ends on a few."""
+    predictive = posed.predictive
+
+    def solved(most: float) -> tuple[Batched, Lowering, T]:
+        draws = _draws_for(posed, most, budget)
+        # The answer is an estimate anyway, so a long exact inference for each draw would gain little.
+        own = budget.child(at_most=budget.options.time_limit or _QUICK_SECONDS)
+        lowering = predictive.over(draws, own)
+        return draws, lowering, posed.task.solve(lowering, own)
+
+    most = predictive.most_shared if predictive.is_mixed else math.inf
+    if not (predictive.is_mixed and predictive.limits) or most <= limits.SEARCHED_DRAWS:
+        return solved(most)
+    try:
+        few = solved(limits.SEARCHED_DRAWS)
+    except InfeasibleError:
+        return solved(most)
+    if posed.task.standing(few[2]) != "proved" or budget.interrupted:
+        return few
+    many = attempt(lambda: solved(most))
+    return few if isinstance(many, Refusal) or posed.task.standing(many[2]) != "proved" else many
+
+
+def _estimate(posed: Posed[T], count: float) -> Estimate:
+    predictive = posed.predictive
+    report = f"{count:,} draws of the uncertain params"
+    if sifted := _sifted(posed):
+        report += f", with the most extreme of {sifted:,}"
+    judged = min(predictive.most_checked if predictive.limits else count, EFFECTIVE_DRAWS)
+    if is_unseen := (sifted or judged) * predictive.smallest_chance < _FEWEST_EVENTS:
+        report += f", which are too few to judge a chance of {predictive.smallest_chance:.2g}"
+    return Estimate(DRAWS, posed.posterior.converged and not is_unseen, report, None, _ASKED_FOR)
+
+
 def random_draws(posterior: Posterior, most: float) -> Batched:
     """Asking for fewer keeps them stratified, which leaving some out would not."""
     found = posterior.draws(int(min(most, EFFECTIVE_DRAWS)))
@@ -201,8 +241,26 @@ def random_draws(posterior: Posterior, most: float) -> Batched:
     return draws.thinned(int(min(most, len(draws.weights))))
 
 
+def _draws_for(posed: Posed[T], most: float, budget: Budget) -> Batched:
+    if not (sifted := _sifted(posed)):
+        return random_draws(posed.posterior, most)
+    many = posed.posterior.draws(sifted)
+    count = int(min(most, EFFECTIVE_DRAWS))
+    rng = random_stream(budget, "extremes")
+    return with_extremes(Batched(many.values, many.weights, True), posed.predictive.names, count, rng)
+
+
+def _sifted(posed: Posed[T]) -> int:
+    """The draws among which to seek extreme ones. It is 0 if no chance is rare, or if the posterior has no more."""
+    predictive = posed.predictive
+    numbers = sum(each.values[0].size for each in predictive.slotted.parameters)
+    count = round(min(_SIFTED_EVENTS / predictive.smallest_chance, limits.SIFTED_VALUES / numbers), -3)
+    is_worthwhile = predictive.smallest_chance < _RARE and count > EFFECTIVE_DRAWS
+    return int(count) if is_worthwhile and posed.posterior.convergence(predictive.names) is None else 0
+
+
 def _on_more_draws(posed: Posed[T], budget: Budget) -> tuple[Rebind, ...]:
-    more = cache(lambda: random_draws(posed.posterior, posed.predictive.most_checked))
+    more = cache(lambda: _draws_for(posed, posed.predictive.most_checked, budget))
 
     def in_batch(batch: int, lowering: Lowering) -> Lowering:
         return posed.predictive.rebound(lowering, more().take(more().batches()[batch]), budget)

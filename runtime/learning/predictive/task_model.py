@@ -10,7 +10,7 @@ from pdecm.common import limits
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering, check_ranges, with_draws
 from pdecm.compiler.ir.entries import has_named
-from pdecm.compiler.ir.model import Model, Prob, Query, Sampling, Statement, Target, Task, Utility
+from pdecm.compiler.ir.model import Model, Prob, Query, Require, Sampling, Statement, Target, Task, Utility
 from pdecm.compiler.ir.statements import rewritten, terms_of
 from pdecm.compiler.ir.terms import (
     Aggregate,
@@ -21,7 +21,16 @@ from pdecm.compiler.ir.terms import (
     Term,
     Variable,
 )
-from pdecm.compiler.ir.walk import atoms, measures, params_in, slots, transformed, variables_in, varies_by_draw
+from pdecm.compiler.ir.walk import (
+    atoms,
+    has_measure,
+    measures,
+    params_in,
+    slots,
+    transformed,
+    variables_in,
+    varies_by_draw,
+)
 from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.runtime.learning.autodiff.smoothness import is_smooth
 from pdecm.runtime.learning.posteriors.batches import Batched
@@ -29,6 +38,7 @@ from pdecm.runtime.learning.posteriors.posterior import EFFECTIVE_DRAWS
 from pdecm.runtime.learning.predictive.averages import bodies, can_average, mean_over_draws, with_averages
 from pdecm.runtime.learning.predictive.linearity import Linearity
 from pdecm.runtime.learning.predictive.node_removal import with_chances_inlined
+from pdecm.runtime.learning.predictive.rare_events import smallest_chance
 from pdecm.runtime.learning.predictive.relevance import relevant_to
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
@@ -94,6 +104,19 @@ class Predictive:
         if isinstance(graph, Refusal):
             return float(lowering.variables.declared)
         return float(sum(len(each.nodes) * np.prod(each.table.shape[1:]) for each in graph.factors))
+
+    @cached_property
+    def smallest_chance(self) -> float:
+        """That it speaks of, and that might rest on a few draws."""
+        if self.is_smooth and not self.is_mixed:
+            return 1.0
+        return smallest_chance(self._lowering, list(filter(self.bears_on, self._readers)))
+
+    @cached_property
+    def limits(self) -> list[Require]:
+        """On a chance, a mean or a tail that the params bear on."""
+        stated = (each for each in self._model.requires if each.probability is not None or has_measure(each.condition))
+        return list(filter(self.bears_on, stated))
 
     @property
     def most_shared(self) -> int:
