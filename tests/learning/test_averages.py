@@ -242,3 +242,24 @@ def test_exact_names_what_stands_in_the_way():
     text = "".join(f"param {name} ~ normal(0, 1)\n" for name in "abc") + "prv Sold: bool\n"
     with pytest.raises(pdecm.LimitError, match=r"too many.*for quadrature"):
         pdecm.load(text + "prob Sold = sigmoid(a + b + c)\nquery Sold").run(exact=True)
+
+
+def test_the_causes_of_a_long_observed_total_are_not_left_to_a_chain_that_cannot_move():
+    [sick] = solve("""
+    param ill ~ beta(1, 9)
+    param shows ~ beta(93, 17)
+    param misleads ~ beta(9, 412)
+    logvar P in 1..3000
+    prv Sick(P): bool
+    prv Test(P): bool
+    prob Sick(P) = ill
+    prob Test(P) = if Sick(P) then shows else misleads
+    observe count(Test(P) for P) = 270
+    query count(Sick(P) for P)
+    """)
+    ill, shows, misleads = np.random.default_rng(0).beta([1, 93, 9], [9, 17, 412], (400_000, 3)).T
+    positive = ill * shows + (1 - ill) * misleads
+    means = 270 * ill * shows / positive + 2730 * ill * (1 - shows) / (1 - positive)
+    weights = np.exp(270 * np.log(positive / 0.09) + 2730 * np.log((1 - positive) / 0.91))
+    assert sick.converged
+    assert sick.answers[0].mean == approx(np.average(means, weights=weights), abs=4 * sick.answers[0].mean_stderr)
