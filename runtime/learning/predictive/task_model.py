@@ -114,9 +114,8 @@ class Predictive:
 
     @cached_property
     def limits(self) -> list[Require]:
-        """On a chance, a mean or a tail that the params bear on."""
-        stated = (each for each in self._model.requires if each.probability is not None or has_measure(each.condition))
-        return list(filter(self.bears_on, stated))
+        """Those that the params bear on."""
+        return [each for each in self._model.requires if is_limit(each) and self.bears_on(each)]
 
     @property
     def most_shared(self) -> int:
@@ -265,6 +264,11 @@ class Predictive:
             probs = [each for each in lowering.model.probs if each.span in self._unjudged]
             budget.warn(check_ranges(lowering, probs))
             self._unjudged.clear()
+
+
+def is_limit(require: Require) -> bool:
+    """On a chance, a mean or a tail."""
+    return require.probability is not None or has_measure(require.condition)
 
 
 def _with_body(measure: Measure, change: Callable[[Term], Term]) -> Measure:

@@ -12,8 +12,7 @@ from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.learning.posteriors.batches import Batched
 from pdecm.runtime.learning.posteriors.posterior import Posterior
 from pdecm.runtime.learning.predictive.linearity import Linearity
-from pdecm.runtime.learning.predictive.margins import is_limit
-from pdecm.runtime.learning.predictive.task_model import Predictive
+from pdecm.runtime.learning.predictive.task_model import Predictive, is_limit
 from pdecm.runtime.planner.budget import Budget
 
 _MOST_NODES = 500
