@@ -135,6 +135,22 @@ def test_a_limit_holds_beyond_the_draws_that_chose_the_plan(limit, figure, most,
     assert 0.75 * most < figure(fails @ (lent * (1 + loans % 3))) <= most
 
 
+def test_a_param_is_averaged_only_where_its_mean_suffices():
+    [ratio, plan] = solve("""
+    param rate ~ beta(2, 2)
+    logvar X in 1..2
+    prv Buys(X): bool
+    prob Buys(X) = rate
+    query expected(rate * Buys(1)) / expected(rate)
+    utility both = Buys(1) * Buys(2)
+    utility alone = rate
+    action Open: bool
+    utility rent = -Open
+    solve meu
+    """)
+    assert (ratio.answers[0].mean, plan.expected_utility) == approx((0.3 / 0.5, 0.3 + 0.5))
+
+
 FLOOD = "param flood ~ lognormal(3, 0.5)\naction Wall: 125..165\nutility cost = -Wall\nsolve meu\n"
 
 
@@ -143,7 +159,7 @@ FLOOD = "param flood ~ lognormal(3, 0.5)\naction Wall: 125..165\nutility cost = 
     [
         ("Wall >= flood with probability 0.9999", 128.96),
         ("expected(flood > Wall) <= 1e-4", 128.96),
-        ("cvar(flood - Wall, 0.9999) <= 0", 146.38),
+        ("cvar(flood, 0.9999) <= Wall", 146.38),
     ],
 )
 def test_a_limit_on_a_rare_event_holds(limit, least):

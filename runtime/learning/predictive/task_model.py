@@ -1,7 +1,8 @@
 """A task's model with its uncertain params replaced: by means of tables where that is exact, else by a shared cause."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -44,6 +45,8 @@ from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.queries.solvers import answer_queries
+
+_Valued = TypeVar("_Valued", Prob, Utility)
 
 _CHECKED_CELLS = 2e6
 _LEAST_WEIGHT = 1e-18  # of a rule's node that is kept
@@ -206,14 +209,25 @@ class Predictive:
         return means + [prob.value for prob in self._model.probs if self._is_averaged_prob(prob)]
 
     def _with_means(self, draws: Batched) -> Model:
+        """Each term is judged where it stands, since one that is averaged here may also stand where it must not be."""
+
+        def in_measure(term: Term) -> Term:
+            if isinstance(term, Measure) and term.function == "expected" and self._is_averaged(term.body, True):
+                return replace(term, body=mean_over_draws(term.body, draws))
+            return term
+
+        def in_measures(term: Term) -> Term:
+            return transformed(term, in_measure)
+
+        def with_mean(statement: _Valued, is_averaged: bool) -> _Valued:
+            if not is_averaged:
+                return statement
+            return replace(statement, value=mean_over_draws(in_measures(statement.value), draws))
+
         model = self._model
-        chosen = {id(term) for term in self._averaged_terms()}
-
-        def change(term: Term) -> Term:
-            inner = transformed(term, lambda part: _with_body(part, change) if isinstance(part, Measure) else part)
-            return mean_over_draws(inner, draws) if id(term) in chosen else inner
-
-        return rewritten(model, change)
+        probs = tuple(with_mean(each, self._is_averaged_prob(each)) for each in model.probs)
+        utilities = (with_mean(each, not self.task and self._is_averaged(each.value, True)) for each in model.utilities)
+        return rewritten(replace(model, probs=probs, utilities=tuple(utilities)), in_measures)
 
     def _mixed(self, lowering: Lowering, draws: Batched, budget: Budget) -> Lowering:
         """Evidence that is kept would weigh the draws again, so their chances are first divided by its weights."""
@@ -269,10 +283,6 @@ class Predictive:
 def is_limit(require: Require) -> bool:
     """On a chance, a mean or a tail."""
     return require.probability is not None or has_measure(require.condition)
-
-
-def _with_body(measure: Measure, change: Callable[[Term], Term]) -> Measure:
-    return replace(measure, body=change(measure.body))
 
 
 def _without_draw(model: Model) -> Model:
