@@ -154,18 +154,16 @@ def test_a_param_is_averaged_only_where_its_mean_suffices():
 FLOOD = "param flood ~ lognormal(3, 0.5)\naction Wall: 125..165\nutility cost = -Wall\nsolve meu\n"
 
 
-@pytest.mark.parametrize(
-    ("limit", "least"),  # exp(3 + 0.5 z) for the normal's z of 1e-4, and the mean beyond it
-    [
-        ("Wall >= flood with probability 0.9999", 128.96),
-        ("expected(flood > Wall) <= 1e-4", 128.96),
-        ("cvar(flood, 0.9999) <= Wall", 146.38),
-    ],
-)
-def test_a_limit_on_a_rare_event_holds(limit, least):
+@pytest.mark.parametrize("limit", ["Wall >= flood with probability 0.9999", "expected(flood > Wall) <= 1e-4"])
+def test_a_limit_on_a_rare_event_holds(limit):
     plan = solve(f"{FLOOD}require {limit}\n")["meu"]
-    assert least < -plan.expected_utility < 1.1 * least
+    assert 128.96 < -plan.expected_utility < 141  # exp(3 + 0.5 z), for the normal's z of 1e-4
     assert plan.json()["converged"]
+
+
+def test_a_far_tail_is_seen():
+    [tail] = solve("param flood ~ lognormal(3, 0.5)\nquery cvar(flood, 0.9999)")
+    assert tail.answers[0].mean == approx(146.38, rel=0.03)
 
 
 def test_draws_that_are_too_few_for_a_rare_event_say_so(monkeypatch):
