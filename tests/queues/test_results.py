@@ -217,6 +217,7 @@ def test_alike_patients_are_mixed_so_that_both_limits_are_filled():
     solve meu
     """
     assert 4.9e6 < best(text).expected_utility <= 5e6
+    assert abs(pdecm.load(text).why("Bed(1) = icu").loses) < 1e5
 
 
 def test_an_action_that_gains_nothing_has_no_score():
@@ -276,3 +277,9 @@ def test_two_gauss_rules_that_agree_give_an_exact_value():
     result = best(LEARNED.replace("BREAKS", "rate"))
     assert (result.expected_utility, result.stderr) == (pytest.approx(-5.25), None)
     assert "simulated" not in result.text()
+
+
+def test_the_farthest_nodes_of_a_gauss_rule_are_left_out():
+    """There, the two chances would add up to more than 1."""
+    text = LEARNED.replace("BREAKS", "rate + other").replace("beta(2, 6)", "beta(8, 92)\nparam other ~ beta(10, 90)")
+    assert best(text).expected_utility == pytest.approx(-5.18)

@@ -147,9 +147,10 @@ class Predictive:
         self._check_values(draws)
         self._check_ranges(draws, budget)
         model = self._with_means(draws)
+        is_whole = draws.is_random and not is_tabulated
         if not self.is_mixed:
             return self._lowering.with_model(_without_draw(model))
-        return self._mixed(self._lowering.with_model(model), self.shared(draws) if is_tabulated else draws, budget)
+        return self._mixed(self._lowering.with_model(model), draws if is_whole else self.shared(draws), budget)
 
     def foreseen(self) -> Lowering:
         """With as many draws as a run may take, each at the typical values. Only its shapes mean anything."""

@@ -47,7 +47,7 @@ class Choice(Struct, frozen=True, eq=False):
 
     @property
     def sees_state(self) -> bool:
-        return bool(np.diff(np.sort(self.sights, axis=1), axis=1).all())
+        return bool((np.diff(np.sort(self.sights, axis=1), axis=1).all(axis=(0, 1)) | (self.nodes < 0)).all())
 
 
 class Stage(Struct, frozen=True, eq=False):

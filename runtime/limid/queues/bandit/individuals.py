@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from pdecm.common.arrays import components, joined
@@ -11,10 +14,20 @@ from pdecm.compiler.ir.model import Model, Resource, Restrict
 from pdecm.compiler.ir.queues import idle_position
 from pdecm.compiler.ir.terms import Const, Logvar, Variable
 from pdecm.compiler.ir.walk import atoms
+from pdecm.grammar.diagnostics import LimitError, Span
 
 
 class Entangled(Exception):
     """Why the model is no restless bandit."""
+
+
+@contextmanager
+def refusing(span: Span | None = None, opening: str = "", hint: str | None = None) -> Iterator[None]:
+    """Raises LimitError in the place of Entangled."""
+    try:
+        yield
+    except Entangled as reason:
+        raise LimitError.at(span, f"{opening}{reason}", hint) from None
 
 
 Names = dict[Variable, tuple[Logvar, ...]]  # the logvars that name a variable's individual; a shared cause is left out

@@ -27,7 +27,7 @@ def in_sections(lowering: Lowering, populations: list[Names], bandit: Bandit) ->
         return None
     members = np.concatenate([arms.members for arms in bandit.arms])
     count = min(_SECTIONS, _MOST_UNITS // len(members))
-    if count < 2 or members.sum() < max(_LEAST_MEMBERS, 2 * len(members)):
+    if not count or members.sum() < _LEAST_MEMBERS:
         return None
     groups = lowering.groups
     naming = (logvars for names in populations for logvars in names.values() if logvars)

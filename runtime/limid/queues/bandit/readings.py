@@ -1,7 +1,5 @@
 """A query's terms in episodes that count alike individuals. Each sum that they read is simulated as a utility."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -18,7 +16,7 @@ from pdecm.compiler.ir.walk import free_logvars
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.world_evaluation import Read, Reader, Sample
 from pdecm.runtime.limid.queues.bandit.indices import rankings_of
-from pdecm.runtime.limid.queues.bandit.individuals import Entangled, populations_of, with_single_periods
+from pdecm.runtime.limid.queues.bandit.individuals import Entangled, populations_of, refusing, with_single_periods
 from pdecm.runtime.limid.queues.bandit.places import Places
 from pdecm.runtime.limid.queues.bandit.simulation import Simulation
 from pdecm.runtime.limid.queues.bandit.tabulation import Tabulation
@@ -29,12 +27,14 @@ from pdecm.runtime.planner.budget import Budget
 
 _MOST_SUMS = 1_000
 _MOST_NAMED = 100  # members of a domain that are all told apart, such as depots
+_UNCOUNTED = "this cannot be read off counts of alike individuals, since "
+_HINT = "try a smaller population, with limits in proportion"
 _SUMS = "sums"  # their key among a sample's totals
 
 
 def for_counting(planned: Lowering, query: Query) -> Lowering:
     """Alike members are served in the order of their domain. So the parts of a group must be runs of neighbours."""
-    with _refusing(query):
+    with refusing(query.span, _UNCOUNTED, _HINT):
         lowering = with_single_periods(planned.split_for([query]), populations_of(planned.model))
     partitions = dict(lowering.groups.partitions)
     for domain, own in lowering.groups.partitions.items():
@@ -50,7 +50,7 @@ def counted_values(
 ) -> list[Floats]:
     """[row, episode] for each term. The lowering is `for_counting`. Raises LimitError if counts cannot tell."""
     reader = _SumReader(lowering)
-    with _refusing(query):
+    with refusing(query.span, _UNCOUNTED, _HINT):
         reads = [reader.term(term, rows) for term in terms]
         summed = lowering.with_model(replace(lowering.model, utilities=tuple(reader.sums), requires=()))
         bandit = Tabulation(Places(summed, populations_of(lowering.model)), is_realised=True).bandit(budget)
@@ -58,15 +58,6 @@ def counted_values(
     sums = Simulation(bandit, np.zeros(len(bandit.market.rows)), budget).utilities(ranked, most)
     sample = Sample(np.zeros((len(sums), 0), np.int64), np.zeros(0, np.int64), {_SUMS: sums})
     return [np.broadcast_to(read(sample), (len(sums), len(rows))).T for read in reads]
-
-
-@contextmanager
-def _refusing(query: Query) -> Iterator[None]:
-    try:
-        yield
-    except Entangled as reason:
-        message = f"this cannot be read off counts of alike individuals, since {reason}"
-        raise LimitError.at(query.span, message, "try a smaller population, with limits in proportion") from None
 
 
 class _SumReader(Reader):

@@ -10,10 +10,15 @@ import numpy as np
 from pdecm.common.arrays import Floats, totals
 from pdecm.common.sample_statistics import STANDARD_ERRORS
 from pdecm.compiler.interface import Lowering
-from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.limid.queues.bandit.arms import Bandit, Stage
 from pdecm.runtime.limid.queues.bandit.indices import Outlook, Ranking, rankings, score_tables
-from pdecm.runtime.limid.queues.bandit.individuals import Entangled, Names, populations_of, with_single_periods
+from pdecm.runtime.limid.queues.bandit.individuals import (
+    Entangled,
+    Names,
+    populations_of,
+    refusing,
+    with_single_periods,
+)
 from pdecm.runtime.limid.queues.bandit.induction import expected_utilities, flow, lagrangian_bound, sales, solve
 from pdecm.runtime.limid.queues.bandit.memoryless import memoryless_outlooks
 from pdecm.runtime.limid.queues.bandit.mixing import in_sections, perturbed
@@ -48,15 +53,14 @@ def prepare_index_policy(lowering: Lowering, budget: Budget) -> Prepared[Queued]
 def _run(
     lowering: Lowering, populations: list[Names], tabulation: Tabulation, budget: Budget, incumbent: Queued | None
 ) -> Iterator[Queued | Bound]:
-    try:
+    with refusing():
         bandit = tabulation.bandit(budget)
-    except Entangled as reason:
-        raise LimitError.at(None, str(reason)) from None
     search = _Search(lowering, bandit, budget)
     yield from search.run()
     if search.may_need_a_mixture and (finer := in_sections(lowering, populations, bandit)):
         budget.report("Mixing the moves of alike individuals")
-        sections = Tabulation(Places(finer, populations)).bandit(budget)
+        with refusing():
+            sections = Tabulation(Places(finer, populations)).bandit(budget)
         mixed = _Search(finer, sections, budget, perturbed(sections, search.stake, budget.options.seed)).guided()
         if search.is_clearly_beaten_by(mixed):
             yield mixed
@@ -98,14 +102,16 @@ class _Search:
     def guided(self) -> Queued:
         search = self._search
         search.settle()
+        simulation = Simulation(self._bandit, search.prices, self._budget)
+        if not all(arms.is_state_seen for arms in self._guide.arms):
+            return self._simulated(simulation, *memoryless_outlooks(self._guide, search, self._budget))
         nets = (solve(arms, self._guide.market, search.prices).nets for arms in self._guide.arms)
         outlooks = [Outlook(own, [np.ones(1)] * len(own), [np.ones(1)] * len(own)) for own in nets]
-        return self._simulated(Simulation(self._bandit, search.prices, self._budget), outlooks, search.prices)
+        return self._simulated(simulation, outlooks, search.prices)
 
     @property
     def may_need_a_mixture(self) -> bool:
-        is_wide = self._bound - self._value > _MIXING_GAP * (self._bound - self._idle.sum())
-        return self.is_open and is_wide and all(arms.is_state_seen for arms in self._bandit.arms)
+        return self.is_open and bool(self._bound - self._value > _MIXING_GAP * (self._bound - self._idle.sum()))
 
     def is_clearly_beaten_by(self, other: Queued) -> bool:
         """By enough to be worth a plan that is longer to read."""
