@@ -61,6 +61,7 @@ class Induction:
                 self.worth.add(WorthTable(load.scope, -costs))
         self.uses = np.zeros(ledger.rows.shape)
         self.undecided = set(batch.sights)
+        self._cheap = max([_CHEAP, *(table[0].size for table in batch.chances.values())])  # cells that it holds anyway
         self._believe = Beliefs(network, batch, guess.tables if guess else {})
         self._steps: list[tuple[int, Ints, Ints]] = []  # an action, each candidate's table, and the one it extends
         self._alive = np.arange(len(self.uses))  # the candidates of the last step that remain
@@ -99,7 +100,7 @@ class Induction:
         cells = {place: self.worth.cells_after(place) for place in by_chance[:-_MOST_WEIGHED:-1]}
         if noise := [place for place in cells if not self.batch.parents[place]]:  # it leaves every term smaller
             return noise[0]
-        if worthwhile := [place for place in cells if self.batch.is_affected[place] or cells[place] <= _CHEAP]:
+        if worthwhile := [place for place in cells if self.batch.is_affected[place] or cells[place] <= self._cheap]:
             return min(worthwhile, key=cells.__getitem__)
         actions = [place for place in ready if place in self.undecided][:-_MOST_WEIGHED:-1]
         return next(filter(self._is_soluble, actions), actions[0]) if len(actions) > 1 else next(iter(actions), None)

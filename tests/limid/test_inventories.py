@@ -47,3 +47,10 @@ def test_a_rule_is_proved_with_no_table_over_all_that_moves_the_stock(step, monk
     assert best.expected_utility == pytest.approx(_by_value_iteration())
     assert total.answers[0].mean == pytest.approx(best.expected_utility)
     assert "part of" not in world.text() + best.text() + str(world.json())
+
+
+def test_a_hidden_cause_of_all_demands_leaves_the_tables_small():
+    head = HEAD.replace("prob Demand(T) = poisson(3 + T)", "")
+    demand = "prv Market: 1..100\nprob Market = uniform\nprob Demand(T) = poisson(3 + T + (Market - 50.5) / 10^4)\n"
+    best = pdecm.load(head + demand + STEPS[0]).run(method="column generation")["meu"]
+    assert best.expected_utility == pytest.approx(_by_value_iteration(), rel=1e-4)
