@@ -25,7 +25,7 @@ from pdecm.runtime.terms.tables import Tables, add_tables
 LONG_RANGE = 8  # values; an integer with more is a number, not a list
 _LONGEST_LIST = 4_096
 _MOST_SUMMANDS = 256  # values
-_FEW_BITS = 10  # that name a world of the individuals' own PRVs; so few worlds are listed as scenarios
+_FEW_BITS = 10  # that name a world; so few worlds are listed as scenarios
 _SHORT_LIST = 32  # values; so few are labels even where a utility tests only a function of them, such as a distance
 
 
@@ -67,10 +67,11 @@ def scaling_own_risks(model: Model, in_tails: bool = False) -> Iterator[Variable
     """
     bodies = [each.body for term in _expressions(model) for each in measures(term) if each.function == "cvar"]
     bodies += [each.condition for each in model.requires if in_tails and each.probability is not None]
+    shared = sum(math.log2(each.range.size) for each in model.variables if each.kind == "prv" and not each.logvars)
     for total in (part for body in bodies for part in subterms(body) if isinstance(part, Aggregate)):
         own = [atom.variable for atom in atoms(total.body) if set(free_logvars(atom)) & set(total.bound)]
         bits = sum(math.log2(each.range.size) for each in set(own) if each.kind == "prv")
-        if bits * math.prod(logvar.domain.size for logvar in total.bound) > _FEW_BITS:
+        if bits and shared + bits * math.prod(logvar.domain.size for logvar in total.bound) > _FEW_BITS:
             yield from own
 
 
