@@ -74,4 +74,4 @@ def _inclusion_chances(length: int, wanted: int) -> Floats:
     """By rank. They sum to `wanted`, and what a chance has over 1 goes to the later ranks."""
     shares = 1 / np.arange(1, length + 1)
     reached = np.cumsum(shares / shares.sum() + 1 / length) * wanted / 2
-    return np.diff(np.minimum(reached, np.arange(1, length + 1)), prepend=0)
+    return np.asarray(np.diff(np.minimum(reached, np.arange(1, length + 1)), prepend=0))
