@@ -8,7 +8,7 @@ fresh ones. See Bertsekas (2011), "Approximate policy iteration: a survey and so
 import numpy as np
 from msgspec.structs import replace
 
-from pdecm.common.arrays import Floats, Ints, joined, totals
+from pdecm.common.arrays import Floats, Ints, totals
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import LimitError
@@ -20,7 +20,7 @@ from pdecm.runtime.limid.queues.lines import Orders
 from pdecm.runtime.limid.queues.local_relaxation import local_bound
 from pdecm.runtime.limid.queues.process import Process, Watcher
 from pdecm.runtime.limid.queues.ranking import Margins, Ranking
-from pdecm.runtime.limid.queues.scores import Queued, ScoreTable
+from pdecm.runtime.limid.queues.scores import Queued, ScoreTable, with_single_members
 from pdecm.runtime.limid.queues.side_actions import best_tables
 from pdecm.runtime.limid.queues.valuation import (
     FEWEST_EPISODES,
@@ -57,7 +57,7 @@ class PolicyIteration:
         budget.report("Preparing to simulate the queue")
         self._budget = budget
         self._written = written
-        self._rng = np.random.default_rng(budget.options.seed % 2**128)
+        self._rng = np.random.default_rng(budget.options.seed)
         self._process = process = Process(written)
         self._queues = queues = process.queues
         self._goals = Goals(process.lowering)
@@ -276,10 +276,8 @@ def _are_same(tables: dict[Variable, Ints], others: dict[Variable, Ints]) -> boo
 
 def _with_single_stages(lowering: Lowering) -> Lowering:
     """Alike periods are still served one by one."""
-    groups = lowering.groups
     clocks = {each.queue.over.domain for each in lowering.model.variables if each.queue and each.queue.over}
-    plates = joined(groups.first_plate[each] + np.flatnonzero(groups[each].sizes > 1) for each in clocks)
-    return lowering.regrouped(groups.shatter(plates)) if len(plates) else lowering
+    return with_single_members(lowering, clocks)
 
 
 class _Fines:

@@ -103,7 +103,7 @@ class _OneByOne:
 
     @cached_property
     def _episodes(self) -> Episodes:
-        return Episodes(self._process, np.random.default_rng([self._budget.options.seed % 2**128, 1]))
+        return Episodes(self._process, np.random.default_rng([self._budget.options.seed, 1]))
 
     def distribution(self, _: Lowering, query: Query, terms: list[Term], rows: Rows) -> Answer:
         listed = attempt(lambda: enumerated(self._process, self._briefing, [(terms, rows)]))

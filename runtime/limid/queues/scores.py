@@ -1,9 +1,13 @@
-"""What a solver for a queue answers with."""
+"""What a solver for a queue answers with, and what all of them ask of its model and its episodes."""
 
+from collections.abc import Collection
+
+import numpy as np
 from msgspec import Struct
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints
+from pdecm.common.arrays import Floats, Ints, joined
+from pdecm.common.constants import Constants
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import LimitError
@@ -51,3 +55,16 @@ def require_few_groundings(lowering: Lowering) -> float:
         message = f"this needs the queue simulated one by one, on {size:,.0f} PRVs and actions"
         raise LimitError.at(None, f"{message}; the limit is {limits.QUEUE_GROUNDINGS:,}", "try a smaller population")
     return size
+
+
+def with_single_members(lowering: Lowering, domains: Collection[Constants]) -> Lowering:
+    """On groups in which no two members of these domains are alike."""
+    groups = lowering.groups
+    own = (each for each in groups.partitions if each in domains)
+    plates = joined(groups.first_plate[each] + np.flatnonzero(groups[each].sizes > 1) for each in own)
+    return lowering.regrouped(groups.shatter(plates)) if len(plates) else lowering
+
+
+def episode_deviation(values: Floats) -> float:
+    """Of one episode's value. It is widened as Student's t is, since a large model has few episodes."""
+    return float(values.std(ddof=3))

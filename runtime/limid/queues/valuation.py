@@ -15,7 +15,7 @@ from pdecm.runtime.limid.queues.episodes import Episodes, Lots
 from pdecm.runtime.limid.queues.goals import Addend, Goals, Tangent
 from pdecm.runtime.limid.queues.lines import Orders
 from pdecm.runtime.limid.queues.process import Briefing, Process, Watcher
-from pdecm.runtime.limid.queues.scores import Queued
+from pdecm.runtime.limid.queues.scores import Queued, episode_deviation
 from pdecm.runtime.limid.queues.serving import room_under
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
@@ -110,7 +110,7 @@ def simulated_worth(
         addend.add(addend.amounts(one, tangents[addend], whole), figures)
     utilities, excesses = np.split(figures, [goals.utilities], axis=1)
     variances = np.maximum(excesses.var(axis=0, ddof=1), goals.least_variances)
-    deviation = float(utilities.sum(axis=1).std(ddof=1))
+    deviation = episode_deviation(utilities.sum(axis=1))
     mean_room = briefing.room + left / count
     return Worth(utilities.mean(axis=0), excesses.mean(axis=0), variances, deviation, count, mean_room, tangents)
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from pdecm.common.arrays import components, joined
+from pdecm.common.arrays import components
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.ancestry import Ancestry
 from pdecm.compiler.ir.model import Model, Resource, Restrict
@@ -15,6 +15,7 @@ from pdecm.compiler.ir.queues import idle_position
 from pdecm.compiler.ir.terms import Const, Logvar, Variable
 from pdecm.compiler.ir.walk import atoms
 from pdecm.grammar.diagnostics import LimitError, Span
+from pdecm.runtime.limid.queues.scores import with_single_members
 
 
 class Entangled(Exception):
@@ -66,14 +67,7 @@ def with_single_periods(lowering: Lowering, populations: list[Names]) -> Lowerin
     model = lowering.model
     names = {variable: naming for population in populations for variable, naming in population.items()}
     apart = {x.domain for variable in model.variables for x in variable.logvars if x not in names.get(variable, ())}
-    groups = lowering.groups
-    plates = joined(
-        groups.first_plate[domain] + np.flatnonzero(partition.sizes > 1)
-        for domain, partition in groups.partitions.items()
-        if domain in apart
-    )
-    if len(plates):
-        lowering = lowering.regrouped(groups.shatter(plates))
+    lowering = with_single_members(lowering, apart)
     owners = [
         Resource(each.statement.span, each.statement.per, None, "", Const(0))
         for each in lowering.restrictions.own

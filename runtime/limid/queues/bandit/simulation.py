@@ -18,6 +18,7 @@ from pdecm.runtime.limid.queues.bandit.arms import Arms, Bandit, Choice, check_c
 from pdecm.runtime.limid.queues.bandit.cohorts import Bands, Cohort, Singles
 from pdecm.runtime.limid.queues.bandit.indices import Ranking
 from pdecm.runtime.limid.queues.bandit.induction import dual_value, solve
+from pdecm.runtime.limid.queues.scores import episode_deviation
 from pdecm.runtime.limid.queues.serving import Line, room_under, serve
 from pdecm.runtime.planner.budget import Budget
 
@@ -214,4 +215,4 @@ def _carry_out(offers: list[_Offer], room: Floats) -> None:
 
 def _mean_loss(runs: list[_Episodes]) -> tuple[float, float]:
     losses = np.concatenate([each.losses for each in runs])
-    return float(losses.mean()), float(losses.std(ddof=3)) / math.sqrt(len(losses))  # as wide as Student's t
+    return float(losses.mean()), episode_deviation(losses) / math.sqrt(len(losses))
