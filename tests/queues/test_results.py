@@ -283,3 +283,10 @@ def test_the_farthest_nodes_of_a_gauss_rule_are_left_out():
     """There, the two chances would add up to more than 1."""
     text = LEARNED.replace("BREAKS", "rate + other").replace("beta(2, 6)", "beta(8, 92)\nparam other ~ beta(10, 90)")
     assert best(text).expected_utility == pytest.approx(-5.18)
+
+
+def test_on_thousands_of_draws_the_indices_of_a_few_are_still_tried(monkeypatch):
+    monkeypatch.setattr(policy_iteration, "_MOST_EPISODES", 16)  # too few to learn each machine's advantages
+    priors = "logvar P in 1..3\nparam Shift(P) ~ normal(0, 1)\nprob Down(K, 1) = sigmoid(sum(Shift(P) for P) / 1000)"
+    drawn = best(MACHINES.replace("prob Down(K, 1) = 0.5", priors), **FLEET)
+    assert drawn.expected_utility == pytest.approx(best(MACHINES, **FLEET).expected_utility, abs=3 * drawn.stderr)

@@ -69,7 +69,8 @@ class Places:
         self._seen = {each: seen_nodes(lowering, each) for each in {place.variable for place in actions.values()}}
         self.sights = {at: self._sight(at) for at in actions}
 
-        if draw := lowering.model.draw:  # before its tables are formed: each stage has some over pairs of its values
+        # Before any table is formed: under an unknown draw of the params, each stage has some over pairs of draws.
+        if (draw := lowering.model.draw) and any(each.variable is draw for each in self.places):
             check_cells(_LEAST_CHANCES * draw.range.size**2 * (len(numbers) - 1))
         self.probs: dict[int, list[Piece]] = defaultdict(list)
         self.weights: list[Piece] = []
