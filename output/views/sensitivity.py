@@ -151,6 +151,7 @@ class Sensitivity(Result):
             where = [_where(each, switch) for each, switch in changes[:ROWS]]
             beyond = [_beyond(switch) for _, switch in changes[:ROWS]]
             yield Table("Where the plan changes", {"if": where, "then": beyond}, max(len(changes) - ROWS, 0))
+        yield Line("The plan:")
         yield from self.best.plan_blocks()
         if known and known.method:
             ends = " Low and high are the 2.5% and 97.5% points." if any(each.is_uncertain for each in ranked) else ""

@@ -174,4 +174,5 @@ def _too_slow(cost: Cost) -> Refusal:
 
 def not_exactly(reason: str, budget: Budget) -> Refusal:
     """For an exact method that declines. That is what stands in the way only where an estimate will not do."""
-    return Refusal(Diagnostic(reason), is_past_limit=budget.options.exact)
+    hint = "--exact refuses estimates; leave it out to get one" if budget.options.exact else None
+    return Refusal(Diagnostic(reason, None, hint), is_past_limit=budget.options.exact)

@@ -1,5 +1,6 @@
 """Tasks that are averaged over the posterior, against the naive interpreter and closed forms."""
 
+import math
 import re
 from functools import cache
 
@@ -277,3 +278,8 @@ def test_the_causes_of_a_long_observed_total_are_not_left_to_a_chain_that_cannot
     weights = np.exp(270 * np.log(positive / 0.09) + 2730 * np.log((1 - positive) / 0.91))
     assert sick.converged
     assert sick.answers[0].mean == approx(np.average(means, weights=weights), abs=4 * sick.answers[0].mean_stderr)
+
+
+def test_a_step_in_one_param_is_within_its_error():
+    [above] = solve("param cost ~ normal(28, 3)\nquery expected(cost > 30)")
+    assert 0 < abs(above.answers[0].mean - math.erfc(2 / 3 / 2**0.5) / 2) < 3 * above.stderr < 1e-3

@@ -193,6 +193,10 @@ def _by_draws(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]]:
         own = batches if predictive.cells <= _QUICK_CELLS else batches[:_FEWEST_BATCHES]
         figures = attempt(lambda: [posed.task.figures(answer, each, budget) for each in own if posed.with_error])
         errors = None if isinstance(figures, Refusal) or not figures else errors_of_figures(figures)
+        if not (isinstance(figures, Refusal) or errors is None or predictive.is_smooth):
+            # A jump within one stratum can fall on the same side in every batch, and then shows no spread.
+            one_draw = np.abs(np.mean(figures, axis=0)) / effective
+            errors = np.where(errors < _ROUGHLY * one_draw, one_draw, errors)
         checks = _on_more_draws(posed, budget) if predictive.is_mixed else batches
         return Averaged(answer, estimate, errors, checks, effective)
 
