@@ -62,12 +62,15 @@ class LookAhead(Drafting):
         softness = self.softness * np.sqrt(later / count)
         return np.stack([np.interp(softness, SOFTNESS, corner) for corner in np.eye(len(SOFTNESS))], axis=1)
 
+    def gains(self, draft: UnfinishedBatches) -> Floats:
+        """[state, site]: what adding each site to the batch so far is expected to add, before any cost."""
+        weights = self.blend(draft.visits_left() - 1, draft.rules.count)
+        return np.asarray((draft.imagined_belief().gains() @ weights[..., None])[..., 0])
+
     def rates(self, draft: UnfinishedBatches, prices: Floats) -> Floats:
         rules = draft.rules
-        left = draft.visits_left()
-        gains = (draft.imagined_belief().gains() @ self.blend(left - 1, rules.count)[..., None])[..., 0]
         paid = np.where(prices < np.inf, prices, 0)
-        rates: Floats = gains - rules.alpha * paid
+        rates: Floats = self.gains(draft) - rules.alpha * paid
         if 0 < rules.budget < np.inf:
             remaining = np.maximum(rules.allowance - draft.spent, 1e-300)[:, None]
             rates /= np.maximum(paid / remaining, 1 / draft.places_left)
