@@ -45,10 +45,8 @@ class ChainMaps:
         values = self._marginals.argmax(axis=1)
         errors = self._errors[self._places, values]
         totals = _held_out(run.batches).sum(axis=1)
-        floors = 1 / self._field.graph.nodes.sizes[self._field.targets]
-        confidence = _deflated(self._marginals[self._places, values], errors, floors, float(totals.mean()))
         chance = Chance(errors, float(standard_error(totals)), run.sweeps, run.mixed)
-        return Conclusion(values, confidence, None, chance)
+        return Conclusion(values, _deflated(self._marginals, errors, float(totals.mean())), None, chance)
 
     def likeliest_together(self, suggest: Callable[[], Ints]) -> Conclusion:
         """If no whole map is drawn often, one that `suggest` gives is tried beside the chains' own."""
@@ -57,7 +55,7 @@ class ChainMaps:
             found = _rare(run, self._field, [suggest(), self._marginals.argmax(axis=1)], self._rng, self._work)
         values, log = found
         chance = Chance(self._errors[self._places, values], log.stderr, run.sweeps, run.mixed and log.mixed)
-        return Conclusion(values, self._marginals[self._places, values], log.value, chance)
+        return Conclusion(values, self._marginals, log.value, chance)
 
 
 def commonest(worlds: Ints, most: int) -> tuple[Ints, Ints]:
@@ -77,15 +75,20 @@ def _held_out(batches: Floats) -> Floats:
     return np.take_along_axis(batches, chosen[..., None], axis=2)[..., 0]
 
 
-def _deflated(chances: Floats, errors: Floats, floors: Floats, total: float) -> Floats:
-    """Lower the chances until they add up to `total`: most where noise may explain them (Breiman's garrote)."""
-    leads = (chances - floors).clip(min=1e-300)
+def _deflated(chances: Floats, errors: Floats, total: float) -> Floats:
+    """Level each row [node, value] until the largest add up to `total`: most where noise may explain the lead.
 
-    def lowered(penalty: float) -> Floats:
-        return np.asarray(chances - np.minimum(leads, penalty * errors**2 / leads))
+    This is Breiman's garrote. The values keep their order, and one that is impossible stays so.
+    """
+    level = (chances > 0) / np.sum(chances > 0, axis=1, keepdims=True).clip(min=1)
+    largest = chances.max(axis=1)
+    leads = (largest - level.max(axis=1)).clip(min=1e-150)
 
-    sums = np.array([lowered(penalty).sum() for penalty in _PENALTIES])
-    return lowered(float(np.interp(-total, -sums, _PENALTIES)))
+    def shrinkage(penalty: float) -> Floats:
+        return np.asarray(np.minimum(1, penalty * (errors / leads) ** 2))
+
+    sums = np.array([np.sum(largest - leads * shrinkage(penalty)) for penalty in _PENALTIES])
+    return np.asarray(chances + shrinkage(float(np.interp(-total, -sums, _PENALTIES)))[:, None] * (level - chances))
 
 
 def _counted(run: Averages, field: Field) -> tuple[Ints, LogChance] | None:

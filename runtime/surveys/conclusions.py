@@ -30,11 +30,16 @@ class Conclusion(Struct, frozen=True, eq=False):
     """For each of the layout's reconstructed nodes."""
 
     values: Ints
-    confidence: Floats  # the probability of that value
+    chances: Floats  # [node, value], padded with zeros
     log_probability: float | None  # of all the values together, for criterion map
     chance: Chance | None = None  # None where it is exact
     decision: Decision | None = None  # for criterion meu, which reconstructs nothing
     method: str = ""  # of a map: the solver that made it
+
+    @property
+    def confidence(self) -> Floats:
+        """The probability of each of `values`."""
+        return self.chances[np.arange(len(self.values)), self.values]
 
     @property
     def converged(self) -> bool:
@@ -46,15 +51,15 @@ def chain_work(options: Options) -> float:
     return limits.MAP_WORK * max(1.0, (options.time_limit or 0) / _USUAL_SECONDS)
 
 
-def filled(found: Conclusion, known: Ints) -> Conclusion:
+def filled(found: Conclusion, known: Ints, sizes: Ints) -> Conclusion:
     """Add the nodes that are known to a conclusion about the others, for which `known` has -1."""
     unknown = known < 0
     values = known.copy()
     values[unknown] = found.values
-    confidence = np.ones(len(values))
-    confidence[unknown] = found.confidence
+    chances = (known[:, None] == np.arange(sizes.max(initial=1))).astype(float)
+    chances[unknown, : found.chances.shape[1]] = found.chances
     if chance := found.chance:
         errors = np.zeros(len(values))
         errors[unknown] = chance.errors
         chance = structs.replace(chance, errors=errors)
-    return structs.replace(found, values=values, confidence=confidence, chance=chance)
+    return structs.replace(found, values=values, chances=chances, chance=chance)

@@ -85,7 +85,8 @@ def test_chains_agree_with_elimination_on_a_strip(form, count):
     found = drawn_map(survey, sites, outcomes, 0, WORK)
     truth = marginals[np.arange(len(marginals)), found.values]
     assert found.converged and found.chance.stderr < 0.02 * len(truth)
-    assert found.confidence == pytest.approx(truth, abs=0.08)
+    assert found.chances == pytest.approx(marginals, abs=0.08)
+    assert found.chances.sum(axis=1) == pytest.approx(1) and np.all(found.confidence == found.chances.max(axis=1))
     assert found.confidence.sum() == pytest.approx(truth.sum(), abs=4 * found.chance.stderr + 1e-6)
     assert truth.sum() > 0.99 * marginals.max(axis=1).sum()
 
@@ -107,6 +108,22 @@ def test_few_draws_do_not_flatter_a_map_of_which_nothing_is_known():
     found = drawn_map(survey, nothing, nothing, 0, 0)
     assert found.chance.errors.mean() > 0.01
     assert found.confidence.sum() == pytest.approx(300, abs=4)
+    assert found.chances.sum(axis=1) == pytest.approx(1)
+    assert found.confidence == pytest.approx(found.chances.max(axis=1))
+
+
+@pytest.mark.parametrize("aim", ["mpm", "map"])
+def test_a_conclusion_has_the_chance_of_every_value_of_known_and_unknown_targets(aim):
+    survey = survey_of(f"""
+        prv Rain: bool
+        prv Soil: {{dry, damp, wet}}
+        prob Soil = [0.5, 0.3, 0.2]
+        prob Rain = if Soil == dry then 0.1 else 0.6
+        sampling survey {{ sites Soil; reconstruct Rain; reconstruct Soil; criterion {aim}; steps 1 }}""")
+    nothing = np.zeros(0, np.int64)
+    before, after = conclude(survey, nothing, nothing), conclude(survey, np.array([0]), np.array([2]))
+    assert before.chances == pytest.approx(np.array([[0.65, 0.35, 0], [0.5, 0.3, 0.2]]))
+    assert after.chances == pytest.approx(np.array([[0.4, 0.6, 0], [0, 0, 1]]))
 
 
 def one_corner(text, **options):

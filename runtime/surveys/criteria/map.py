@@ -70,8 +70,7 @@ class Map(Reconstruction):
         targets = after.field.targets
         marginals, total = exact.marginals(after.lowering, targets, share=share)
         chosen, best = exact.marginals(after.lowering, targets, maximise=True, share=share)
-        values = chosen.argmax(axis=1)
-        return Conclusion(values, marginals[np.arange(len(values)), values], best.less(total))
+        return Conclusion(chosen.argmax(axis=1), marginals, best.less(total))
 
     def by_chains(self, survey: Survey, sites: Ints, outcomes: Ints, seed: int, work: float) -> Conclusion:
         from pdecm.runtime.surveys.chain_maps import ChainMaps

@@ -89,7 +89,7 @@ class Meu(Criterion):
             check_possible(lowering)
             raise
         stop_if_interrupted(budget)
-        return Conclusion(NO_INTS, np.zeros(0), None, decision=decision)
+        return Conclusion(NO_INTS, np.zeros((0, 1)), None, decision=decision)
 
     def check_model(self, lowering: Lowering) -> None:
         check_passive(lowering, self.task)

@@ -66,7 +66,7 @@ class Mpm(Reconstruction):
 
     def by_elimination(self, after: Survey, share: float) -> Conclusion:
         marginals, _ = exact.marginals(after.lowering, after.field.targets, share=share)
-        return Conclusion(marginals.argmax(axis=1), marginals.max(axis=1), None)
+        return Conclusion(marginals.argmax(axis=1), marginals, None)
 
     def by_chains(self, survey: Survey, sites: Ints, outcomes: Ints, seed: int, work: float) -> Conclusion:
         from pdecm.runtime.surveys.chain_maps import ChainMaps

@@ -72,7 +72,8 @@ class Reconstruction(Criterion):
                 better = attempt(lambda: self.by_elimination(after, QUICK))
             stop_if_interrupted(budget)
             found = found if isinstance(better, Refusal) else structs.replace(better, method=ELIMINATION)
-        return filled(found, after.lowering.known[after.layout.reconstructed])
+        nodes = after.layout.reconstructed
+        return filled(found, after.lowering.known[nodes], after.lowering.variables.nodes.sizes[nodes])
 
     def joint_tables(self, survey: Survey, share: float) -> Prepared[Layers] | Refusal:
         depth = survey.rules.depth
