@@ -30,13 +30,17 @@ _PROMPT_SECONDS = 1.0  # of counted work to choose a policy, when none is named 
 class Advice(Struct, frozen=True, eq=False):
     history: History
     conclusion: Conclusion
-    batch: tuple[int, ...] = ()
+    trips: tuple[tuple[int, ...], ...] = ()  # one for each crew, which may be empty; none if the advice is to stop
     reason: Reason | None = None  # to stop
     method: str = ""  # the solver that gave the policy, if one was needed
     description: str = ""  # of that policy
     optimum: Optimum | None = None  # of what is left, whose sites are numbered as in `remaining`
     remaining: Ints | None = None
     kept: Path | None = None
+
+    @property
+    def batch(self) -> tuple[int, ...]:
+        return sum(self.trips, ())
 
 
 class Adviser:
@@ -77,11 +81,11 @@ class Adviser:
             advice = structs.replace(advice, method=solved.method, description=solved.method)
             if optimum := solved.answer.optimum:
                 chosen = tuple(remaining[list(optimum.tree(1).batch)].tolist())
-                advice = structs.replace(advice, batch=chosen, optimum=optimum, remaining=remaining)
+                advice = structs.replace(advice, trips=(chosen,), optimum=optimum, remaining=remaining)
             else:
                 advice = self._by_policy(advice, last, spent)
         batch = pending + advice.batch
-        return structs.replace(advice, batch=batch, reason=None if batch else reason)
+        return structs.replace(advice, trips=(batch,) if batch else (), reason=None if batch else reason)
 
     def _rest(self, history: History, remaining: Ints, spent: float) -> Survey:
         """What is left of the survey, as one of its own."""
@@ -119,7 +123,7 @@ class Adviser:
             description = (
                 DESCRIPTION if len(batch) else f"{description}; Markov chains too find no visit worth its cost"
             )
-        return structs.replace(advice, batch=tuple(batch.tolist()), description=description, kept=kept)
+        return structs.replace(advice, trips=(tuple(batch.tolist()),), description=description, kept=kept)
 
     @property
     def _policy_name(self) -> str:

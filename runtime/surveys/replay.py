@@ -26,7 +26,11 @@ class ReplayedWalk(Struct, frozen=True, eq=False):
     policy: str
     method: str  # the solver
     description: str  # of the policy
-    route: Ints
+    trips: tuple[tuple[int, ...], ...]  # round by round, one for each crew, which may be empty
+
+    @property
+    def route(self) -> Ints:
+        return np.array([site for trip in self.trips for site in trip], np.int64)
 
 
 class Replay(Struct, frozen=True, eq=False):
@@ -77,8 +81,8 @@ def walks(survey: Survey, outcomes: Ints, budget: Budget) -> list[ReplayedWalk]:
     found = []
     for name in planning.policies or ("exact" if optimum else "best",):
         if optimum and name == "exact":
-            route = _followed(optimum.tree(survey.rules.rounds + 1), outcomes)
-            found.append(ReplayedWalk(name, solved.method, solved.method, route))
+            trips = _followed(optimum.tree(survey.rules.rounds + 1), outcomes)
+            found.append(ReplayedWalk(name, solved.method, solved.method, trips))
             continue
         with planning.budget.in_force():
             trainer = planning.trainer
@@ -91,12 +95,12 @@ def walks(survey: Survey, outcomes: Ints, budget: Budget) -> list[ReplayedWalk]:
     return found
 
 
-def _followed(node: PolicyNode, outcomes: Ints) -> Ints:
-    route: list[int] = []
+def _followed(node: PolicyNode, outcomes: Ints) -> tuple[tuple[int, ...], ...]:
+    trips = []
     while node.batch:
-        route += node.batch
+        trips.append(node.batch)
         node = node.then[tuple(outcomes[list(node.batch)].tolist())]
-    return np.array(route, np.int64)
+    return tuple(trips)
 
 
 def site_outcomes(survey: Survey, truth: Ints, budget: Budget) -> Ints:
@@ -109,13 +113,13 @@ def site_outcomes(survey: Survey, truth: Ints, budget: Budget) -> Ints:
     return outcomes
 
 
-def _walk(trainer: Trainer, name: str, policy: VisitPolicy, outcomes: Ints) -> Ints:
+def _walk(trainer: Trainer, name: str, policy: VisitPolicy, outcomes: Ints) -> tuple[tuple[int, ...], ...]:
     budget = trainer.budget
     rules = trainer.setting.rules
     rng = np.random.default_rng(stream(budget.options.seed, Purpose.ACTING))
     states = States.start(rules, trainer.setting.belief)
     nature = DrawnWorlds(outcomes[None], np.zeros(1, np.int64))
-    route = [np.zeros(0, np.int64)]
+    trips = []
     while states.round < rules.rounds and states.going[0]:
         batches = policy.choose(states, rng)
         if batches[0, 0] == NO_SITE and may_stop_too_soon(trainer.setting, name):
@@ -123,7 +127,8 @@ def _walk(trainer: Trainer, name: str, policy: VisitPolicy, outcomes: Ints) -> I
 
             batch = second_opinion(states, trainer.criterion, budget)
             batches[0, : len(batch)] = batch
-        route.append(batches[batches != NO_SITE])
+        if batches[0, 0] != NO_SITE:
+            trips.append(tuple(batches[batches != NO_SITE].tolist()))
         states = advance(states, batches, nature)
         budget.report("Replaying", states.round / rules.rounds)
-    return np.concatenate(route)
+    return tuple(trips)

@@ -7,13 +7,14 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
+from pdecm.runtime.surveys.globe import in_space
 
 NO_SITE = -1
 
 
 class Rules(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     costs: Floats  # of each site
-    places: Floats  # [site, 2]; NaN for a site with no `at`
+    places: Floats  # [site, 2], as written; NaN for a site with no `at`
     steps: int
     batch: int = 1
     budget: float = math.inf
@@ -21,10 +22,18 @@ class Rules(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     travel: float = 0.0
     start: tuple[float, float] | None = None  # without one, the first visit costs no travel
     closed: tuple[int, ...] = ()  # sites that cannot be reached
+    is_on_globe: bool = False  # places are then longitude and latitude, and distances are in metres
+    returns: bool = False  # whether each trip ends at the start
+    crews: int = 1  # trips in a round
 
     @property
     def count(self) -> int:
         return len(self.costs)
+
+    @cached_property
+    def points(self) -> Floats:
+        """[site, axis]: Cartesian, in the units of distance."""
+        return in_space(self.places) if self.is_on_globe else self.places
 
     @property
     def allowance(self) -> float:
