@@ -30,6 +30,10 @@ class Belief(Protocol):
         """Whether `chances` and `worth` are the model's own, so that a policy's value can be summed, not simulated."""
 
     @property
+    def learns(self) -> bool:
+        """Whether the visits also teach it the model's params. Its chances and gains are then costly to ask for."""
+
+    @property
     def cells(self) -> int:
         """The numbers that one state holds."""
 

@@ -48,6 +48,7 @@ class PropagatedBelief:
     """Its probe `measures` GUESSES, INFORMATION, or CHOICES: those `choices` that the field's targets bear on."""
 
     exact = False
+    learns = False
 
     def __init__(self, field: Field, valuation: Valuation, measures: int, choices: ActionChoices | None = None) -> None:
         self.field = field

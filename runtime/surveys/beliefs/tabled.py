@@ -41,6 +41,10 @@ class TabledBelief(Struct, eq=False):
         return True
 
     @property
+    def learns(self) -> bool:
+        return False
+
+    @property
     def cells(self) -> int:
         return 8 * len(self.seen.T) * self.tables.layers.width + 1
 

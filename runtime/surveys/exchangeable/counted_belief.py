@@ -21,6 +21,7 @@ class CountedBelief:
     """It looks one visit ahead by valuing every state that a visit leads to."""
 
     exact = True
+    learns = False
 
     def __init__(self, valuer: Valuer, is_log: bool = False) -> None:
         """With `is_log`, the valuer gives logarithms."""
