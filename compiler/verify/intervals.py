@@ -9,6 +9,7 @@ import numpy as np
 from pdecm.common.arrays import Floats, Mask
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir.evaluate import argument, cells_at, compute
+from pdecm.compiler.ir.interval_arithmetic import TRUTH, Interval, applied, hull
 from pdecm.compiler.ir.rows import Rows, fold
 from pdecm.compiler.ir.terms import (
     Aggregate,
@@ -35,7 +36,6 @@ from pdecm.compiler.ir.walk import (
 )
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lowered_model import Lowering
-from pdecm.compiler.verify.interval_arithmetic import TRUTH, Interval, applied, hull
 
 _MOST_HELD = 3  # truth values whose cases are tried one by one
 _MOST_CELLS = 4_000_000  # of a table of data that are gone through, in all groundings

@@ -53,7 +53,7 @@ def applied(op: str, operands: list[Interval]) -> Interval:
     if op.startswith("outside "):
         return _outside(op, operands)
     if op in ("sin", "cos"):
-        return Interval(-np.ones(()), np.ones(())).unless(operands[0].is_in_doubt)
+        return _wave(op, operands[0])
     if op == "prod":
         return _product(*operands)
     if op in _TRUTHS:
@@ -76,6 +76,18 @@ def applied(op: str, operands: list[Interval]) -> Interval:
     if op == "^":
         return found.unless((first.lower < 0) & (last.lower < last.upper))
     return found.unless(may_be_zero) if op == "/" else found
+
+
+def _wave(op: str, angle: Interval) -> Interval:
+    """Between its values at the ends, unless a crest or a trough lies within."""
+    ends = [apply(op, [end]) for end in (angle.lower, angle.upper)]
+    crest = np.pi / 2 if op == "sin" else 0
+
+    def reaches(phase: float) -> Mask:
+        return np.floor((angle.upper - phase) / (2 * np.pi)) >= np.ceil((angle.lower - phase) / (2 * np.pi))
+
+    lower = np.where(reaches(crest + np.pi), -1, np.minimum(*ends))
+    return Interval(lower, np.where(reaches(crest), 1, np.maximum(*ends))).unless(angle.is_in_doubt)
 
 
 def _chance(op: str, operands: list[Interval]) -> Interval:
