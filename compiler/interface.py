@@ -24,6 +24,7 @@ from pdecm.compiler.verify.intervals import upper_bound
 from pdecm.compiler.verify.measures import checked_levels
 from pdecm.compiler.verify.queues import queue_errors
 from pdecm.compiler.verify.ranges import check_ranges
+from pdecm.compiler.verify.sites import site_facts
 from pdecm.compiler.verify.soundness import require_sound
 from pdecm.compiler.verify.whole_model import compile_with
 
@@ -47,6 +48,7 @@ __all__ = [
     "require_sound",
     "shared_parts",
     "signed_summands",
+    "site_facts",
     "split_groups",
     "total_utility",
     "upper_bound",

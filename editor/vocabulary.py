@@ -28,14 +28,16 @@ STYLES = {
 }
 
 SAMPLING_ITEMS = {
-    "sites": "The PRVs that may be observed, with their cost and place.",
+    "sites": "The PRVs that may be observed, with their cost, place and quota.",
     "reconstruct": "The PRVs to get right.",
     "criterion": "What a policy is judged by: `map`, `mpm` or `meu`.",
     "steps": "The rounds of sampling.",
-    "batch": "The most sites in a round.",
-    "budget": "The most total cost on any history.",
+    "batch": "The most sites in a round, for each crew.",
+    "budget": "The most total cost on any history; with `per round`, the most that one trip costs.",
     "alpha": "The utility lost for each unit of cost.",
     "travel": "The cost of a unit of distance, and where the route starts.",
+    "spacing": "The least distance between two visited places.",
+    "crews": "The trips in a round, each with its own `batch` and `budget ... per round`.",
 }
 
 KEYWORDS = {
@@ -63,6 +65,9 @@ KEYWORDS = {
     "by": "`by priority`: the groundings queue for what they share.",
     "priority": "The plan scores each candidate. They are served from the highest score down, while the limits hold.",
     "over": "The queue has one stage for each value of this logvar, in order.",
+    "lonlat": "A place on the globe: longitude, then latitude, in degrees. Distances are then in metres.",
+    "back": "`and back`: each trip ends where it starts.",
+    "round": "`per round`: the budget is that of each trip.",
     "meu": "The feasible plan of highest expected utility.",
     "relia": "ReLiA's assignments, each with its expected utility.",
     "map": "The most probable joint value.",

@@ -57,7 +57,9 @@ def _restrict(
 
 def _sites(span: Span, target: tree.Reference, clauses: list[_Clause] | None, where: tree.Expr | None) -> tree.Sites:
     found = _by_keyword(clauses or [])
-    return tree.Sites(span, target, found.get("cost"), found.get("at"), where)
+    return tree.Sites(
+        span, target, found.get("cost"), found.get("at"), found.get("at least"), found.get("at most"), where
+    )
 
 
 def _clause(keyword: str) -> Callable[[Span, Any], _Clause]:
@@ -122,9 +124,11 @@ _NODES: dict[str, Callable[..., Any]] = {
     "sites": _sites,
     "cost": _clause("cost"),
     "at": _clause("at"),
-    "point": lambda _, x, y: (x, y),
+    "point": lambda span, x, y: tree.Point(span, x, y, is_on_globe=False),
+    "lonlat": lambda span, lon, lat: tree.Point(span, lon, lat, is_on_globe=True),
+    "back": lambda _: True,
     "reconstruct": tree.Reconstruct,
-    "travel": tree.Travel,
+    "travel": lambda span, cost, start=None, back=None: tree.Travel(span, cost, start, bool(back)),
     "setting": tree.Setting,
     # Expressions
     "conditional": tree.If,

@@ -153,11 +153,20 @@ def with_keywords(code: list[Token]) -> list[Token]:
             or (last.kind == "KEYWORD" and last.text in ("at", "with", "criterion"))
             or (last.kind == "KEYWORD" and (last.text, token.text) in (("by", "priority"), ("priority", "over")))
             or (statement == "sampling" and last.kind in ("{", "BREAK") and marked[-2:][0].kind != "in")
+            or (statement == "sampling" and _ends_a_phrase(marked, token))
             or (statement == "data" and last.kind == ":" and token.text == "number")
         ):
             token = Token("KEYWORD", token.text, token.line, token.column, token.end_column)
         marked.append(last := token)
     return marked
+
+
+def _ends_a_phrase(before: list[Token], word: Token) -> bool:
+    """`from lonlat`, `per round` or `(0, 0) and back`."""
+    last = before[-1]
+    if (last.text, word.text) == ("and", "back"):
+        return next(token.text for token in reversed(before) if token.kind in ("from", "BREAK", "sampling")) == "from"
+    return last.kind != "NAME" and (last.text, word.text) in (("from", "lonlat"), ("per", "round"))
 
 
 def classified(text: str) -> list[Token]:

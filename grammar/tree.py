@@ -246,10 +246,20 @@ class Solve(Node, frozen=True):
     where: Expr | None
 
 
+class Point(Node, frozen=True):
+    """`(x, y)`, or `lonlat(x, y)`."""
+
+    x: Expr
+    y: Expr
+    is_on_globe: bool
+
+
 class Sites(Node, frozen=True):
     target: Reference
     cost: Expr | None
-    at: tuple[Expr, Expr] | None
+    at: Point | None
+    at_least: Expr | None
+    at_most: Expr | None
     where: Expr | None
 
 
@@ -260,7 +270,8 @@ class Reconstruct(Node, frozen=True):
 
 class Travel(Node, frozen=True):
     cost: Expr
-    start: tuple[Expr, Expr] | None
+    start: Point | None
+    returns: bool
 
 
 class Setting(Node, frozen=True):
@@ -268,6 +279,7 @@ class Setting(Node, frozen=True):
 
     name: Name
     value: Expr
+    per: Name | None = None  # `budget 240 per round`
 
 
 class Sampling(Node, frozen=True):

@@ -146,7 +146,7 @@ def _survey(lowering: Lowering, task: Sampling, budget: Budget) -> CostEstimate:
 
     trace = forecast_survey(lowering, task, budget)
     if trace.chosen and trace.chosen.method == ABRIDGED:
-        return CostEstimate(trace, notes=(f"Up to {task.steps * task.batch:,} visits, among too many sites to list.",))
+        return CostEstimate(trace, notes=(f"Up to {task.most_visits:,} visits, among too many sites to list.",))
     layout = lay_out(singled_out(lowering, task), task)
     aim = "choose a plan" if criterion_of(task).ends_in_plan else f"reconstruct {len(layout.reconstructed):,} PRVs"
     note = f"Up to {layout.rules.depth:,} visits among {layout.rules.count:,} sites, to {aim}."

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from pdecm.common.globe import EARTH_RADIUS
 from pdecm.compiler.check.values import fold
 from pdecm.compiler.ir.terms import Aggregate, Apply, Const, Term
 from pdecm.compiler.ir.walk import count_of_terms, substitute
 from pdecm.grammar.diagnostics import Span
 
-_EARTH_RADIUS = 6_371_009  # metres
 _TINY = 1e-300
 
 
@@ -54,7 +54,7 @@ def metres(ends: Sequence[Term], span: Span) -> Term:
     lon1, lat1, lon2, lat2 = ends
     across = of("*", of("cos", radians(lat1)), of("cos", radians(lat2)), haversine(lon1, lon2))
     angle = of("min", of("abs", of("+", haversine(lat1, lat2), across)), Const(1.0))
-    return of("*", Const(2.0 * _EARTH_RADIUS), of("arcsin", of("sqrt", angle)))
+    return of("*", Const(2.0 * EARTH_RADIUS), of("arcsin", of("sqrt", angle)))
 
 
 OF_TWO_PLACES = {

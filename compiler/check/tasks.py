@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from pdecm.common.constants import BOOL
-from pdecm.compiler.check import values
+from pdecm.compiler.check import field_days, values
 from pdecm.compiler.check.expressions import Expressions
 from pdecm.compiler.check.params import word_of
 from pdecm.compiler.check.scope import AlreadyReported, Namespace
@@ -16,7 +16,7 @@ from pdecm.grammar.diagnostics import ModelError, Span
 
 SOLVERS = ("meu", "relia", "map", "logz")
 CRITERIA = ("map", "mpm", "meu")
-_LEAST = {"steps": 0, "batch": 1, "budget": 0, "alpha": 0, "travel": 0}
+_LEAST = {"steps": 0, "batch": 1, "budget": 0, "alpha": 0, "travel": 0, "spacing": 0, "crews": 1}
 _ITEMS = ("sites", "reconstruct", "criterion", *_LEAST)
 
 
@@ -66,7 +66,7 @@ def sampling(scope: Namespace, node: tree.Sampling) -> Sampling:
     if unread:
         raise AlreadyReported
     _check_complete(node, sites, targets, settings)
-    return Sampling(
+    task = Sampling(
         node.span,
         node.name.text,
         tuple(sites),
@@ -78,7 +78,13 @@ def sampling(scope: Namespace, node: tree.Sampling) -> Sampling:
         settings.get("alpha", 0.0),
         settings.get("travel"),
         settings.get("start"),
+        settings.get("returns", False),
+        settings.get("budget ... per round"),
+        settings.get("spacing", 0.0),
+        settings.get("crews", 1),
     )
+    field_days.check(node, task)
+    return task
 
 
 def _target(reader: Expressions, node: tree.Expr) -> Target:
@@ -102,27 +108,30 @@ def _selection(scope: Namespace, node: tree.Node, target: tree.Reference, constr
 def _sites(reader: Expressions, node: tree.Sites) -> Sites:
     with reader.constrained(node.where) as where:
         atom = reader.atom(node.target, "prv")
-        cost = Const(1.0) if node.cost is None else reader.known(node.cost, "a cost")
-        at = node.at and (reader.known(node.at[0], "a place"), reader.known(node.at[1], "a place"))
-    return Sites(node.span, tuple(reader.mentioned), where, atom, cost, at)
+        usual = None if node.at_least or node.at_most else Const(1.0)
+        cost = usual if node.cost is None else reader.known(node.cost, "a cost")
+        at = (reader.known(node.at.x, "a place"), reader.known(node.at.y, "a place")) if node.at else None
+    is_on_globe = bool(node.at and node.at.is_on_globe)
+    quota = field_days.quota(reader, node)
+    return Sites(node.span, tuple(reader.mentioned), where, atom, cost, at, is_on_globe, *quota)
 
 
 def _set(reader: Expressions, node: tree.Setting | tree.Travel, settings: dict[str, Any]) -> None:
     if isinstance(node, tree.Travel):
         name = "travel"
         written = node.cost
-        if node.start is not None:
-            settings["start"] = tuple(reader.fixed_number(part, "the start") for part in node.start)
+        settings.update(start=field_days.start(reader, node), returns=node.returns)
     else:
         name = _one_of(reader.scope, node.name.text, node.name, _ITEMS, "setting")
         written = node.value
-    if name in settings:
-        raise ModelError.at(node.span, f"`{name}` is given twice")
+    key = field_days.scoped(node, name)
+    if key in settings:
+        raise ModelError.at(node.span, f"`{key}` is given twice")
     if name == "criterion":
         settings[name] = _criterion(reader, written)
         return
-    read = reader.whole_number if name in ("steps", "batch") else reader.fixed_number
-    settings[name] = number = read(written, f"`{name}`")
+    read = reader.whole_number if name in ("steps", "batch", "crews") else reader.fixed_number
+    settings[key] = number = read(written, f"`{name}`")
     if number < _LEAST[name]:
         raise ModelError.at(written.span, f"`{name}` must be {_LEAST[name]} or more, but is {number:.12g}")
 
@@ -157,6 +166,3 @@ def _check_complete(
     if criterion == "meu" and targets:
         hint = "its aim is the best plan; remove this line, or choose criterion map or mpm"
         raise ModelError.at(targets[0].span, "criterion meu reconstructs nothing", hint)
-    for site in sites if "travel" in settings else ():
-        if site.at is None:
-            raise ModelError.at(site.span, "with `travel`, every site needs a place", "add `at (x, y)`")

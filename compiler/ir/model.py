@@ -110,8 +110,15 @@ class Solve(Struct, frozen=True, eq=False):
 
 
 class Sites(Selection, frozen=True, eq=False):
-    cost: Term
+    cost: Term | None  # a line with a quota may leave it to another line that lists the site
     at: tuple[Term, Term] | None
+    is_on_globe: bool = False
+    at_least: int = 0
+    at_most: int | None = None
+
+    @property
+    def has_quota(self) -> bool:
+        return self.at_least > 0 or self.at_most is not None
 
 
 class Sampling(Struct, frozen=True, eq=False):
@@ -126,6 +133,14 @@ class Sampling(Struct, frozen=True, eq=False):
     alpha: float
     travel: float | None
     start: tuple[float, float] | None
+    returns: bool = False
+    trip_budget: float | None = None
+    spacing: float = 0.0
+    crews: int = 1
+
+    @property
+    def most_visits(self) -> int:
+        return self.steps * self.crews * self.batch
 
 
 class Scenario(Struct, frozen=True):

@@ -7,8 +7,9 @@ from pdecm.compiler.ir.terms import Apply, Term
 from pdecm.compiler.ir.walk import children, has_measure
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.verify.errors import collected, raise_all
+from pdecm.compiler.verify.sites import site_facts
 from pdecm.compiler.verify.soundness import is_sound, require_sound_measures
-from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
+from pdecm.grammar.diagnostics import Diagnostic, LimitError
 
 
 def check_in_full(lowering: Lowering) -> None:
@@ -28,11 +29,7 @@ def check_in_full(lowering: Lowering) -> None:
 def _evaluate(lowering: Lowering, statement: Statement) -> None:
     terms: list[Term] = []
     if isinstance(statement, Sites):
-        rows = lowering.rows(statement, statement.target, statement.cost, *(statement.at or ()))
-        costs, *_ = (lowering.grounder.evaluate(term, rows) for term in (statement.cost, *(statement.at or ())))
-        if (costs < 0).any():
-            place = lowering.grounder.scope(rows).describe(int(costs.argmin()))
-            raise ModelError.at(statement.span, f"a site's cost is {costs.min():.12g}{place}", "it must be 0 or more")
+        site_facts(lowering, statement)
     elif isinstance(statement, Require) and (has_measure(statement.condition) or not is_sound(lowering, statement)):
         terms = [statement.condition]
     elif isinstance(statement, Query):

@@ -111,6 +111,7 @@ def _is_tight(last: Token, token: Token) -> bool:
         or (last.kind == ".." and not token.text.startswith("."))
         or token.kind in (")", "]", "}", ",", ":", "..", "^")
         or (token.kind in "([" and last.kind in ("NAME", "STRING"))
+        or (token.kind == "(" and last.text == "lonlat")
     )
 
 

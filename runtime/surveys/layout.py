@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, distinct, joined, run_starts
-from pdecm.compiler.interface import Lowering, Variables
+from pdecm.compiler.interface import Lowering, Variables, site_facts
 from pdecm.compiler.ir.model import Sampling, Sites
 from pdecm.grammar.diagnostics import LimitError, ModelError
-from pdecm.runtime.surveys.rules import Rules
+from pdecm.runtime.surveys.rules import Quota, Rules
 
 _ROUNDING = 1e-12  # of a cost or a coordinate
 
@@ -55,27 +55,45 @@ def lay_out(lowering: Lowering, task: Sampling) -> Layout:
     listed = [_listed(lowering, sites) for sites in task.sites]
     nodes, facts = (np.concatenate(part) for part in zip(*listed, strict=True))
     sources = np.repeat(np.arange(len(listed)), [len(own) for own, _ in listed])
-    order = np.lexsort((np.isnan(facts[:, 1]), nodes, np.isin(nodes, reconstructed)))
+    order = np.lexsort((nodes, np.isin(nodes, reconstructed)))
     order = order[lowering.known[nodes[order]] < 0]
     nodes = nodes[order]
-    facts = facts[order]
     sources = sources[order]
-    clashes = (nodes[1:] == nodes[:-1])[:, None] & (np.abs(np.diff(facts, axis=0)) > _ROUNDING * np.abs(facts[1:]))
-    for row, column in np.argwhere(clashes)[:1]:
-        first, second = sorted(task.sites[source].span for source in sources[row : row + 2])
-        what = "cost" if column == 0 else "place"
-        message = f"{lowering.variables.name(int(nodes[row]))} is given two {what}s"
-        raise ModelError.at(second, message, f"a site has one {what}; keep the two apart with `where`", (first,))
     firsts = run_starts(nodes)
+    owners = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(nodes)))
+    merged = np.full((len(firsts), 3), np.nan)
+    for column, (what, values) in enumerate(zip(("cost", "place", "place"), facts[order].T, strict=True)):
+        told = np.flatnonzero(~np.isnan(values))[::-1]
+        differs = np.abs(np.diff(values[told])) > _ROUNDING * np.abs(values[told[1:]])
+        for row in np.flatnonzero(differs & (np.diff(owners[told]) == 0))[-1:]:
+            first, second = sorted(task.sites[source].span for source in sources[told[row : row + 2]])
+            message = f"{lowering.variables.name(int(nodes[told[row]]))} is given two {what}s"
+            raise ModelError.at(second, message, f"a site has one {what}; keep the two apart with `where`", (first,))
+        merged[owners[told], column] = values[told]
+    for site in np.flatnonzero(np.isnan(merged[:, 1]) & (task.travel is not None or task.spacing > 0))[:1]:
+        message = f"{lowering.variables.name(int(nodes[firsts[site]]))} has no place"
+        raise ModelError.at(task.sites[sources[firsts[site]]].span, message, "add `at (x, y)`")
+    members = np.zeros((len(task.sites), len(firsts)), bool)
+    members[sources, owners] = True
     rules = Rules(
-        costs=facts[firsts, 0],
-        places=facts[firsts, 1:],
+        costs=np.nan_to_num(merged[:, 0], nan=1.0),
+        places=merged[:, 1:],
         steps=task.steps,
         batch=task.batch,
         budget=math.inf if task.budget is None else task.budget,
         alpha=task.alpha,
         travel=task.travel or 0.0,
         start=task.start,
+        is_on_globe=any(sites.is_on_globe for sites in task.sites),
+        returns=task.returns,
+        crews=task.crews,
+        trip_budget=math.inf if task.trip_budget is None else task.trip_budget,
+        spacing=task.spacing,
+        quotas=tuple(
+            Quota(own, sites.at_least, math.inf if sites.at_most is None else sites.at_most, sites.span)
+            for sites, own in zip(task.sites, members, strict=True)
+            if sites.has_quota
+        ),
     )
     return Layout(nodes[firsts], reconstructed, rules)
 
@@ -89,17 +107,8 @@ def observed_sites(lowering: Lowering, task: Sampling) -> Ints:
 
 def _listed(lowering: Lowering, sites: Sites) -> tuple[Ints, Floats]:
     """The node of each grounding, and its [cost, x, y]."""
-    terms = (sites.cost, *(sites.at or ()))
-    rows = lowering.rows(sites, sites.target, *terms)
-    nodes = lowering.variables.locate(sites.target, rows)
-    facts = np.full((len(rows), 3), np.nan)
-    for column, term in enumerate(terms):
-        facts[:, column] = lowering.grounder.evaluate(term, rows)
-    if (negative := facts[:, 0] < 0).any():
-        name = lowering.variables.name(int(nodes[negative.argmax()]))
-        cost = facts[negative.argmax(), 0]
-        raise ModelError.at(sites.span, f"the cost of {name} is {cost:.12g}", "a cost is 0 or more")
-    return nodes, facts
+    rows, facts = site_facts(lowering, sites)
+    return lowering.variables.locate(sites.target, rows), facts
 
 
 def names(variables: Variables, nodes: Ints) -> list[str]:

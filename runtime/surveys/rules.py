@@ -4,12 +4,20 @@ import math
 from functools import cached_property
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from pdecm.common.arrays import Floats, Ints
-from pdecm.runtime.surveys.globe import in_space
+from pdecm.common.arrays import Floats, Ints, Mask
+from pdecm.common.globe import in_space
+from pdecm.grammar.diagnostics import Span
 
 NO_SITE = -1
+
+
+class Quota(Struct, frozen=True, eq=False):
+    members: Mask  # of each site
+    least: int
+    most: float
+    span: Span | None = None
 
 
 class Rules(Struct, frozen=True, eq=False, kw_only=True, dict=True):
@@ -25,6 +33,15 @@ class Rules(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     is_on_globe: bool = False  # places are then longitude and latitude, and distances are in metres
     returns: bool = False  # whether each trip ends at the start
     crews: int = 1  # trips in a round
+    trip_budget: float = math.inf
+    spacing: float = 0.0
+    quotas: tuple[Quota, ...] = ()
+
+    def among(self, chosen: Mask, **changes: object) -> "Rules":
+        """For only these sites. `changes` speak of all of them."""
+        rules = structs.replace(self, **changes)
+        quotas = tuple(structs.replace(quota, members=quota.members[chosen]) for quota in rules.quotas)
+        return structs.replace(rules, costs=rules.costs[chosen], places=rules.places[chosen], quotas=quotas)
 
     @property
     def count(self) -> int:

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from msgspec import structs
 
 from pdecm.common.arrays import Ints, Mask
 from pdecm.compiler.interface import Assignment, Lowering
@@ -69,7 +68,7 @@ class Survey:
 
     def among(self, chosen: Mask, **changes: object) -> Survey:
         """With only these sites, and with changes to the rules."""
-        rules = structs.replace(self.rules, costs=self.rules.costs[chosen], places=self.rules.places[chosen], **changes)
+        rules = self.rules.among(chosen, **changes)
         layout = Layout(self.layout.sites[chosen], self.layout.reconstructed, rules)
         return Survey(self.lowering, self.task, layout, self.origin)
 

@@ -28,7 +28,7 @@ class Survey:
                     self.settings[item.name.text] = scope.static(item.value, {})
                 case tree.Travel():
                     self.travel = scope.static(item.cost, {})
-                    self.start = item.start and tuple(scope.static(x, {}) for x in item.start)
+                    self.start = item.start and tuple(scope.static(x, {}) for x in (item.start.x, item.start.y))
                 case tree.Reconstruct():
                     self.targets = list(dict.fromkeys(self.targets + selected(self.model, item.target, item.where)))
                 case tree.Sites():
@@ -51,7 +51,7 @@ class Survey:
         if not same(self.costs.setdefault(site, cost), cost):
             raise Invalid(f"{site} has two costs")
         if item.at:
-            self.places[site] = tuple(scope.static(x, at) for x in item.at)
+            self.places[site] = tuple(scope.static(x, at) for x in (item.at.x, item.at.y))
 
     def _check_size(self):
         values = max((len(self.model.ranges[site]) for site in self.sites), default=1)

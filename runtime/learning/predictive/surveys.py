@@ -30,7 +30,7 @@ def mixtures(
     if not predictive.names:
         yield predictive.plain(), None
         return
-    fewest = max(_FEWEST_NODES, min(task.steps * task.batch // 2 + 1, _MOST_NODES))
+    fewest = max(_FEWEST_NODES, min(task.most_visits // 2 + 1, _MOST_NODES))
     rules = finer_rules(predictive, posterior(), fewest) if predictive.is_smooth else iter(())
     wanted = Wanted(posterior(), rules, min(limits.SURVEY_DRAWS, predictive.most_shared), task.span)
     for each in stand_ins(wanted, budget):

@@ -21,7 +21,7 @@ def abridged(lowering: Lowering, task: Sampling) -> Survey | Refusal:
     plates = origin.variables.nodes.plates[np.concatenate(nodes)]
     groups = distinct(plates[plates >= 0])
     sizes = origin.groups.sizes[groups]
-    reached = np.minimum(sizes, min(task.steps * task.batch, _LISTED))
+    reached = np.minimum(sizes, min(task.most_visits, _LISTED))
     if np.any(plates[:, 1:] >= 0):
         return Refusal.unsuited("some sites belong to pairs of individuals")
     if not reached.sum() < _LISTED:
