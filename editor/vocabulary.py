@@ -30,7 +30,7 @@ STYLES = {
 SAMPLING_ITEMS = {
     "sites": "The PRVs that may be observed, with their cost, place and quota.",
     "reconstruct": "The PRVs to get right.",
-    "criterion": "What a policy is judged by: `map`, `mpm` or `meu`.",
+    "criterion": "What a policy is judged by: `map`, `mpm`, `meu`, or `find` and what to add up over the visits.",
     "steps": "The rounds of sampling.",
     "batch": "The most sites in a round, for each crew.",
     "budget": "The most total cost on any history; with `per round`, the most that one trip costs.",

@@ -55,6 +55,17 @@ def _restrict(
     return tree.Restrict(span, action, op, value, uses, found.get("at most"), found.get("at least"), per, where)
 
 
+def _criterion(span: Span, value: tree.Expr) -> tree.Setting:
+    word = Span(span.line, span.column, span.line, span.column + len("criterion"))
+    return tree.Setting(span, tree.Name(word, "criterion"), value)
+
+
+def _finds(span: Span, value: tree.Expr | None) -> tree.Finds | tree.Setting:
+    """With nothing after it, `find` may be a param that names a criterion."""
+    word = Span(span.end_line, span.end_column - len("find"), span.end_line, span.end_column)
+    return _criterion(span, tree.Name(word, "find")) if value is None else tree.Finds(span, value)
+
+
 def _sites(span: Span, target: tree.Reference, clauses: list[_Clause] | None, where: tree.Expr | None) -> tree.Sites:
     found = _by_keyword(clauses or [])
     return tree.Sites(
@@ -128,6 +139,8 @@ _NODES: dict[str, Callable[..., Any]] = {
     "lonlat": lambda span, lon, lat: tree.Point(span, lon, lat, is_on_globe=True),
     "back": lambda _: True,
     "reconstruct": tree.Reconstruct,
+    "criterion": _criterion,
+    "finds": _finds,
     "travel": lambda span, cost, start=None, back=None: tree.Travel(span, cost, start, bool(back)),
     "setting": tree.Setting,
     # Expressions

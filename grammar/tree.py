@@ -268,6 +268,12 @@ class Reconstruct(Node, frozen=True):
     where: Expr | None
 
 
+class Finds(Node, frozen=True):
+    """`criterion find Sick(P)`"""
+
+    value: Expr
+
+
 class Travel(Node, frozen=True):
     cost: Expr
     start: Point | None
@@ -284,7 +290,7 @@ class Setting(Node, frozen=True):
 
 class Sampling(Node, frozen=True):
     name: Name
-    items: tuple[Sites | Reconstruct | Travel | Setting, ...]
+    items: tuple[Sites | Reconstruct | Finds | Travel | Setting, ...]
 
 
 class Scenario(Node, frozen=True):

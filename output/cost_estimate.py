@@ -149,5 +149,6 @@ def _survey(lowering: Lowering, task: Sampling, budget: Budget) -> CostEstimate:
         return CostEstimate(trace, notes=(f"Up to {task.most_visits:,} visits, among too many sites to list.",))
     layout = lay_out(singled_out(lowering, task), task)
     aim = "choose a plan" if criterion_of(task).ends_in_plan else f"reconstruct {len(layout.reconstructed):,} PRVs"
+    aim = f"find {task.finds.text}" if task.finds else aim
     note = f"Up to {layout.rules.depth:,} visits among {layout.rules.count:,} sites, to {aim}."
     return CostEstimate(trace, notes=(note,))

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from pdecm.common.constants import BOOL
-from pdecm.compiler.check import field_days, values
+from pdecm.compiler.check import field_days, finds, values
 from pdecm.compiler.check.expressions import Expressions
 from pdecm.compiler.check.params import word_of
 from pdecm.compiler.check.scope import AlreadyReported, Namespace
@@ -15,7 +15,7 @@ from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import ModelError, Span
 
 SOLVERS = ("meu", "relia", "map", "logz")
-CRITERIA = ("map", "mpm", "meu")
+CRITERIA = ("map", "mpm", "meu", "find")
 _LEAST = {"steps": 0, "batch": 1, "budget": 0, "alpha": 0, "travel": 0, "spacing": 0, "crews": 1}
 _ITEMS = ("sites", "reconstruct", "criterion", *_LEAST)
 
@@ -60,12 +60,17 @@ def sampling(scope: Namespace, node: tree.Sampling) -> Sampling:
                 sites.append(_sites(Expressions(scope), item))
             elif isinstance(item, tree.Reconstruct):
                 targets.append(_selection(scope, item, item.target, item.where))
+            elif isinstance(item, tree.Finds):
+                _check_once(item, "criterion", settings)
+                settings.update(criterion="find", finds=finds.finds(Expressions(scope), item))
             else:
                 _set(Expressions(scope), item, settings)
             unread -= 1
     if unread:
         raise AlreadyReported
     _check_complete(node, sites, targets, settings)
+    if "finds" in settings:
+        targets = finds.mapped_sites(settings["finds"], sites, targets)
     task = Sampling(
         node.span,
         node.name.text,
@@ -82,6 +87,7 @@ def sampling(scope: Namespace, node: tree.Sampling) -> Sampling:
         settings.get("budget ... per round"),
         settings.get("spacing", 0.0),
         settings.get("crews", 1),
+        settings.get("finds"),
     )
     field_days.check(node, task)
     return task
@@ -125,8 +131,7 @@ def _set(reader: Expressions, node: tree.Setting | tree.Travel, settings: dict[s
         name = _one_of(reader.scope, node.name.text, node.name, _ITEMS, "setting")
         written = node.value
     key = field_days.scoped(node, name)
-    if key in settings:
-        raise ModelError.at(node.span, f"`{key}` is given twice")
+    _check_once(node, key, settings)
     if name == "criterion":
         settings[name] = _criterion(reader, written)
         return
@@ -136,10 +141,18 @@ def _set(reader: Expressions, node: tree.Setting | tree.Travel, settings: dict[s
         raise ModelError.at(written.span, f"`{name}` must be {_LEAST[name]} or more, but is {number:.12g}")
 
 
+def _check_once(node: tree.Node, key: str, settings: dict[str, Any]) -> None:
+    if key in settings:
+        raise ModelError.at(node.span, f"`{key}` is given twice")
+
+
 def _criterion(reader: Expressions, node: tree.Expr) -> Any:
     word = reader.scope.text(node.span)
-    if word not in CRITERIA and (value := reader.fixed(node, "`criterion`")).kind == "text":
+    is_plain = word in CRITERIA and not (word == "find" and word in reader.scope.names)
+    if not is_plain and (value := reader.fixed(node, "`criterion`")).kind == "text":
         word = word_of(value).text
+    if word == "find":
+        raise ModelError.at(node.span, "`criterion find` does not say what to find", finds.HINT)
     return _one_of(reader.scope, word, node, CRITERIA, "criterion")
 
 
@@ -156,9 +169,12 @@ def _check_complete(
     criterion = settings.get("criterion")
     needs = {
         "sites": (sites, "name the PRVs that can be sampled, as in `sites Seen(X)`"),
-        "criterion": (criterion, "add `criterion map`, `criterion mpm` or `criterion meu`"),
+        "criterion": (criterion, "add `criterion map`, `criterion mpm`, `criterion meu` or `criterion find Sick(X)`"),
         "steps": ("steps" in settings, "give the rounds of sampling, as in `steps 10`"),
-        "reconstruct": (targets or criterion == "meu", "name the PRVs to be found out, as in `reconstruct Weed(X)`"),
+        "reconstruct": (
+            targets or criterion in ("meu", "find"),
+            "name the PRVs to be found out, as in `reconstruct Weed(X)`",
+        ),
     }
     for item, (is_met, hint) in needs.items():
         if not is_met:

@@ -121,12 +121,19 @@ class Sites(Selection, frozen=True, eq=False):
         return self.at_least > 0 or self.at_most is not None
 
 
+class Finds(Statement, frozen=True, eq=False):
+    """What `criterion find` adds up. Each grounding is an individual."""
+
+    value: Term
+    text: str
+
+
 class Sampling(Struct, frozen=True, eq=False):
     span: Span
     name: str
     sites: tuple[Sites, ...]
     reconstruct: tuple[Selection, ...]
-    criterion: Literal["map", "mpm", "meu"]
+    criterion: Literal["map", "mpm", "meu", "find"]
     steps: int
     batch: int
     budget: float | None
@@ -137,6 +144,11 @@ class Sampling(Struct, frozen=True, eq=False):
     trip_budget: float | None = None
     spacing: float = 0.0
     crews: int = 1
+    finds: Finds | None = None  # with it, the sites are what is reconstructed
+
+    @property
+    def statements(self) -> tuple[Statement, ...]:
+        return *self.sites, *self.reconstruct, *([self.finds] if self.finds else [])
 
     @property
     def most_visits(self) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pdecm.compiler.ir.model import (
+    Finds,
     Model,
     Parfactor,
     Pin,
@@ -33,7 +34,7 @@ def terms_of(statement: Statement) -> Iterator[Term]:
             terms = statement.child, statement.value
         case Prior():
             terms = statement.param, *statement.arguments
-        case Parfactor() | Utility():
+        case Parfactor() | Utility() | Finds():
             terms = (statement.value,)
         case Pin():
             terms = statement.target, statement.value

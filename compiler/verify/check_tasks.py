@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from pdecm.compiler.ir.model import Query, Require, Sampling, Sites, Statement
+from pdecm.compiler.ir.model import Finds, Query, Require, Sampling, Sites, Statement
 from pdecm.compiler.ir.terms import Apply, Term
 from pdecm.compiler.ir.walk import children, has_measure
 from pdecm.compiler.lowered_model import Lowering
@@ -19,8 +19,8 @@ def check_in_full(lowering: Lowering) -> None:
     unread = model.requires
     with collected(errors), suppress(LimitError):
         unread = tuple(lowering.restrictions.uncertain)  # a linear one is read without listing its totals
-    sites = [sites for task in model.tasks if isinstance(task, Sampling) for sites in task.sites]
-    for statement in (*unread, *(task for task in model.tasks if isinstance(task, Query)), *sites):
+    surveyed = [each for task in model.tasks if isinstance(task, Sampling) for each in task.statements]
+    for statement in (*unread, *(task for task in model.tasks if isinstance(task, Query)), *surveyed):
         with collected(errors), suppress(LimitError):
             _evaluate(lowering.split_for([statement]), statement)
     raise_all(errors)
@@ -32,6 +32,8 @@ def _evaluate(lowering: Lowering, statement: Statement) -> None:
         site_facts(lowering, statement)
     elif isinstance(statement, Require) and (has_measure(statement.condition) or not is_sound(lowering, statement)):
         terms = [statement.condition]
+    elif isinstance(statement, Finds):
+        terms = [statement.value]
     elif isinstance(statement, Query):
         terms = [target.term for target in statement.targets]
     for term in terms:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from msgspec import Struct, structs
@@ -26,6 +26,13 @@ class Chance(Struct, frozen=True, eq=False):
     mixed: bool
 
 
+class Found(Struct, frozen=True):
+    """What the visits have found: all of it `seen`, or else its mean given them."""
+
+    total: float
+    status: Literal["seen", "exact", "approximate"]
+
+
 class Conclusion(Struct, frozen=True, eq=False):
     """For each of the layout's reconstructed nodes."""
 
@@ -35,6 +42,7 @@ class Conclusion(Struct, frozen=True, eq=False):
     chance: Chance | None = None  # None where it is exact
     decision: Decision | None = None  # for criterion meu, which reconstructs nothing
     method: str = ""  # of a map: the solver that made it
+    found: Found | None = None  # for criterion find
 
     @property
     def confidence(self) -> Floats:

@@ -1,5 +1,9 @@
 """What a survey can see and what it is to reconstruct, as nodes of a ground graph."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from msgspec import Struct, structs
 
@@ -9,6 +13,9 @@ from pdecm.compiler.ir.graph import Graph
 from pdecm.compiler.ir.slots import ways
 from pdecm.runtime.structure.graph_structure import Structure
 
+if TYPE_CHECKING:
+    from pdecm.runtime.surveys.prizes import Prizes
+
 
 class Field(Struct, frozen=True, eq=False):
     """Sites and targets are unobserved nodes. The sites that are targets too come after the others."""
@@ -17,6 +24,7 @@ class Field(Struct, frozen=True, eq=False):
     sites: Ints
     targets: Ints
     known: int = 0  # further targets that are already observed
+    prizes: Prizes | None = None  # for criterion find, whose belief has the nodes that they read as its targets
 
     @property
     def sizes(self) -> Ints:
@@ -37,7 +45,7 @@ class Field(Struct, frozen=True, eq=False):
         """The targets that are no site."""
         return self.targets[~np.isin(self.targets, self.sites)]
 
-    def pruned(self) -> "Field":
+    def pruned(self) -> Field:
         """Without the nodes that neither sites nor targets depend on."""
         return structs.replace(self, graph=Structure.of_weights(self.graph).pruned(np.append(self.sites, self.targets)))
 

@@ -28,7 +28,7 @@ class Survey:
     def __init__(
         self, lowering: Lowering, task: Sampling, layout: Layout | None = None, origin: Lowering | None = None
     ) -> None:
-        self.origin = origin or lowering.split_for((*task.sites, *task.reconstruct))
+        self.origin = origin or lowering.split_for(task.statements)
         self.lowering = singled_out(self.origin, task) if layout is None else lowering
         self.task = task
         self.layout = layout or lay_out(self.lowering, task)

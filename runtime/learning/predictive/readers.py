@@ -29,7 +29,7 @@ def predictive_for(lowering: Lowering, task: Task) -> Predictive:
         return Predictive(lowering, [task] if task.targets else model.utilities, task)
     if isinstance(task, Sampling):
         planned = (*model.utilities, *model.requires) if task.criterion == "meu" else ()
-        return Predictive(lowering, (*task.sites, *task.reconstruct, *planned), task)
+        return Predictive(lowering, (*task.statements, *planned), task)
     if task.task != "map":
         return for_plans(lowering)
     every = (each for each in model.variables if each.kind == "prv" and each is not model.draw)

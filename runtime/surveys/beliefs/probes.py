@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Ints, Mask
+from pdecm.common.arrays import NO_INTS, Floats, Ints, Mask, joined
 from pdecm.runtime.approximate.ground.compiled import kernel
+from pdecm.runtime.approximate.ground.factor_kinds import incidence
 from pdecm.runtime.approximate.ground.propagation_graph import PropagationGraph
 from pdecm.runtime.approximate.ground.propagation_kernels import Scratch, enqueue, likeliest, settle
+from pdecm.runtime.surveys.field import Field
 
 _COOLING = 3.0  # softness over the temperature of a soft maximum
 _IMPOSSIBLE = 1e-12  # chance of an outcome
@@ -30,6 +32,37 @@ def _restore(net: PropagationGraph, trial: Floats, state: Floats, node: int, cou
 GUESSES = 0  # the gain in the chances of guessing each right, for each kind of softness
 INFORMATION = 1  # the most information about any one of them, and the largest rise in its chance
 CHOICES = 2  # the gain of the choices that they bear on, for each kind of softness
+FINDS = 3  # how far the prizes that are still to be collected are expected to rise, as the first kind
+
+
+class Stakes(NamedTuple):
+    """How the individuals' prizes move with the marginals of nodes."""
+
+    first: Ints  # [node]: its first entry, and then the number of entries
+    owners: Ints  # [entry]
+    table: Floats  # [entry, value]
+    first_site: Ints  # [individual], likewise
+    sites: Ints  # the nodes whose visit collects its prize
+
+
+def stakes_of(field: Field) -> Stakes:
+    """A table on several nodes moves with each as its mean over the others does."""
+    if (prizes := field.prizes) is None:
+        return Stakes(NO_INTS.copy(), NO_INTS.copy(), np.zeros((0, 0)), NO_INTS.copy(), NO_INTS.copy())
+    sizes = field.graph.nodes.sizes
+    width = int(sizes[field.targets].max(initial=1))
+    nodes = []
+    owners = []
+    tables = [np.zeros((0, width))]
+    for each in prizes.tables:
+        for axis, own in enumerate(each.nodes.T, 1):
+            means = np.moveaxis(each.table, axis, 1).reshape(len(own), each.table.shape[axis], -1).mean(axis=2)
+            tables.append(np.pad(means, [(0, 0), (0, width - means.shape[1])]))
+            nodes.append(own)
+            owners.append(each.owners)
+    order, first = incidence(len(sizes), joined(nodes))
+    first_site = incidence(prizes.count, prizes.owners)[1]
+    return Stakes(first, joined(owners)[order], np.concatenate(tables)[order], first_site, field.sites[prizes.sites])
 
 
 class ProbeSettings(NamedTuple):
@@ -40,6 +73,7 @@ class ProbeSettings(NamedTuple):
     tolerance: float
     reach: int  # updates that follow one imagined outcome
     drift: float  # of a site's belief, past which its gains are measured again
+    stakes: Stakes
 
 
 class Slopes(NamedTuple):
@@ -129,6 +163,8 @@ def measure(
                             _add_guess_gains(gain, chance, probe.softness, state, trial, low, high)
                         elif probe.measures == CHOICES:
                             _move_options(slopes, moved, state, trial, low, high)
+                        elif probe.measures == FINDS:
+                            _add_rises(gain, chance, probe.stakes, clamps[row], node, moved, state, trial, low, high)
                         else:
                             information = max(information, _divergence(state, trial, low, high))
                             rise = max(rise, _rise(state, trial, low, high))
@@ -171,6 +207,32 @@ def _add_guess_gains(
             tangent = tangent + weight * (new[at] - old[at])
             after += math.exp((new[at] - 1) / heat)
         gain[kind] += chance * (heat * math.log(after / before) - tangent / before)
+
+
+@kernel
+def _add_rises(
+    gain: Floats,
+    chance: float,
+    stakes: Stakes,
+    clamps: Ints,
+    site: int,
+    node: int,
+    old: Floats,
+    new: Floats,
+    low: int,
+    high: int,
+) -> None:
+    """Later visits can follow a prize that rises, and shun one that falls. On average the two are equal."""
+    for entry in range(stakes.first[node], stakes.first[node + 1]):
+        owner = stakes.owners[entry]
+        is_left = True
+        for at in range(stakes.first_site[owner], stakes.first_site[owner + 1]):
+            is_left &= stakes.sites[at] != site and clamps[stakes.sites[at]] < 0
+        change = 0.0
+        for value in range(high - low if is_left else 0):
+            change += (new[low + value] - old[low + value]) * stakes.table[entry, value]
+        gain[0] += chance * abs(change) / 2
+        gain[2] += chance * change * change
 
 
 @kernel

@@ -60,7 +60,7 @@ class PropagatedBelief:
         is_target[field.targets] = True
         softness = np.array(SOFTNESS)
         self._probe = probes.ProbeSettings(
-            measures, field.sites, is_target, softness, _PROBE_TOLERANCE, _PROBE_REACH, _DRIFT
+            measures, field.sites, is_target, softness, _PROBE_TOLERANCE, _PROBE_REACH, _DRIFT, probes.stakes_of(field)
         )
         self.slopes = choices.slopes(self.target_marginals()) if choices else probes.no_slopes()
         self._measured_at = np.full((*self.seen.shape, field.width), -1.0)

@@ -18,3 +18,7 @@ def criterion_of(task: Sampling) -> Criterion:
             from pdecm.runtime.surveys.criteria.meu import Meu
 
             return Meu(task)
+        case "find":
+            from pdecm.runtime.surveys.criteria.find import Find
+
+            return Find(task)

@@ -16,7 +16,7 @@ def abridged(lowering: Lowering, task: Sampling) -> Survey | Refusal:
     """With only those sites listed. It serves to name the sites of an optimum over counts, and for nothing else."""
     if any(sites.at for sites in task.sites):
         return Refusal.unsuited("places tell the sites apart")
-    origin = lowering.split_for((*task.sites, *task.reconstruct))
+    origin = lowering.split_for(task.statements)
     nodes = [origin.named(sites) for sites in task.sites]
     plates = origin.variables.nodes.plates[np.concatenate(nodes)]
     groups = distinct(plates[plates >= 0])
