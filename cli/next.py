@@ -60,6 +60,7 @@ def command(
                 guide = model.guide(task, chosen)
                 visits = Sheet(guide, sheet, creating=append)
                 result = advised(visits.planner, visits.sites, visits.outcomes)
+                result.work_out()
             result.interrupted = guide.budget.interrupted or visits.planner.budget.interrupted
             outputs.check(result)
             near = similar_file(sheet) if sheet and is_new else None  # before our own files stand beside it

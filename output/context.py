@@ -16,11 +16,17 @@ T = TypeVar("T")
 
 
 class Context:
-    def __init__(self, lowering: Lowering, options: Options, evaluator: "PlanEvaluator | None" = None) -> None:
+    def __init__(
+        self,
+        lowering: Lowering,
+        options: Options,
+        evaluator: "PlanEvaluator | None" = None,
+        budget: Budget | None = None,
+    ) -> None:
         self.lowering = lowering
         self.model = lowering.model
         self.options = options
-        self.budget = Budget(options)
+        self.budget = budget or Budget(options)
         self.posterior = lazy_posterior(lowering, self.budget)
         self.evaluator = evaluator  # the decision problem, if it is posed already
         self._done: dict[Callable[[Context], Any], Any] = {}

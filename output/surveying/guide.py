@@ -55,6 +55,7 @@ class Guide:
     ) -> None:
         """`mixture` says how the model's shared cause stands for its uncertain params, unless that is proved right."""
         self.task = task
+        self.stated = context.lowering  # with its priors, and all that the survey has no need of
         self.mixture = mixture
         self.criterion = criterion_of(task)
         self.budget = context.budget
@@ -71,7 +72,7 @@ class Guide:
         """The same, but deaf to a Ctrl-C that ended some earlier call."""
         if not self.budget.interrupted:
             return self
-        return Guide(Context(self.survey.lowering, self.budget.options), self.task, self.survey, self.mixture)
+        return Guide(Context(self.stated, self.budget.options), self.task, self.survey, self.mixture)
 
     def labels(self, sites: Sequence[int] | Ints) -> list[str]:
         return names(self.variables, self.survey.layout.sites[np.asarray(sites, np.int64)])
@@ -93,6 +94,7 @@ class Guide:
             return self, self.sites_of(reported)
         context = Context(unobserved(self.survey.lowering, again), self.budget.options)
         guide = Guide(context, self.task, mixture=self.mixture)
+        guide.stated = self.stated
         nodes = np.full(len(reported), -1)
         for variable, own, positions in self.variables.among(reported):
             nodes[own] = guide.variables.find(variable, positions, len(own))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from pdecm.output.surveying.maps import (
     quality_stderr,
     site_maps,
 )
+from pdecm.output.surveying.queries import answer_queries, query_blocks, with_query_tables
 from pdecm.output.surveying.trees import outline
 from pdecm.output.tables import Columns
 from pdecm.runtime.surveys.advice import Advice
@@ -41,6 +43,7 @@ class NextResult(Result):
 
     `budget_left` and `rounds_left` are from before the batch. `quality` is the criterion's value for the map so far.
     `quality_stderr` is 0 where that is exact, and `converged` is False if it comes from chains that did not mix.
+    `queries` has a result for each of the model's queries, given the visits.
     """
 
     task = "next"
@@ -71,6 +74,14 @@ class NextResult(Result):
         self._is_outgrown = _is_outgrown(guide, advice)
         self.converged = conclusion.converged and not self._is_outgrown
 
+    @cached_property
+    def queries(self) -> list[Result]:
+        history = self._advice.history
+        return answer_queries(self._guide, history.visited, history.outcomes, self._advice.conclusion)
+
+    def work_out(self) -> None:
+        _ = self.queries
+
     def fields(self) -> dict[str, Any]:
         advice = self._advice
         return {
@@ -90,6 +101,7 @@ class NextResult(Result):
             **self._conclusion_fields(),
             **mixture_fields(self._guide),
             **({"converged": False} if self._is_outgrown else {}),
+            "queries": [each.record() for each in self.queries],
         }
 
     def _conclusion_fields(self) -> dict[str, Any]:
@@ -120,6 +132,7 @@ class NextResult(Result):
                 f"Policy: {advice.description}{', proved optimal' if self.status == 'optimal' else ''}.{kept}", "note"
             )
         yield from site_maps(self._guide, conclusion, history.visited, self.batch)
+        yield from query_blocks(self.queries)
 
     def _conclusion_blocks(self) -> Iterator[Block]:
         conclusion = self._advice.conclusion
@@ -134,7 +147,7 @@ class NextResult(Result):
 
     def tables(self) -> dict[str, Columns]:
         tables = conclusion_tables(self._guide, self._advice.conclusion)
-        return {**tables, f"{self.name}_batch": self._guide.rows(self.batch)}
+        return with_query_tables({**tables, f"{self.name}_batch": self._guide.rows(self.batch)}, self.queries)
 
     def documents(self) -> dict[str, str]:
         if not (optimum := self._advice.optimum):

@@ -8,10 +8,12 @@ import numpy as np
 from pdecm.common.arrays import Ints
 from pdecm.output.blocks import Block, Curves, Line, Table, number
 from pdecm.output.result import FORMAT, Presentable
+from pdecm.output.surveying.claims import MapClaims, interval_blocks, intervals_of, real_values
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.maps import conclusion_fields, conclusion_tables, method_lines, site_maps
+from pdecm.output.surveying.queries import answer_queries, query_blocks, with_query_tables
 from pdecm.output.tables import Columns
-from pdecm.runtime.surveys.replay import replay
+from pdecm.runtime.surveys.replay import replay, site_outcomes
 
 
 class Replays(Presentable):
@@ -20,6 +22,13 @@ class Replays(Presentable):
         self._replays = replay(guide.survey, truth, guide.budget)
         self._count = len(guide.survey.layout.reconstructed)
         self.title = f"Replay of {guide.task.name}"
+        outcomes = site_outcomes(guide.survey, truth, guide.budget)
+        reals = real_values(guide, truth)
+        self._claims = {r: MapClaims(guide, r.conclusion, r.walk.route, truth) for r in self._replays}
+        self._queries = {
+            r: answer_queries(guide, r.walk.route, outcomes[r.walk.route], r.conclusion) for r in self._replays
+        }
+        self._intervals = {r: intervals_of(self._queries[r], reals) for r in self._replays}
 
     def record(self) -> dict[str, Any]:
         results = [
@@ -27,6 +36,9 @@ class Replays(Presentable):
                 "task": "replay",
                 **row,
                 **conclusion_fields(each.conclusion),
+                **self._claims[each].fields(),
+                "queries": [result.record() for result in self._queries[each]],
+                "intervals": self._intervals[each],
                 "route": self._guide.labels(each.walk.route),
             }
             for row, each in zip(self._rows(), self._replays, strict=True)
@@ -51,12 +63,16 @@ class Replays(Presentable):
         curves = {each.walk.policy: tuple(np.transpose(each.curve)) for each in self._replays}
         yield Curves("Quality against cost", "cost", "number right", curves)
         yield from site_maps(self._guide, best.conclusion, best.walk.route, title=f", as {best.walk.policy} maps it")
+        yield from self._claims[best].blocks(best.walk.policy)
+        yield from interval_blocks(self._intervals[best])
+        yield from query_blocks(self._queries[best])
 
     def tables(self) -> dict[str, Columns]:
         tables = {"policies": self._columns()}
         for each in self._replays:
             maps = conclusion_tables(self._guide, each.conclusion)
             tables |= {f"{name}.{each.walk.policy}": columns for name, columns in maps.items()}
+            tables = with_query_tables(tables, self._queries[each], f".{each.walk.policy}")
         return tables
 
     def _rows(self) -> list[dict[str, Any]]:
@@ -69,6 +85,7 @@ class Replays(Presentable):
                 "visits": len(r.walk.route),
                 "method": r.walk.method,
                 "description": r.walk.description,
+                **self._claims[r].figures(),
             }
             for r in self._replays
         ]

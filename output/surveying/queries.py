@@ -1,0 +1,107 @@
+"""The model's queries, given what the visits showed. One that fails or is slow is left unanswered, and says why."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from pdecm.common.arrays import Ints
+from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.model import Query
+from pdecm.grammar.diagnostics import PdecmError
+from pdecm.output.blocks import Block, Line
+from pdecm.output.context import Context
+from pdecm.output.result import Result
+from pdecm.output.surveying.guide import Guide
+from pdecm.output.tables import Columns, unused
+from pdecm.runtime.planner.budget import OutOfTime
+from pdecm.runtime.surveys.budgets import counted
+from pdecm.runtime.surveys.conclusions import Conclusion
+from pdecm.runtime.surveys.revisiting import observing
+
+_PATIENCE_SECONDS = 3.0  # for a query that is answered as `run` would, whose work is not counted beforehand
+
+
+class Unanswered(Result):
+    task = "query"
+    status = "unanswered"
+
+    def __init__(self, query: Query, error: PdecmError) -> None:
+        self.query = ", ".join(target.text for target in query.targets) or "utility"
+        self.title = f"Query {self.query}"
+        self.answers: list[object] = []
+        self.reason = "it would not be quick" if isinstance(error, OutOfTime) else error.diagnostics[0].message
+
+    def fields(self) -> dict[str, Any]:
+        return {"query": self.query, "answers": self.answers, "reason": self.reason}
+
+    def blocks(self) -> Iterator[Block]:
+        yield Line(f"Not answered: {self.reason}.", "warning")
+        yield Line("To give it longer, `observe` the sheet in the model, and use `pdecm run`.", "note")
+
+
+def answer_queries(guide: Guide, sites: Ints, outcomes: Ints, conclusion: Conclusion) -> list[Result]:
+    """One result for each query, in the model's order. `conclusion` is that of the same visits."""
+    queries = [task for task in guide.stated.model.tasks if isinstance(task, Query)]
+    if not queries:
+        return []
+    visits = _Visits(guide, sites, outcomes, conclusion)
+    results = list[Result]()
+    for query in queries:
+        guide.budget.report(f"Answering the query on line {query.span.line}")
+        try:
+            results.append(visits.answer(query))
+        except PdecmError as error:
+            results.append(Unanswered(query, error))
+    return results
+
+
+def query_blocks(results: list[Result]) -> Iterator[Block]:
+    for result in results:
+        yield from result.section()
+
+
+def with_query_tables(tables: dict[str, Columns], results: list[Result], suffix: str = "") -> dict[str, Columns]:
+    tables = dict(tables)
+    for name, columns in (pair for result in results for pair in result.tables().items()):
+        tables[unused(f"query_{name}{suffix}", tables)] = columns
+    return tables
+
+
+class _Visits:
+    def __init__(self, guide: Guide, sites: Ints, outcomes: Ints, conclusion: Conclusion) -> None:
+        self._guide = guide
+        self._sites = sites
+        self._outcomes = outcomes
+        self._conclusion = conclusion
+        self._budget = counted(guide.budget).aside()
+
+    def answer(self, query: Query) -> Result:
+        with self._budget.in_force():
+            if not self._guide.stated.model.priors:
+                return self._with_plain_params(query)
+            return self._as_run_would(query)
+
+    @cached_property
+    def _lowering(self) -> Lowering:
+        guide = self._guide
+        return observing(guide.stated, guide.variables, guide.survey.layout.sites[self._sites], self._outcomes)
+
+    def _with_plain_params(self, query: Query) -> Result:
+        from pdecm.output.views.inferred import following
+        from pdecm.output.views.query import QueryResult
+        from pdecm.runtime.surveys.queries import answer_after
+
+        decision = self._conclusion.decision
+        lowering = following(decision) if decision and self._lowering.open_actions.any() else self._lowering
+        return QueryResult(lowering, answer_after(lowering, query, self._guide.survey, self._conclusion, self._budget))
+
+    def _as_run_would(self, query: Query) -> Result:
+        from pdecm.output.views import param_query
+
+        with self._context.budget.in_force():
+            return param_query.answer(query, self._context)
+
+    @cached_property
+    def _context(self) -> Context:
+        seconds = max(_PATIENCE_SECONDS, self._budget.options.time_limit or 0)
+        return Context(self._lowering, self._budget.options, budget=self._budget.renewed(seconds).enforced())
