@@ -53,11 +53,14 @@ class Survey:
         """Record that a site could not be reached, so that another takes its place."""
         self._record(self._node(site), SKIP)
 
-    def map(self, name: str | None = None) -> "pandas.DataFrame":
-        """The best guess so far for a reconstructed PRV, by default the first, with the confidence in each value."""
+    def map(self, name: str | None = None, *, details: bool = False) -> "pandas.DataFrame":
+        """The best guess so far for a reconstructed PRV, by default the first, with the confidence in each value.
+
+        `details` adds the coordinates, and a column `P(value)` for each value.
+        """
         if not self.advice().converged:
             warnings.warn(UNMIXED, RuntimeWarning, stacklevel=2)
-        return self.advice().to_pandas(name)
+        return self.advice().to_pandas(name, details=details)
 
     def advice(self) -> NextResult:
         """All that `pdecm next` would say now."""

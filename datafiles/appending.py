@@ -6,11 +6,14 @@ import io
 from collections.abc import Sequence
 from itertools import islice
 
+import numpy as np
+
 from pdecm.datafiles.compression import unpacked
 from pdecm.datafiles.delimited import ONE_COLUMN, Delimited
 from pdecm.datafiles.faults import FileFault
 from pdecm.datafiles.grid import Grid
-from pdecm.datafiles.header import SPACES, Rows, no_column
+from pdecm.datafiles.header import SPACES, NewRows, Rows, no_column
+from pdecm.datafiles.numbers import decimal_mark
 from pdecm.datafiles.opening import is_parquet, is_workbook, open_book
 
 _BYTE_ORDERS = {
@@ -22,13 +25,16 @@ _BYTE_ORDERS = {
 }
 
 
-def new_csv(columns: Sequence[str], rows: Rows) -> bytes:
-    text = _lines([columns, *rows], ",", "\r\n")
+def new_csv(columns: Sequence[str], rows: NewRows) -> bytes:
+    text = _lines([columns, *_spelled(rows, ".")], ",", "\r\n")
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # without the mark, Excel garbles accents
 
 
-def with_rows(raw: bytes, sheet: str | None, found_by: Sequence[str], columns: Sequence[str], rows: Rows) -> bytes:
-    """Add to the table with the columns `found_by`. Each row has a text for each of `columns`; others stay empty."""
+def with_rows(raw: bytes, sheet: str | None, found_by: Sequence[str], columns: Sequence[str], rows: NewRows) -> bytes:
+    """Add to the table with the columns `found_by`. Each row has a cell for each of `columns`; others stay empty.
+
+    Numbers are a help, and no more: they give way to a formula, and are not written beside the table.
+    """
     if is_parquet(raw) or unpacked(raw) != raw:
         what = "a Parquet file" if is_parquet(raw) else "compressed"
         raise FileFault(f"is {what}, so rows cannot be added to it", "keep the sheet as plain CSV or .xlsx")
@@ -38,25 +44,39 @@ def with_rows(raw: bytes, sheet: str | None, found_by: Sequence[str], columns: S
     if len(places) < len(columns):
         raise no_column(before.header, columns)
     added = [[dict(zip(places, row, strict=True)).get(place, "") for place in range(before.width)] for row in rows]
-    own = _columns_around(before.header, places) if is_workbook(raw) else range(before.width)
+    numeric = {place for place in places if any(isinstance(row[place], float) for row in added)}
+    own = _columns_around(before.header, {*places} - numeric) if is_workbook(raw) else range(before.width)
     layout, header = book.locate(found_by)
     last = int(max([header + 1, *_rows(before, own), *before.left_out.get("header", ())]))
     footer = frozenset(row for numbers in before.left_out.values() for row in numbers.tolist() if row > last)
     if isinstance(book, Delimited):
-        grown = _with_lines(raw, book.encoding, layout, added, last if footer else None)
+        mark = decimal_mark(map(before.cells, numeric), before.custom, before.texts) if numeric else "."
+        grown = _with_lines(raw, book.encoding, layout, _spelled(added, mark), last if footer else None)
     else:
         from pdecm.datafiles.xlsx import with_sheet_rows
         from pdecm.datafiles.xlsx_ranges import TablePlace
 
         block = TablePlace(header + 1, last, last + len(rows), range(own.start + 1, own.stop + 1), footer)
         grown = with_sheet_rows(raw, layout, block, added)
-    expected = [*_rows(before, own).values(), *([row[place].strip(SPACES) for place in own] for row in added)]
-    if list(_rows(open_book(grown, sheet).grid(found_by), own).values()) != expected:
+    kept = list(_rows(before, own).values())
+    after = list(_rows(open_book(grown, sheet).grid(found_by), own).values())
+    texts = [place for place in own if place not in numeric]
+    new = [[row[place - own.start] for place in texts] for row in after[len(kept) :]]
+    if after[: len(kept)] != kept or new != [[str(row[place]).strip(SPACES) for place in texts] for row in added]:
         raise FileFault("would not read the same with the rows added, and was left as it is", "add them by hand")
     return grown
 
 
-def _columns_around(header: Sequence[str], places: Sequence[int]) -> range:
+def _spelled(rows: NewRows, mark: str) -> Rows:
+    """Numbers get all their digits, and no exponent."""
+
+    def text(cell: str | float) -> str:
+        return cell if isinstance(cell, str) else np.format_float_positional(cell, trim="-").replace(".", mark)
+
+    return [list(map(text, row)) for row in rows]
+
+
+def _columns_around(header: Sequence[str], places: set[int]) -> range:
     """A table ends at a column with no name. What stands beyond, such as a summary, has rows of its own."""
     gaps = [place for place, name in enumerate(header) if not name.strip(SPACES)]
     start = max((gap + 1 for gap in gaps if gap < min(places)), default=0)

@@ -12,6 +12,7 @@ SEARCHED_ROWS = 200
 SPACES = " \t\r\n\v\f\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 
 Rows = Sequence[Sequence[str]]
+NewRows = Sequence[Sequence[str | float]]  # to be written
 
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 

@@ -78,6 +78,13 @@ def possible_numbers(cells: Cells) -> list[Floats]:
     return readings
 
 
+def decimal_mark(own: Iterable[Cells], custom: Custom, neighbours: Neighbours) -> str:
+    """For numbers that join these columns: the mark that they have, or else the file's others, or else its kind."""
+    shown = {mark for column in own for mark in ".," if column.any_match(rf"[-+]?\d+[{mark}]\d+")}
+    shown = shown or {mark for column in neighbours() for mark in _marks_shown(column)}
+    return shown.pop() if len(shown) == 1 else "," if custom == "comma" else "."
+
+
 def _plain(cells: Cells) -> Floats | None:
     """The quick way, for numbers as a program writes them, and empty cells."""
     return None if cells.floats is None or (cells.holds(".") and not cells.any_match(_SURE_POINT)) else cells.floats

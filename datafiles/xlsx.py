@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from xml.dom.minidom import Element
 
 from pdecm.datafiles.faults import FileFault
-from pdecm.datafiles.header import Rows
+from pdecm.datafiles.header import NewRows
 from pdecm.datafiles.sheet_marks import sheet_marks
 from pdecm.datafiles.xlsx_archive import Archive, find_all, new_element
 from pdecm.datafiles.xlsx_parts import column_letters, column_number, sheet_part
@@ -27,7 +27,7 @@ _SHEET_NAME = re.compile(r"(?!')[^\\/*?:\[\]\x00-\x1f]{1,31}(?<!')")
 _STYLE_SAMPLE = 20  # rows
 
 
-def new_workbook(columns: Sequence[str], rows: Rows, sheet: str | None = None) -> bytes:
+def new_workbook(columns: Sequence[str], rows: NewRows, sheet: str | None = None) -> bytes:
     from openpyxl import Workbook
 
     book = Workbook()
@@ -43,8 +43,8 @@ def new_workbook(columns: Sequence[str], rows: Rows, sheet: str | None = None) -
     return with_sheet_rows(stream.getvalue(), book.sheetnames[0], block, [columns, *rows])
 
 
-def with_sheet_rows(raw: bytes, sheet: str, block: TablePlace, rows: Rows) -> bytes:
-    """`rows` go under the block. Each has a text for each of the sheet's columns, from the first."""
+def with_sheet_rows(raw: bytes, sheet: str, block: TablePlace, rows: NewRows) -> bytes:
+    """`rows` go under the block. Each has a cell for each of the sheet's columns, from the first."""
     part = sheet_part(raw, sheet)
     if part is None:
         raise FileFault("is a kind of workbook that rows cannot be added to", "save it as .xlsx or CSV")
@@ -73,11 +73,11 @@ def _recalculating(raw: bytes, archive: Archive, workbook: Element) -> bytes:
     return archive.saved()
 
 
-def _add_rows(root: Element, block: TablePlace, rows: Rows, formulas: dict[int, str]) -> None:
+def _add_rows(root: Element, block: TablePlace, rows: NewRows, formulas: dict[int, str]) -> None:
     [data] = find_all(root, "sheetData")
     existing = _numbered(data, "row")
     styles = _column_styles(root, existing, block)
-    for number, texts in enumerate(rows, block.last + 1):
+    for number, values in enumerate(rows, block.last + 1):
         row = _child(data, existing, "row", number, str(number))
         for attribute in filter(row.hasAttribute, ("spans", "hidden")):
             row.removeAttribute(attribute)
@@ -85,19 +85,19 @@ def _add_rows(root: Element, block: TablePlace, rows: Rows, formulas: dict[int, 
         if number in block.footer and any(cells[column].childNodes for column in block.columns if column in cells):
             raise block.no_room(number)
         for column in block.columns:
-            text = texts[column - 1]
-            if not (text or styles[column] or column in formulas):
+            value = values[column - 1]
+            if not (value != "" or styles[column] or column in formulas):
                 continue
             cell = _child(row, cells, "c", column, f"{column_letters(column)}{number}")
             if styles[column] and cell.getAttribute("s") in ("", "0"):
                 cell.setAttribute("s", styles[column])
             if find_all(cell, "f"):
-                if text:
+                if isinstance(value, str) and value:
                     raise FileFault("a formula stands where the new rows would go", "add them by hand", number)
-            elif text:
-                _fill(cell, text)
-            elif column in formulas:
+            elif column in formulas and not (isinstance(value, str) and value):
                 _fill_formula(cell, formulas[column], number - block.header - 1)
+            elif value != "":
+                _fill(cell, value)
 
 
 def _column_styles(root: Element, rows: dict[int, Element], block: TablePlace) -> dict[int, str]:
@@ -117,13 +117,13 @@ def _column_styles(root: Element, rows: dict[int, Element], block: TablePlace) -
     return styles
 
 
-def _fill(cell: Element, text: str) -> None:
+def _fill(cell: Element, value: str | float) -> None:
     """Text is typed as text, so it is never taken for a formula."""
-    if _WHOLE_NUMBER.fullmatch(text):
-        _replace_content(cell, "n", new_element(cell, "v", text))
+    if not isinstance(value, str) or _WHOLE_NUMBER.fullmatch(value):
+        _replace_content(cell, "n", new_element(cell, "v", str(value)))
     else:
         string = new_element(cell, "is")
-        string.appendChild(new_element(cell, "t", text))
+        string.appendChild(new_element(cell, "t", value))
         _replace_content(cell, "inlineStr", string)
 
 

@@ -65,14 +65,14 @@ class Presentable(ABC):
 
         return page(self.title, self.section())
 
-    def to_pandas(self, name: str | None = None) -> "pandas.DataFrame":
-        """The table of that name, or else the first."""
+    def to_pandas(self, name: str | None = None, *, details: bool = False) -> "pandas.DataFrame":
+        """The table of that name, or else the first. With `details`, a survey's has all the columns of its file."""
         tables = self.tables()
         name = next(iter(tables), None) if name is None else name
         if name not in tables:
             missing = "there is no table" + (f" named {name}" if name else "")
             raise UsageError.at(None, missing, f"the tables are {', '.join(tables)}" if tables else None)
-        return frame(tables[name])
+        return frame(tables[name], details)
 
     def write(self, folder: str | os.PathLike[str], *, force: bool = False) -> list[Path]:
         """Write each table as a CSV file, and `run.json`, in the place of earlier results. As `--out` and `--force`."""

@@ -27,6 +27,14 @@ Column = NDArray[Any] | Sequence[Any] | Coded
 Columns = dict[str, Column]
 
 
+class Detailed(Columns):
+    """A table whose last columns are always in its file, but in its frame only on request."""
+
+    def __init__(self, plain: Columns, details: Columns) -> None:
+        super().__init__(plain | details)
+        self.plain = plain
+
+
 def cells(column: Column, rows: slice = slice(None)) -> list[Any]:
     """Some rows of a column, as plain Python values."""
     if isinstance(column, Coded):
@@ -45,8 +53,11 @@ def unused(name: str, taken: dict[str, Any]) -> str:
     return next(candidate for candidate in candidates if candidate.casefold() not in used)
 
 
-def frame(columns: Columns) -> "pandas.DataFrame":
+def frame(columns: Columns, details: bool = False) -> "pandas.DataFrame":
     import pandas
+
+    if isinstance(columns, Detailed) and not details:
+        columns = columns.plain
 
     def series(column: Column) -> Any:
         if isinstance(column, Coded):

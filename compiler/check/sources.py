@@ -150,7 +150,7 @@ class Sources:
         _, (stored_keys, stored_values), (filled, unlisted) = table.memo[memo]
         read = self.readings[table.grid]
         self.readings[table.grid] = replace(read, filled=read.filled + filled, unlisted=read.unlisted + unlisted)
-        return Facts(name, domains, stored_keys, stored_values, default, among)
+        return Facts(name, domains, stored_keys, stored_values, default, among, value.text if value else "")
 
     def _declared_keys(
         self, node: tree.Source, source: object, table: DataTable, logvars: tuple[Logvar, ...]

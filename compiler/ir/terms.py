@@ -66,6 +66,7 @@ class Facts(Struct, frozen=True, eq=False):
     values: Floats
     default: float
     range: Constants | None  # None for `number`
+    column: str = ""  # of the values, if they are from a file
 
     def __post_init__(self) -> None:
         read_only(self.keys, self.values)

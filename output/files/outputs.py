@@ -214,6 +214,15 @@ def file_name(name: str) -> str:
     return re.sub(r"[^\w.=-]+", "_", name)[:60].strip("_.") or "result"
 
 
+def unused_file(name: str, taken: Iterable[str]) -> str:
+    """A safe name that is none of those. It keeps its extension, however long it is."""
+    from pdecm.output.tables import unused
+
+    stem, extension = os.path.splitext(name)
+    stems = {other.removesuffix(extension): None for other in taken if other.endswith(extension)}
+    return unused(file_name(stem), stems) + extension
+
+
 def _contents(answer: Writable) -> Contents:
     from pdecm.output.tables import unused
 
@@ -221,7 +230,9 @@ def _contents(answer: Writable) -> Contents:
     for name, columns in answer.tables().items():
         tables[unused(file_name(name), tables)] = columns
     contents: Contents = {f"{name}.csv": columns for name, columns in tables.items()}
-    return contents | {file_name(name): document for name, document in answer.documents().items()}
+    for name, document in answer.documents().items():
+        contents[unused_file(name, contents)] = document
+    return contents
 
 
 def _staged(stack: ExitStack, path: Path, content: "Columns | str | bytes") -> writing.Draft:

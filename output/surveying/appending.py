@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pdecm.datafiles.appending import new_csv, with_rows
 from pdecm.datafiles.faults import FileFault
+from pdecm.datafiles.header import NewRows
 from pdecm.datafiles.opening import is_workbook, split_sheet
 from pdecm.datafiles.table import reported
 from pdecm.output.files.csv_files import as_text
@@ -38,10 +39,8 @@ def taking_turns(path: Path) -> Iterator[None]:
         yield
 
 
-def append_rows(
-    source: Path, columns: Sequence[str], rows: Sequence[Sequence[str]], found_by: Sequence[str] = ()
-) -> None:
-    """Each row has a text for each of `columns`. A missing or empty file is given them as its header.
+def append_rows(source: Path, columns: Sequence[str], rows: NewRows, found_by: Sequence[str] = ()) -> None:
+    """Each row has a text or a number for each of `columns`. A missing or empty file is given them as its header.
 
     The rows go to the table that has the columns `found_by`, which by default are the same.
     """

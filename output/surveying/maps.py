@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Ints, Mask, distinct, find_rows
+from pdecm.common.arrays import Floats, Ints, Mask, distinct
 from pdecm.grammar.source import printable
 from pdecm.output.blocks import Block, Drawing, Line, SiteMap
 from pdecm.output.estimates import doubt_of, not_converged
+from pdecm.output.surveying.coordinates import Coordinates
 from pdecm.output.surveying.guide import Guide
-from pdecm.output.tables import Coded, Columns, unused
+from pdecm.output.surveying.places import Layer, layers
+from pdecm.output.tables import Coded, Columns, Detailed, unused
 from pdecm.runtime.surveys.conclusions import Conclusion
 
 _WIDEST = 100  # characters
@@ -68,44 +70,43 @@ def method_lines(conclusion: Conclusion) -> Iterator[Line]:
 
 
 def conclusion_tables(guide: Guide, conclusion: Conclusion) -> dict[str, Columns]:
+    coordinates = Coordinates(guide)
     tables = {}
-    for variable, own, positions in guide.variables.among(guide.survey.layout.reconstructed):
-        pairs = zip(variable.logvars, positions, strict=True)
-        columns: Columns = {logvar.name: logvar.domain.labels(at) for logvar, at in pairs}
-        columns[variable.name] = Coded(variable.range.labels(), conclusion.values[own])
-        columns[unused("confidence", columns)] = conclusion.confidence[own]
-        tables[variable.name] = columns
+    for layer in layers(guide):
+        places = coordinates.columns(layer.points) if layer.is_placed.any() else {}
+        tables[layer.variable.name] = conclusion_columns(layer, conclusion, places)
     return tables
+
+
+def conclusion_columns(layer: Layer, conclusion: Conclusion, coordinates: Columns) -> Columns:
+    variable = layer.variable
+    labels = variable.range.labels()
+    pairs = zip(variable.logvars, layer.positions, strict=True)
+    plain: Columns = {logvar.name: logvar.domain.labels(at) for logvar, at in pairs}
+    plain[variable.name] = Coded(labels, conclusion.values[layer.own])
+    plain[unused("confidence", plain)] = conclusion.confidence[layer.own]
+    chances = {f"P({label})": conclusion.chances[layer.own, value] for value, label in enumerate(labels)}
+    return Detailed(plain, coordinates | chances)
 
 
 def site_maps(
     guide: Guide, conclusion: Conclusion, visited: Ints, batch: Sequence[int] = (), title: str = ""
 ) -> Iterator[Block]:
-    """A map of each reconstructed PRV. A grounding lies where a site with the same arguments does."""
-    layout = guide.survey.layout
+    """A map of each reconstructed PRV that has places."""
     places = guide.survey.rules.places
-    seen = np.isin(np.arange(len(places)), visited)
     route = places[[*visited, *batch]]
-    for variable, own, positions in guide.variables.among(layout.reconstructed):
-        points = np.full((len(own), 2), np.nan)
-        was_seen = np.zeros(len(own), bool)
-        for other, sites, keys in guide.variables.among(layout.sites):
-            if keys and [x.domain for x in other.logvars] == [x.domain for x in variable.logvars]:
-                found = find_rows(keys, positions)
-                twins = np.where(found >= 0, sites[found], -1)
-                points = np.where(np.isnan(points) & (twins >= 0)[:, None], places[twins], points)
-                was_seen |= (twins >= 0) & seen[twins]
-        if not (placed := np.isfinite(points[:, 0])).any():
+    for layer in layers(guide):
+        if not (placed := layer.is_placed).any():
             continue
-        classes = conclusion.values[own][placed]
-        confidence = conclusion.confidence[own][placed]
-        name = f"{variable.name}{title}"
-        labels = variable.range.labels()
-        x, y = points[placed].T
-        yield SiteMap(name, x, y, classes, labels, confidence, was_seen[placed], route[np.isfinite(route[:, 0])])
-        yield Drawing(
-            _drawing(name, points[placed], classes, labels, confidence, was_seen[placed], places[list(batch)])
-        )
+        points = layer.points[placed]
+        classes = conclusion.values[layer.own][placed]
+        confidence = conclusion.confidence[layer.own][placed]
+        seen = layer.has_site_in(guide, visited)[placed]
+        name = f"{layer.variable.name}{title}"
+        labels = layer.variable.range.labels()
+        x, y = points.T
+        yield SiteMap(name, x, y, classes, labels, confidence, seen, route[np.isfinite(route[:, 0])])
+        yield Drawing(_drawing(name, points, classes, labels, confidence, seen, places[list(batch)]))
 
 
 def _drawing(

@@ -1,5 +1,6 @@
 """A sheet as the visits of a survey, or as the truth of a field."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from pdecm.common.spelling import nearest
 from pdecm.datafiles import Frame, split_sheet
 from pdecm.grammar.diagnostics import InfeasibleError, ModelError
 from pdecm.output.surveying.appending import append_rows
+from pdecm.output.surveying.coordinates import Coordinates
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.sheets import Entries, columns_of, read_sheet
 from pdecm.output.tables import cells
@@ -27,6 +29,7 @@ class Sheet:
         self._path = path
         sheet = read_sheet(path, guide.sampled) if path and _is_begun(path, creating) else []
         self._found_by = columns_of([sheet[0].variable]) if sheet else []
+        self._table = sheet[0].table if sheet else None
         parts = [_reports(guide, entries) for entries in sheet]
         rows, nodes, outcomes = np.concatenate([np.zeros((3, 0), np.int64), *parts], axis=1)
         self.planner, sites = guide.counting(nodes[outcomes >= 0], nodes)
@@ -43,11 +46,18 @@ class Sheet:
     def append(self, batch: Sequence[int]) -> int:
         """Add a blank row for each site that has none. Returns how many were added."""
         assert self._path
-        columns = self.planner.rows([site for site in batch if site not in self._blank])
+        sites = [site for site in batch if site not in self._blank]
+        columns = self.planner.rows(sites)
         if self._found_by:  # it need not have a column for a PRV that is not asked for
             columns = {name: columns[name] for name in columns_of(list(map(self.planner.variable, batch)))}
-        rows = list(dict.fromkeys(zip(*map(cells, columns.values()), strict=True)))
-        append_rows(self._path, list(columns), rows, self._found_by)
+        axes = Coordinates(self.planner).headings(self._table)
+        places = self.planner.survey.rules.places[sites][:, list(axes.values())].tolist()
+        located: dict[tuple[str, ...], list[float]] = {}  # sites that differ only in their PRV share a row
+        for row, place in zip(zip(*map(cells, columns.values()), strict=True), places, strict=True):
+            if row not in located or np.isnan(located[row]).any():
+                located[row] = place
+        rows = [[*row, *("" if math.isnan(each) else each for each in place)] for row, place in located.items()]
+        append_rows(self._path, [*columns, *axes], rows, self._found_by)
         return len(rows)
 
 
