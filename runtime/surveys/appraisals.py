@@ -21,7 +21,7 @@ def appraise(lowering: Lowering, task: Sampling, budget: Budget) -> tuple[Survey
     from pdecm.runtime.surveys.comparison import compare  # most small surveys need none of this
 
     with planning.budget.in_force():
-        return strategy.survey, compare(planning.trainer, planning.policies or ("best",), optimal)
+        return strategy.survey, compare(planning.trainer, planning.policies or ("default",), optimal)
 
 
 def proved_value(lowering: Lowering, task: Sampling, budget: Budget) -> float | None:

@@ -42,8 +42,7 @@ def compare(trainer: Trainer, names: tuple[str, ...], optimal: Appraisal | None)
     if setting.method == SOLVED and least_seconds > _PATIENCE * max(trainer.seconds, limits.SURVEY_SECONDS):
         raise too_coupled(survey.task.span)
     recipes = {name: trainer.recipe(name) for name in names if name != "exact"}
-    if "best" in recipes:
-        recipes["best"] = _begun(trainer, recipes["best"])
+    recipes |= {name: _begun(trainer, recipes[name]) for name in ("default", "best") if name in recipes}
     policies = {name: trainer.policy(recipe) for name, recipe in recipes.items()}
     estimates: dict[str, Performance] = {}
     if setting.is_summable and options.episodes is None:
@@ -79,7 +78,7 @@ def compare(trainer: Trainer, names: tuple[str, ...], optimal: Appraisal | None)
 def _begun(trainer: Trainer, recipe: Recipe) -> Recipe:
     """A policy that visits nothing on belief propagation's word gives way to sites that the chains find worthwhile."""
     setting = trainer.setting
-    if not (setting.rules.depth and may_stop_too_soon(setting, "best")):
+    if not (setting.rules.depth and may_stop_too_soon(setting, "default")):
         return recipe
     if first_batch(setting, trainer.policy(recipe), trainer.budget.options):
         return recipe

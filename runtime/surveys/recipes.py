@@ -25,6 +25,7 @@ class Recipe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     kind: Literal["random", "bpmax", "grid", "fixed", "lookahead", "rollout", "lsdp", "qlearning"]
     softness: float = 0.0
     design: tuple[int, ...] = ()  # for a look-ahead, its opening
+    rounds: int = 0  # that the opening may last, if fewer than it has sites
     breadth: int = 0
     horizon: int = 0
     states: tuple[tuple[int, ...], ...] = ()
@@ -39,13 +40,16 @@ class Recipe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             case "grid" | "fixed":
                 return Follow(np.array(self.design, np.int64), rules)
             case "lookahead":
-                return LookAhead(self.softness, self.design)
+                return self._lookahead()
             case "rollout":
-                return Rollout(LookAhead(self.softness, self.design), self.breadth, self.horizon, width)
+                return Rollout(self._lookahead(), self.breadth, self.horizon, width)
             case "lsdp":
                 return Linear(np.array(self.weights))
             case "qlearning":
                 return QTable(list(self.states), np.reshape(self.weights, (-1, rules.count + 1)))
+
+    def _lookahead(self) -> LookAhead:
+        return LookAhead(self.softness, self.design, self.rounds)
 
     def describe(self) -> str:
         opening = f" that opens with {len(self.design)} fixed sites" if self.design else ""
@@ -59,6 +63,9 @@ class Recipe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             "lsdp": "least-squares dynamic programming",
             "qlearning": f"tabular Q-learning on {len(self.states):,} states",
         }[self.kind]
+
+
+LOOKAHEAD = Recipe("lookahead", softness=0.7)
 
 
 def kept_path(field: Field, rules: Rules, *settings: object) -> Path | None:

@@ -13,20 +13,21 @@ from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import past_memory
 from pdecm.runtime.surveys.criteria import criterion_of
+from pdecm.runtime.surveys.default_policy import default_recipe
 from pdecm.runtime.surveys.layers import cells
 from pdecm.runtime.surveys.performance import Performance
 from pdecm.runtime.surveys.policies.design import Designer
+from pdecm.runtime.surveys.policies.grid import even_design
 from pdecm.runtime.surveys.policies.lsdp import learn_weights
 from pdecm.runtime.surveys.policies.qlearning import learn_table
 from pdecm.runtime.surveys.process import VisitPolicy
-from pdecm.runtime.surveys.recipes import Recipe, keep, kept_path, recall
+from pdecm.runtime.surveys.recipes import LOOKAHEAD, Recipe, keep, kept_path, recall
 from pdecm.runtime.surveys.setting import Setting
 from pdecm.runtime.surveys.simulation import simulate, sum_histories
 from pdecm.runtime.surveys.streams import Purpose, stream
 from pdecm.runtime.surveys.survey import Survey
 
 _LEARNED = ("fixed", "lsdp", "qlearning", "best")
-_LOOKAHEAD = Recipe("lookahead", softness=0.7)
 _PASSES = 3  # of exchanges over a fixed design
 _ENOUGH = 64  # episodes, below which training or choosing would follow the noise
 _ENOUGH_TO_LEARN = 4 * _ENOUGH  # for `best` to try the policies that take training
@@ -44,7 +45,7 @@ _Q_CELL_BYTES = 32  # a value and a weight, in arrays that grow by doubling
 
 def may_stop_too_soon(setting: Setting, name: str) -> bool:
     """Whether the policy of this name stops on the word of a belief that can be too sure."""
-    return not setting.belief.exact and name in ("best", "lookahead", "rollout", "lsdp", "qlearning")
+    return not setting.belief.exact and name in ("default", "best", "lookahead", "rollout", "lsdp", "qlearning")
 
 
 class Trainer:
@@ -80,20 +81,20 @@ class Trainer:
             case "random" | "bpmax":
                 return Recipe(name)
             case "grid":
-                from pdecm.runtime.surveys.policies.grid import even_design  # it loads scipy
-
                 return Recipe("grid", design=tuple(even_design(self._rules, self.survey.ground.field).tolist()))
             case "fixed":
                 return self._fixed
             case "rollout":
-                return self._rolled_out(_LOOKAHEAD)
+                return self._rolled_out(LOOKAHEAD)
             case "lsdp":
                 return self._linear
             case "qlearning":
                 return self._tabular()
-            case "best":
-                return self._best() if self._can_choose else _LOOKAHEAD
-        return _LOOKAHEAD
+            case "lookahead":
+                return LOOKAHEAD
+            case "best" if self._can_choose:
+                return self._best()
+        return self._default
 
     def policy(self, recipe: Recipe) -> VisitPolicy:
         """Made once, since a policy may remember its choices."""
@@ -114,6 +115,10 @@ class Trainer:
         sharing = min(1.0, setting.histories / setting.at_once)
         each = [self.episode_seconds(recipe) * (1 if recipe.kind == "random" else sharing) for recipe in recipes]
         return int(seconds / (sum(each) + (2 + len(recipes)) * setting.world_seconds))
+
+    @cached_property
+    def _default(self) -> Recipe:
+        return default_recipe(self.survey, self.setting)
 
     def _fitting(self, share: float) -> int:
         """How many episodes of a look-ahead fit in a share of the time."""
@@ -151,7 +156,7 @@ class Trainer:
         openings = [designer.surest(design, round(part * len(design))) for part in (0.5, 0.7)]
         shorter = dict.fromkeys(math.ceil(part * rounds) for part in (0.2, 0.3, 0.4, 0.6))
         openings += [self._design(steps, 0.03)[1] for steps in shorter]
-        return [structs.replace(_LOOKAHEAD, design=tuple(opening.tolist())) for opening in openings]
+        return [structs.replace(LOOKAHEAD, design=tuple(opening.tolist())) for opening in openings]
 
     @cached_property
     def _linear(self) -> Recipe:
@@ -211,13 +216,13 @@ class Trainer:
 
     @property
     def _can_choose(self) -> bool:
-        return self.episodes([_LOOKAHEAD] * _FINALISTS, _CHOOSING * self.seconds) >= _ENOUGH
+        return self.episodes([LOOKAHEAD] * _FINALISTS, _CHOOSING * self.seconds) >= _ENOUGH
 
     def _best(self) -> Recipe:
-        candidates = [_LOOKAHEAD, Recipe("bpmax")]
+        candidates = [LOOKAHEAD, Recipe("bpmax")]
         if not self.setting.belief.exact:
             candidates += [
-                structs.replace(_LOOKAHEAD, softness=softness) for softness in self.criterion.other_softnesses
+                structs.replace(LOOKAHEAD, softness=softness) for softness in self.criterion.other_softnesses
             ]
         if self._fitting(_LEARNING) >= _ENOUGH_TO_LEARN:
             candidates += [self._fixed, self.recipe("grid"), *self._opened(), self._linear]

@@ -7,6 +7,8 @@ from pdecm.runtime.surveys.beliefs import SOFTNESS
 from pdecm.runtime.surveys.policies.drafting import Drafting, UnfinishedBatches
 from pdecm.runtime.surveys.rules import Rules
 
+_URGENT = 1e9  # the gain of a site of an opening, which outweighs its cost
+
 
 class Random(Drafting):
     is_random = True
@@ -33,7 +35,7 @@ class Follow(Drafting):
     def __init__(self, design: Ints, rules: Rules) -> None:
         self._merits = np.full((1, rules.count), -np.inf)
         self._merits[0, design] = -np.arange(len(design))
-        points = rules.places if np.isfinite(rules.places).all() else np.arange(rules.count)[:, None]
+        points = rules.points if np.isfinite(rules.points).all() else np.arange(rules.count)[:, None]
         for site in rules.closed:
             distances = np.where(self._merits[0] == -np.inf, np.linalg.norm(points - points[site], axis=1), np.inf)
             distances[site] = np.inf
@@ -50,10 +52,12 @@ class LookAhead(Drafting):
     """The site that is expected to gain most, after its cost, for the share of the visits or the budget that it takes.
 
     Gains are softened the more, the more visits are still to come; `softness` scales that. The sites of an `opening`
-    come first: early on there is little to adapt to, and sites that were chosen together cover the field better.
+    come first: early on there is little to adapt to, and sites that were chosen together cover the field better. The
+    belief is not asked while they last, which is for at most `opening_rounds`.
     """
 
-    def __init__(self, softness: float = 1.0, opening: tuple[int, ...] = ()) -> None:
+    def __init__(self, softness: float = 1.0, opening: tuple[int, ...] = (), opening_rounds: int = 0) -> None:
+        self.opening_rounds = opening_rounds or len(opening)
         self.softness = softness
         self.opening = np.array(opening, np.int64)
 
@@ -64,8 +68,22 @@ class LookAhead(Drafting):
 
     def gains(self, draft: UnfinishedBatches) -> Floats:
         """[state, site]: what adding each site to the batch so far is expected to add, before any cost."""
+        if draft.states.round >= self.opening_rounds:
+            return self._expected(draft)
+        urgent = self._urgent(draft)
+        opens = urgent.any(axis=1)
+        return urgent if opens[draft.open].all() else np.where(opens[:, None], urgent, self._expected(draft))
+
+    def _expected(self, draft: UnfinishedBatches) -> Floats:
         weights = self.blend(draft.visits_left() - 1, draft.rules.count)
         return np.asarray((draft.imagined_belief().gains() @ weights[..., None])[..., 0])
+
+    def _urgent(self, draft: UnfinishedBatches) -> Floats:
+        """The gains of the opening's sites that can be added, the earlier the higher, until as many visits are made."""
+        urgent = np.zeros(draft.taken.shape)
+        is_due = (draft.prices()[:, self.opening] < np.inf) & (draft.taken.sum(axis=1) < len(self.opening))[:, None]
+        urgent[:, self.opening] = is_due * _URGENT * np.linspace(2, 1, len(self.opening))
+        return urgent
 
     def rates(self, draft: UnfinishedBatches, prices: Floats) -> Floats:
         rules = draft.rules
@@ -74,9 +92,6 @@ class LookAhead(Drafting):
         if 0 < rules.budget < np.inf:
             remaining = np.maximum(rules.allowance - draft.spent, 1e-300)[:, None]
             rates /= np.maximum(paid / remaining, 1 / draft.places_left)
-        if draft.number < len(self.opening):
-            due = prices[:, self.opening] < np.inf
-            rates[due.any(axis=1), self.opening[due.argmax(axis=1)][due.any(axis=1)]] = np.inf
         return rates
 
     def merits(self, draft: UnfinishedBatches, prices: Floats, rng: np.random.Generator) -> Floats:
