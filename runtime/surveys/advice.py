@@ -17,14 +17,13 @@ from pdecm.runtime.surveys.conclusions import Conclusion
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.history import History, read_history
 from pdecm.runtime.surveys.rules import NO_SITE
-from pdecm.runtime.surveys.solvers import Planning
+from pdecm.runtime.surveys.solvers import DEFAULT, Planning
 from pdecm.runtime.surveys.survey import Survey
 
 if TYPE_CHECKING:
-    from pdecm.runtime.surveys.recipes import Recipe
+    from pdecm.runtime.surveys.following import Follower
 
 Reason = Literal["steps", "sites", "budget", "worth"]
-_PROMPT_SECONDS = 1.0  # of counted work to choose a policy, when none is named and someone is waiting in the field
 
 
 class Advice(Struct, frozen=True, eq=False):
@@ -48,7 +47,7 @@ class Adviser:
 
     def __init__(self, survey: Survey, budget: Budget) -> None:
         self.survey = survey
-        self._planning = Planning(survey, survey.task, budget, None if budget.options.policies else _PROMPT_SECONDS)
+        self._planning = Planning(survey, survey.task, budget)
         if len(self._planning.policies) > 1:
             raise UsageError.at(None, "a survey follows one policy", "compare policies with `pdecm run` or `replay`")
 
@@ -76,7 +75,7 @@ class Adviser:
             reason = "budget"
         elif not history.waiting:
             remaining = np.flatnonzero(is_open)
-            rest = self._rest(history, remaining, spent) if self._planning.may_be_exact else None
+            rest = rest_of(survey, history) if self._planning.may_be_exact else None
             solved = self._planning.solve(rest, history.begun)
             advice = structs.replace(advice, method=solved.method, description=solved.method)
             if optimum := solved.answer.optimum:
@@ -87,48 +86,34 @@ class Adviser:
         batch = pending + advice.batch
         return structs.replace(advice, trips=(batch,) if batch else (), reason=None if batch else reason)
 
-    def _rest(self, history: History, remaining: Ints, spent: float) -> Survey:
-        """What is left of the survey, as one of its own."""
-        survey = self.survey
-        rules = survey.rules
-        after = survey.after(history.visited, history.outcomes)
-        start = tuple(rules.places[history.route[-1]].tolist()) if len(history.route) else rules.start
-        changes = {"steps": rules.steps - history.rounds, "budget": max(rules.allowance - spent, 0), "start": start}
-        return after.among(np.isin(after.layout.sites, survey.layout.sites[remaining]), **changes)
-
     def _by_policy(self, advice: Advice, last: Ints, spent: float) -> Advice:
         from pdecm.runtime.surveys.process import States
-        from pdecm.runtime.surveys.streams import Purpose, stream
-        from pdecm.runtime.surveys.training import may_stop_too_soon
 
         history = advice.history
-        trainer = self._planning.trainer
-        setting = trainer.setting
-        recipe, kept = self._recipe
-        rules = structs.replace(setting.rules, closed=tuple(history.skipped.tolist()))
-        belief = setting.belief.take(np.zeros(1, np.int64))
-        belief.observe_all(history.visited, history.outcomes)
+        follower = self._follower
+        rules = structs.replace(self._planning.trainer.setting.rules, closed=tuple(history.skipped.tolist()))
+        belief = follower.belief_after(history.visited, history.outcomes)
         for site in history.pending[:, None]:
             belief.observe(site, belief.chances(site[None])[:, 0].argmax(axis=-1))
         states = States(rules, belief, np.array([spent]), last, np.ones(1, bool), history.rounds, history.begun)
-        rng = np.random.default_rng(stream(trainer.budget.options.seed, Purpose.ACTING, len(history.visited)))
-        trainer.budget.report("Choosing the batch")
-        batch = recipe.policy(rules, setting.width).choose(states, rng)[0]
-        batch = batch[batch != NO_SITE]
-        description = trainer.describe(recipe)
-        if not (len(batch) or len(history.pending)) and may_stop_too_soon(setting, self._policy_name):
-            from pdecm.runtime.surveys.stopping import DESCRIPTION, second_opinion
-
-            batch = second_opinion(states, trainer.criterion, trainer.budget)
-            description = (
-                DESCRIPTION if len(batch) else f"{description}; Markov chains too find no visit worth its cost"
-            )
-        return structs.replace(advice, trips=(tuple(batch.tolist()),), description=description, kept=kept)
-
-    @property
-    def _policy_name(self) -> str:
-        return next(iter(self._planning.policies), "best")
+        self._planning.budget.report("Choosing the batch")
+        batches, description = follower.choose(states, may_overrule=not len(history.pending))
+        batch = tuple(batches[batches != NO_SITE].tolist())
+        return structs.replace(advice, trips=(batch,), description=description, kept=follower.kept)
 
     @cached_property
-    def _recipe(self) -> tuple[Recipe, Path | None]:
-        return self._planning.trainer.kept(self._policy_name)
+    def _follower(self) -> Follower:
+        from pdecm.runtime.surveys.following import Follower
+
+        return Follower(self._planning.trainer, next(iter(self._planning.policies), DEFAULT))
+
+
+def rest_of(survey: Survey, history: History) -> Survey:
+    """What is left of the survey, as one of its own. Its sites are those that are neither on the route nor skipped."""
+    rules = survey.rules
+    route = history.route
+    after = survey.after(history.visited, history.outcomes)
+    start = tuple(rules.places[route[-1]].tolist()) if len(route) else rules.start
+    budget = max(rules.allowance - float(rules.legs(route).sum()), 0)
+    is_open = ~np.isin(after.layout.sites, survey.layout.sites[np.append(route, history.skipped)])
+    return after.among(is_open, steps=rules.steps - history.rounds, budget=budget, start=start)

@@ -6,7 +6,7 @@ from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.surveys.performance import Appraisal, proved
-from pdecm.runtime.surveys.solvers import Planning
+from pdecm.runtime.surveys.solvers import DEFAULT, Planning
 from pdecm.runtime.surveys.survey import Survey
 
 
@@ -21,7 +21,7 @@ def appraise(lowering: Lowering, task: Sampling, budget: Budget) -> tuple[Survey
     from pdecm.runtime.surveys.comparison import compare  # most small surveys need none of this
 
     with planning.budget.in_force():
-        return strategy.survey, compare(planning.trainer, planning.policies or ("default",), optimal)
+        return strategy.survey, compare(planning.trainer, planning.policies or (DEFAULT,), optimal)
 
 
 def proved_value(lowering: Lowering, task: Sampling, budget: Budget) -> float | None:

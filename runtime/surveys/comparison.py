@@ -128,6 +128,6 @@ def _borne_out(survey: Survey, estimate: Performance, budget: Budget) -> tuple[P
 def first_batch(setting: Setting, policy: VisitPolicy, options: Options) -> tuple[int, ...]:
     if not setting.rules.depth:
         return ()
-    rng = np.random.default_rng(stream(options.seed, Purpose.ACTING))
+    rng = np.random.default_rng(stream(options.seed, Purpose.ACTING, 0))
     batch = policy.choose(States.start(setting.rules, setting.belief), rng)[0]
     return tuple(batch[batch != NO_SITE].tolist())

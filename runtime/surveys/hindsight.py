@@ -14,8 +14,9 @@ from pdecm.runtime.surveys.budgets import counted, stop_if_interrupted
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.criteria.meu import check_possible
 from pdecm.runtime.surveys.exchangeable.census import knowing
-from pdecm.runtime.surveys.replay import ReplayedWalk, site_outcomes, walks
+from pdecm.runtime.surveys.replay import site_outcomes
 from pdecm.runtime.surveys.survey import Survey
+from pdecm.runtime.surveys.walks import ReplayedWalk, walks
 
 
 class PlanReplay(Struct, frozen=True, eq=False):

@@ -31,6 +31,10 @@ class Recipe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     states: tuple[tuple[int, ...], ...] = ()
     weights: tuple[tuple[float, ...], ...] = ()  # for each state of a table, or for each visit
 
+    @property
+    def asks_gains(self) -> bool:
+        return self.kind in ("lookahead", "rollout", "lsdp")
+
     def policy(self, rules: Rules, width: int) -> VisitPolicy:
         match self.kind:
             case "random":

@@ -39,7 +39,8 @@ if TYPE_CHECKING:
     from pdecm.runtime.surveys.setting import Setting
     from pdecm.runtime.surveys.training import Trainer
 
-POLICIES = ("exact", "best", "qlearning", "lsdp", "lookahead", "rollout", "random", "grid", "bpmax", "fixed")
+DEFAULT = "default"
+POLICIES = ("exact", DEFAULT, "best", "qlearning", "lsdp", "lookahead", "rollout", "random", "grid", "bpmax", "fixed")
 ABRIDGED = "abridged backward induction over counts"
 SIMULATION = "policy simulation"
 _CROWD = 10_000  # exchangeable individuals, who may be too many to list as sites
@@ -66,13 +67,14 @@ def survey_for(lowering: Lowering, task: Sampling, budget: Budget) -> Survey:
 class Planning:
     """A task, and what its solvers keep from one question to the next. `seconds` are of counted work, to train."""
 
-    def __init__(self, source: Survey | Lowering, task: Sampling, budget: Budget, seconds: float | None = None) -> None:
+    def __init__(self, source: Survey | Lowering, task: Sampling, budget: Budget) -> None:
         self.source = source
         self.task = task
         self.budget = counted(budget)
         self.policies = asked_policies(budget.options)
         limit = budget.options.time_limit
-        self.seconds = limit if limit is not None else seconds or limits.SURVEY_SECONDS
+        usual = limits.DEFAULT_POLICY_SECONDS if set(self.policies) <= {DEFAULT} else limits.SURVEY_SECONDS
+        self.seconds = usual if limit is None else limit
 
     @property
     def may_be_exact(self) -> bool:

@@ -104,7 +104,7 @@ class Trainer:
 
     def episode_seconds(self, recipe: Recipe) -> float:
         setting = self.setting
-        seconds = setting.episode_seconds(with_gains=recipe.kind in ("lookahead", "rollout", "lsdp"))
+        seconds = setting.episode_seconds(with_gains=recipe.asks_gains)
         if recipe.kind == "rollout" and recipe.horizon < self._rules.depth:
             seconds += self._rollout_seconds(recipe.breadth, recipe.horizon)
         return seconds

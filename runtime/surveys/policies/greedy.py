@@ -71,7 +71,7 @@ class LookAhead(Drafting):
         if draft.states.round >= self.opening_rounds:
             return self._expected(draft)
         urgent = self._urgent(draft)
-        opens = urgent.any(axis=1)
+        opens = urgent.max(axis=1, initial=0) > 0
         return urgent if opens[draft.open].all() else np.where(opens[:, None], urgent, self._expected(draft))
 
     def _expected(self, draft: UnfinishedBatches) -> Floats:

@@ -23,8 +23,9 @@ def even_design(rules: Rules, field: Field) -> Ints:
     best = np.zeros(0, np.int64)
     high = rules.depth
     count = min(high, _FIRST_COUNT) if rules.travel else high
+    budget = min(rules.budget, max(rules.rounds, 1) * rules.crews * rules.trip_budget)
     while high - len(best) > len(best) // _CLOSE_ENOUGH:
-        cheap = rules.costs <= max(rules.budget / count, np.sort(rules.costs)[count - 1])
+        cheap = rules.costs <= max(budget / count, np.sort(rules.costs)[count - 1])
         for sites in (np.arange(rules.count), np.flatnonzero(cheap))[: 1 if cheap.all() else 2]:
             design = _toured(rules, sites[spread(points[sites], count)])
             if _is_affordable(rules, design):
@@ -37,7 +38,11 @@ def even_design(rules: Rules, field: Field) -> Ints:
 
 
 def _is_affordable(rules: Rules, tour: Ints) -> bool:
-    return bool(rules.legs(tour).sum() <= rules.allowance)
+    """Roughly, where it is to be cut into trips: each is taken to go out to a typical site, and back."""
+    trips = min(rules.rounds * rules.crews, len(tour))
+    out = float(np.mean(rules.prices(np.full(1, NO_SITE), tour) - rules.costs[tour]))
+    cost = rules.legs(tour).sum() + out * (2 * trips - 1 if rules.returns else rules.crews - 1)
+    return bool(cost <= min(rules.allowance, trips * rules.trip_budget))
 
 
 def _toured(rules: Rules, sites: Ints) -> Ints:

@@ -1,0 +1,110 @@
+"""Where a survey goes on one field, round by round as `next` would advise."""
+
+from bisect import bisect_left
+from functools import cache
+
+import numpy as np
+from msgspec import Struct
+
+from pdecm.common.arrays import Ints
+from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.surveys.advice import rest_of
+from pdecm.runtime.surveys.backward_induction import Optimum
+from pdecm.runtime.surveys.following import Follower
+from pdecm.runtime.surveys.history import read_history
+from pdecm.runtime.surveys.process import DrawnWorlds, States, advance
+from pdecm.runtime.surveys.rules import NO_SITE
+from pdecm.runtime.surveys.solvers import DEFAULT, SIMULATION, Planning
+from pdecm.runtime.surveys.survey import Survey
+
+Trips = tuple[tuple[int, ...], ...]
+
+
+class ReplayedWalk(Struct, frozen=True, eq=False):
+    policy: str
+    method: str  # the solver
+    description: str  # of the policy
+    trips: Trips  # round by round, one for each crew, which may be empty
+
+    @property
+    def route(self) -> Ints:
+        return _route(self.trips)
+
+
+def walks(survey: Survey, outcomes: Ints, budget: Budget) -> list[ReplayedWalk]:
+    """Where each policy that is asked for goes, if the sites show these outcomes."""
+    planning = Planning(survey, survey.task, budget)
+    solved = planning.solve()
+    optimum = solved.answer.optimum
+    found = []
+    for name in planning.policies or ("exact" if optimum else DEFAULT,):
+        if optimum and name == "exact":
+            trips = _optimal(optimum, survey.rules.rounds, np.arange(len(outcomes)), outcomes)
+            found.append(ReplayedWalk(name, solved.method, solved.method, trips))
+            continue
+        with planning.budget.in_force():
+            follower = Follower(planning.trainer, name)
+            trips = _followed(planning, follower, outcomes)
+            trips = trips if planning.policies else _ended_exactly(planning, trips, outcomes)
+        found.append(ReplayedWalk(name, SIMULATION, follower.recipe.describe(), trips))
+    return found
+
+
+def _route(trips: Trips) -> Ints:
+    return np.array([site for trip in trips for site in trip], np.int64)
+
+
+def _optimal(optimum: Optimum, rounds: int, sites: Ints, outcomes: Ints) -> Trips:
+    """`sites` are those that the optimum numbers from 0."""
+    node = optimum.tree(rounds + 1)
+    trips = []
+    while node.batch:
+        batch = sites[list(node.batch)]
+        trips.append(tuple(batch.tolist()))
+        node = node.then[tuple(outcomes[batch].tolist())]
+    return tuple(trips)
+
+
+def _followed(planning: Planning, follower: Follower, outcomes: Ints) -> Trips:
+    setting = planning.trainer.setting
+    rules = setting.rules
+    states = States.start(rules, setting.belief)
+    nature = DrawnWorlds(outcomes[None], np.zeros(1, np.int64))
+    trips = []
+    route = np.zeros(0, np.int64)
+    while states.round < rules.rounds:
+        states.belief = follower.belief_after(route, outcomes[route])
+        batches = follower.choose(states)[0]
+        if not len(batch := batches[batches != NO_SITE]):
+            break
+        trips.append(tuple(batch.tolist()))
+        route = np.append(route, batch)
+        states = advance(states, batches, nature)
+        planning.budget.report("Replaying", states.round / rules.rounds)
+    return tuple(trips)
+
+
+def _ended_exactly(planning: Planning, trips: Trips, outcomes: Ints) -> Trips:
+    """`next` solves the rest of a survey as soon as that is quick, and so does this.
+
+    The rest only gets smaller, so the first such round is searched for from the end, and few rounds are tried.
+    """
+    survey = planning.survey
+
+    @cache
+    def ending(done: int) -> Trips | None:
+        route = _route(trips[:done])
+        rest = rest_of(survey, read_history(survey.rules, route, outcomes[route]))
+        if not rest.rules.depth:
+            return ()
+        if not (optimum := planning.solve(rest).answer.optimum):
+            return None
+        return _optimal(optimum, rest.rules.rounds, np.delete(np.arange(len(outcomes)), route), outcomes)
+
+    solved = len(trips) + 1
+    step = 1
+    while solved - step > 0 and ending(solved - step) is not None:
+        solved -= step
+        step = max(len(trips) - solved, 1)
+    first = bisect_left(range(solved), True, max(solved - step, 0) + 1, key=lambda done: ending(done) is not None)
+    return trips if first > len(trips) else trips[:first] + (ending(first) or ())
