@@ -200,4 +200,14 @@ class Run(Presentable):
         return {} if self.swept else self.scenarios
 
     def documents(self) -> dict[str, str]:
-        return {name: text for result in self.results for name, text in result.documents().items()}
+        from pdecm.output.files.outputs import unused_file
+
+        documents: dict[str, str] = {}
+        for result in self.results:
+            for name, text in result.documents().items():
+                documents[unused_file(name, documents)] = text
+        for scenario, run in self._named_scenarios().items():
+            for name, text in run.documents().items():
+                stem, _, extension = name.rpartition(".")
+                documents[unused_file(f"{stem}.{scenario}.{extension}", documents)] = text
+        return documents

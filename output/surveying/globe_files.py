@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,11 +16,30 @@ from pdecm.output.surveying.places import layers
 from pdecm.output.tables import Column, Columns, cells, unused
 from pdecm.runtime.surveys.conclusions import Conclusion
 
+if TYPE_CHECKING:
+    from pdecm.runtime.surveys.replay import ReplayedWalk
+
 _START = "start"
 
 
-def map_files(
-    guide: Guide, conclusion: Conclusion | None, visited: Ints, batch: Sequence[int], suffix: str = ""
+def next_files(guide: Guide, conclusion: Conclusion | None, visited: Ints, trips: Trips, done: int) -> dict[str, str]:
+    """The map after so many rounds, and the next round's trips."""
+    if not guide.survey.rules.is_on_globe:
+        return {}
+    batch = [site for trip in trips for site in trip]
+    return _map_files(guide, conclusion, visited, batch, "") | _trip_files(guide, trips, done, "")
+
+
+def replay_files(guide: Guide, conclusion: Conclusion | None, walk: "ReplayedWalk") -> dict[str, str]:
+    """A policy's last map, and all its trips."""
+    if not guide.survey.rules.is_on_globe:
+        return {}
+    suffix = f".{walk.policy}"
+    return _map_files(guide, conclusion, walk.route, (), suffix) | _trip_files(guide, walk.trips, 0, suffix)
+
+
+def _map_files(
+    guide: Guide, conclusion: Conclusion | None, visited: Ints, batch: Sequence[int], suffix: str
 ) -> dict[str, str]:
     """One for each reconstructed PRV that has places. If there is none, one of the sites."""
     maps = dict(_maps(guide, conclusion, visited, batch)) if conclusion else {}
@@ -27,14 +47,13 @@ def map_files(
     return {f"{name}{suffix}.geojson": text for name, text in maps.items()}
 
 
-def trip_files(guide: Guide, trips: Trips, rounds_done: int = 0, suffix: str = "") -> dict[str, str]:
+def _trip_files(guide: Guide, trips: Trips, rounds_done: int, suffix: str) -> dict[str, str]:
     """`trips` has one for each crew, round after round. There is no file if none of them leads to a place."""
     rules = guide.survey.rules
     if not (stops := _waypoints(guide, [site for trip in trips for site in trip])):
         return {}
-    start = (
-        [Waypoint(unused(_START, {each.name: None for each in stops.values()}), *rules.start)] if rules.start else []
-    )
+    names = {each.name: None for each in stops.values()}
+    start = [Waypoint(unused(_START, names), *rules.start)] if rules.start else []
     routes = {}
     for number, trip in enumerate(trips, rounds_done * rules.crews):
         done, crew = divmod(number, rules.crews)
@@ -90,5 +109,6 @@ def _waypoints(guide: Guide, sites: Sequence[int]) -> dict[int, Waypoint]:
         is_one_place = bool(np.all(places[group] == places[group[0]]))
         for site in group:
             name, listed = (ids, group) if is_one_place else (labels[site], [site])
-            stops[site] = Waypoint(name, *places[site].tolist(), description=", ".join(labels[each] for each in listed))
+            lon, lat = places[site].tolist()
+            stops[site] = Waypoint(name, lon, lat, ", ".join(labels[each] for each in listed))
     return {site: stops[site] for site in sites}

@@ -74,5 +74,11 @@ class PlanReplays(Presentable):
             tables |= {f"{name}.{each.walk.policy}": own for name, own in view_of(each.decision).tables().items()}
         return tables
 
+    def documents(self) -> dict[str, str]:
+        from pdecm.output.surveying.globe_files import replay_files
+
+        files = [replay_files(self._guide, None, each.walk) for each in self._hindsight.results]
+        return {name: text for own in files for name, text in own.items()}
+
     def _columns(self) -> Columns:
         return {name: [row[name] for row in self._rows] for name in self._rows[0]}

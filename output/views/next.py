@@ -10,6 +10,7 @@ import numpy as np
 from pdecm.output.blocks import Block, Line, number
 from pdecm.output.estimates import not_converged
 from pdecm.output.result import Result
+from pdecm.output.surveying.batches import batch_table
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.maps import (
     conclusion_fields,
@@ -147,12 +148,17 @@ class NextResult(Result):
 
     def tables(self) -> dict[str, Columns]:
         tables = conclusion_tables(self._guide, self._advice.conclusion)
-        return with_query_tables({**tables, f"{self.name}_batch": self._guide.rows(self.batch)}, self.queries)
+        tables[f"{self.name}_batch"] = batch_table(self._guide, self._advice.trips)
+        return with_query_tables(tables, self.queries)
 
     def documents(self) -> dict[str, str]:
-        if not (optimum := self._advice.optimum):
-            return {}
-        return {f"{self.name}_tree.txt": "\n".join(outline(self._guide, optimum, self._advice.remaining)) + "\n"}
+        from pdecm.output.surveying.globe_files import next_files
+
+        advice = self._advice
+        files = next_files(self._guide, advice.conclusion, advice.history.visited, advice.trips, advice.history.rounds)
+        if advice.optimum:
+            files[f"{self.name}_tree.txt"] = "\n".join(outline(self._guide, advice.optimum, advice.remaining)) + "\n"
+        return files
 
 
 def _is_outgrown(guide: Guide, advice: Advice) -> bool:

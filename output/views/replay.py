@@ -75,6 +75,12 @@ class Replays(Presentable):
             tables = with_query_tables(tables, self._queries[each], f".{each.walk.policy}")
         return tables
 
+    def documents(self) -> dict[str, str]:
+        from pdecm.output.surveying.globe_files import replay_files
+
+        files = [replay_files(self._guide, each.conclusion, each.walk) for each in self._replays]
+        return {name: text for own in files for name, text in own.items()}
+
     def _rows(self) -> list[dict[str, Any]]:
         return [
             {

@@ -14,6 +14,7 @@ from pdecm.grammar.source import printable
 from pdecm.output.blocks import Block, Curves, Drawing, Line, Table, number
 from pdecm.output.context import Context
 from pdecm.output.result import Result
+from pdecm.output.surveying.batches import batch_table
 from pdecm.output.surveying.guide import Guide, surveyed_models
 from pdecm.output.surveying.maps import method_lines, mixture_fields, mixture_lines, site_maps
 from pdecm.output.surveying.trees import outline
@@ -106,11 +107,20 @@ class SamplingResult(Result):
     def tables(self) -> dict[str, Columns]:
         compared = {f"{self.name}_policies": self._comparison()} if len(self._appraisals) > 1 else {}
         policy = {f"{self.name}_policy": self._tally.columns()} if self._tally else {}
-        return {f"{self.name}_batch": self._guide.rows(self._best.batch), **compared, **policy}
+        return {f"{self.name}_batch": batch_table(self._guide, self._trips), **compared, **policy}
 
     def documents(self) -> dict[str, str]:
-        optimum = self._best.optimum
-        return {f"{self.name}_tree.txt": "\n".join(outline(self._guide, optimum)) + "\n"} if optimum else {}
+        from pdecm.output.surveying.globe_files import next_files
+
+        guide = self._guide
+        files = next_files(guide, self._unseen, NO_INTS, self._trips, 0) if guide.survey.rules.is_on_globe else {}
+        if optimum := self._best.optimum:
+            files[f"{self.name}_tree.txt"] = "\n".join(outline(guide, optimum)) + "\n"
+        return files
+
+    @property
+    def _trips(self) -> tuple[tuple[int, ...], ...]:
+        return (self._best.batch,)
 
     @cached_property
     def _unseen(self) -> Conclusion | None:

@@ -146,7 +146,7 @@ def test_out_writes_the_map_the_batch_and_the_tree(ask, sheet, tmp_path):
     advice = ask("--out", tmp_path / "out", rows=1, cols=3)
     header, *cells = rows_of(tmp_path / "out/Weed.csv")
     agree = 1 / (1 + np.exp(-0.5))
-    assert header == [*HEADER, "confidence"]
+    assert header == [*HEADER, "confidence", "P(false)", "P(true)"]
     assert [float(cell[3]) for cell in cells] == pytest.approx([1, agree, agree**2 + (1 - agree) ** 2])
     assert rows_of(tmp_path / "out/survey_batch.csv")[1] == [*map(str, place(advice["next"][0])), ""]
     assert (tmp_path / "out/survey_tree.txt").read_text().startswith(f"visit {advice['next'][0]}")
