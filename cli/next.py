@@ -39,7 +39,7 @@ def command(
 ) -> None:
     """Say which sites of a survey to visit next, or to stop, and map what is known."""
     from pdecm.datafiles import split_sheet
-    from pdecm.output.files.foreseen import survey_tables
+    from pdecm.output.files.foreseen import survey_maps, survey_tables
     from pdecm.output.surveying.appending import taking_turns
     from pdecm.output.surveying.guide import find_task
     from pdecm.output.surveying.visits import Sheet, similar_file
@@ -51,7 +51,8 @@ def command(
         model = session.model
         if append and sheet is None:
             raise UsageError.at(None, "--append needs a sheet to add to", "name one with --sheet")
-        outputs.foresee(survey_tables(find_task(model.checked, task)))
+        sampling = find_task(model.checked, task)
+        outputs.foresee(survey_tables(sampling), survey_maps(sampling))
         with taking_turns(sheet_file) if sheet_file and append else nullcontext():
             is_new = sheet_file is not None and not os.path.exists(sheet_file)
             with session.options(

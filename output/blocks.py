@@ -89,7 +89,8 @@ class SiteMap(Struct, frozen=True):
     labels: Sequence[str]
     confidence: Floats | None = None
     visited: Mask | None = None
-    route: Floats | None = None  # [stop, (x, y)]
+    route: Floats | None = None  # [stop, (x, y)], with a row of NaN between trips
+    x_scale: float = 1.0  # the length of a unit of x, in units of y
 
 
 Chart = Bars | Tornado | Curves | HistogramChart | Diagram | SiteMap

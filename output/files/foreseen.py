@@ -35,6 +35,13 @@ def survey_tables(task: Sampling) -> Iterator[str]:
     yield from (chosen.target.variable.name for chosen in task.reconstruct if chosen.where is None)
 
 
+def survey_maps(task: Sampling) -> Iterator[str]:
+    """File names. No trips are foreseen, since a survey that stops has none."""
+    placed = {sites.target.variable for sites in task.sites if sites.is_on_globe and sites.where is None}
+    mapped = {chosen.target.variable for chosen in task.reconstruct if chosen.where is None}
+    return (f"{variable.name}.geojson" for variable in placed & mapped)
+
+
 def _map_tables(model: Model, task: Solve) -> Iterator[str]:
     """A PRV has none if nothing of it is left to find."""
     observed = {pin.target.variable for pin in model.pins}

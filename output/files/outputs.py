@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -66,9 +67,10 @@ class Outputs:
         """Refuse now what `write` would refuse, for a command that changes something else before that."""
         self._check_names(_contents(answer) if self.out else ())
 
-    def foresee(self, tables: Iterable[str]) -> None:
-        """Refuse before the work what stands in the way of the page, or of tables that the answer is sure to have."""
-        self._check_names([f"{file_name(name)}.csv" for name in tables] if self.out else [])
+    def foresee(self, tables: Iterable[str], documents: Iterable[str] = ()) -> None:
+        """Refuse before the work what stands in the way of the page, or of files that the answer is sure to have."""
+        names = chain((f"{file_name(name)}.csv" for name in tables), (unused_file(name, ()) for name in documents))
+        self._check_names(list(names) if self.out else [])
 
     def write(self, answer: Writable, record: dict[str, Any] | None = None, page: str | None = None) -> list[Path]:
         """No file is replaced until all are written. The caller may have the answer's `record` and `page` already."""

@@ -2,7 +2,8 @@
 
 import math
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,19 @@ from pdecm.common.arrays import Floats, Ints, Mask, distinct
 from pdecm.grammar.source import printable
 from pdecm.output.blocks import Block, Drawing, Line, SiteMap
 from pdecm.output.estimates import doubt_of, not_converged
+from pdecm.output.surveying.batches import Trips
 from pdecm.output.surveying.coordinates import Coordinates
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.places import Layer, layers
 from pdecm.output.tables import Coded, Columns, Detailed, unused
 from pdecm.runtime.surveys.conclusions import Conclusion
+from pdecm.runtime.surveys.rules import Rules
 
 _WIDEST = 100  # characters
 _TALLEST = 50
 _SPARSEST = 4  # cells for each point, past which the points are no lattice
+_NARROWEST_DEGREE = 0.01  # of longitude, in degrees of latitude
+_GAP = (math.nan, math.nan)
 _SURE = 0.6
 _TINY = 1e-4  # a standard error
 UNMIXED = not_converged(
@@ -89,24 +94,43 @@ def conclusion_columns(layer: Layer, conclusion: Conclusion, coordinates: Column
     return Detailed(plain, coordinates | chances)
 
 
-def site_maps(
-    guide: Guide, conclusion: Conclusion, visited: Ints, batch: Sequence[int] = (), title: str = ""
-) -> Iterator[Block]:
-    """A map of each reconstructed PRV that has places."""
-    places = guide.survey.rules.places
-    route = places[[*visited, *batch]]
+def site_maps(guide: Guide, conclusion: Conclusion, visited: Ints, trips: Trips, title: str = "") -> Iterator[Block]:
+    """A map of each reconstructed PRV that has places. Those sites of the trips that are not visited are next."""
+    rules = guide.survey.rules
+    batch = np.setdiff1d(np.array([site for trip in trips for site in trip], np.int64), visited)
     for layer in layers(guide):
         if not (placed := layer.is_placed).any():
             continue
-        points = layer.points[placed]
+        points, route, coming = layer.points[placed], _route(rules, visited, trips), rules.places[batch]
+        scale = np.ones(2)
+        if rules.is_on_globe:
+            scale[0] = max(np.cos(np.radians(points[:, 1].mean())), _NARROWEST_DEGREE)
+            points, route, coming = (_around(points[0, 0], each) for each in (points, route, coming))
         classes = conclusion.values[layer.own][placed]
         confidence = conclusion.confidence[layer.own][placed]
         seen = layer.has_site_in(guide, visited)[placed]
         name = f"{layer.variable.name}{title}"
         labels = layer.variable.range.labels()
         x, y = points.T
-        yield SiteMap(name, x, y, classes, labels, confidence, seen, route[np.isfinite(route[:, 0])])
-        yield Drawing(_drawing(name, points, classes, labels, confidence, seen, places[list(batch)]))
+        yield SiteMap(name, x, y, classes, labels, confidence, seen, route, float(scale[0]))
+        yield Drawing(_drawing(name, points * scale, classes, labels, confidence, seen, coming * scale))
+
+
+def _route(rules: Rules, visited: Ints, trips: Trips) -> Floats:
+    """One walk through all the visits or, where each trip is a walk of its own, only these trips."""
+    start = [rules.start] if rules.start else []
+    if rules.returns or rules.crews > 1:
+        way_out = start * (rules.returns or not len(visited))
+        walks = [[*way_out, *rules.places[list(trip)], *start * rules.returns] for trip in trips if trip]
+    else:
+        walks = [[*start, *rules.places[list(dict.fromkeys([*visited.tolist(), *chain(*trips)]))]]]
+    stops = [stop for walk in walks for stop in (_GAP, *(stop for stop in walk if np.isfinite(stop[0])))]
+    return np.reshape(stops[1:], (-1, 2))
+
+
+def _around(longitude: float, places: Floats) -> Floats:
+    """So that a field on the date line stays in one piece."""
+    return np.asarray(places - np.round((places - longitude) / 360) * (360, 0))
 
 
 def _drawing(

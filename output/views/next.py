@@ -132,7 +132,7 @@ class NextResult(Result):
             yield Line(
                 f"Policy: {advice.description}{', proved optimal' if self.status == 'optimal' else ''}.{kept}", "note"
             )
-        yield from site_maps(self._guide, conclusion, history.visited, self.batch)
+        yield from site_maps(self._guide, conclusion, history.visited, advice.trips)
         yield from query_blocks(self.queries)
 
     def _conclusion_blocks(self) -> Iterator[Block]:

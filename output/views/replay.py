@@ -62,7 +62,8 @@ class Replays(Presentable):
         )
         curves = {each.walk.policy: tuple(np.transpose(each.curve)) for each in self._replays}
         yield Curves("Quality against cost", "cost", "number right", curves)
-        yield from site_maps(self._guide, best.conclusion, best.walk.route, title=f", as {best.walk.policy} maps it")
+        walk = best.walk
+        yield from site_maps(self._guide, best.conclusion, walk.route, walk.trips, f", as {walk.policy} maps it")
         yield from self._claims[best].blocks(best.walk.policy)
         yield from interval_blocks(self._intervals[best])
         yield from query_blocks(self._queries[best])

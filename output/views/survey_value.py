@@ -102,7 +102,7 @@ class SamplingResult(Result):
             yield Drawing("\n".join(map(printable, outline(guide, best.optimum, leaves=_SHOWN_LEAVES))))
         if unseen := self._unseen:
             yield from method_lines(unseen)
-            yield from site_maps(guide, unseen, NO_INTS, best.batch, ", unseen")
+            yield from site_maps(guide, unseen, NO_INTS, self._trips, ", unseen")
 
     def tables(self) -> dict[str, Columns]:
         compared = {f"{self.name}_policies": self._comparison()} if len(self._appraisals) > 1 else {}

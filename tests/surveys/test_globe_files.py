@@ -6,9 +6,13 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from orchard import GATE, TREES, WALK, orchard, records
 from support import need
+
+import pdecm
+from pdecm.output.blocks import SiteMap
 
 GPX = "{http://www.topografix.com/GPX/1/1}"
 SPRAY = "action Spray(T): bool\nutility right_call = Spray(T) == Sick(T)"
@@ -168,3 +172,13 @@ def test_a_long_name_keeps_its_extension(cli, tmp_path, out):
     model.write_text(model.read_text().replace("survey", "s" * 70))
     assert cli("next", model, "--out", out).code == 0
     assert names(out) == {"Sick.geojson", "s" * 60 + ".gpx"}
+
+
+def test_a_map_is_drawn_to_scale_and_in_one_piece_with_its_trip(tmp_path):
+    """At 60 degrees north a degree of longitude is half as long, so these trees stand in a square."""
+    trees = {"a": (179.999, 59.9995), "b": (-179.999, 59.9995), "c": (179.999, 60.0005), "d": (-179.999, 60.0005)}
+    rules = "steps 1; batch 2; travel 0.01 from lonlat(-180, 60) and back"
+    blocks = list(pdecm.load(orchard(tmp_path, trees=trees, rules=rules)).survey().advice().blocks())
+    [chart] = (block for block in blocks if isinstance(block, SiteMap))
+    assert np.ptp(chart.x) * chart.x_scale == pytest.approx(np.ptp(chart.y))
+    assert len(chart.route) == 4 and chart.route[[0, -1]].tolist() == [[180, 60]] * 2
