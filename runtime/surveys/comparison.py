@@ -19,12 +19,13 @@ from pdecm.runtime.surveys.refusals import too_coupled
 from pdecm.runtime.surveys.rules import NO_SITE
 from pdecm.runtime.surveys.setting import Setting
 from pdecm.runtime.surveys.simulation import simulate, sum_histories
-from pdecm.runtime.surveys.solvers import SIMULATION
+from pdecm.runtime.surveys.solvers import DEFAULT, SIMULATION
 from pdecm.runtime.surveys.streams import Purpose, stream
 from pdecm.runtime.surveys.survey import Survey
 from pdecm.runtime.surveys.training import Trainer, may_stop_too_soon
 
 _FEWEST = 32  # episodes, unless their number is given
+_FEWEST_OF_DEFAULT = 8  # scored alone, which is meant to be quick
 _MOST = 100_000
 _PATIENCE = 10  # times the time limit, that the fewest episodes may take where each state is solved
 _AGREES = 2.0  # standard errors of the check, within which the opinion stands as the sharper figure
@@ -41,15 +42,15 @@ def compare(trainer: Trainer, names: tuple[str, ...], optimal: Appraisal | None)
     least_seconds = (options.episodes or _FEWEST) * setting.episode_seconds()
     if setting.method == SOLVED and least_seconds > _PATIENCE * max(trainer.seconds, limits.SURVEY_SECONDS):
         raise too_coupled(survey.task.span)
-    recipes = {name: trainer.recipe(name) for name in names if name != "exact"}
-    recipes |= {name: _begun(trainer, recipes[name]) for name in ("default", "best") if name in recipes}
+    recipes = {name: trainer.kept(name, is_scored=True)[0] for name in names if name != "exact"}
+    recipes |= {name: _begun(trainer, recipes[name]) for name in (DEFAULT, "best") if name in recipes}
     policies = {name: trainer.policy(recipe) for name, recipe in recipes.items()}
     estimates: dict[str, Performance] = {}
     if setting.is_summable and options.episodes is None:
         estimates = {name: sum_histories(setting, policy) for name, policy in policies.items() if not policy.is_random}
     if drawn := [name for name in policies if name not in estimates]:
         fitting = trainer.episodes([recipes[name] for name in drawn], 0.5 * trainer.seconds)
-        episodes = options.episodes or min(max(fitting, _FEWEST), _MOST)
+        episodes = options.episodes or min(max(fitting, _FEWEST if names != (DEFAULT,) else _FEWEST_OF_DEFAULT), _MOST)
         seed = stream(options.seed, Purpose.SCORING)
         estimates |= zip(drawn, simulate(setting, [policies[n] for n in drawn], episodes, seed, budget), strict=True)
     mixed = not drawn or setting.worlds.mixed
@@ -78,7 +79,7 @@ def compare(trainer: Trainer, names: tuple[str, ...], optimal: Appraisal | None)
 def _begun(trainer: Trainer, recipe: Recipe) -> Recipe:
     """A policy that visits nothing on belief propagation's word gives way to sites that the chains find worthwhile."""
     setting = trainer.setting
-    if not (setting.rules.depth and may_stop_too_soon(setting, "default")):
+    if not (setting.rules.depth and may_stop_too_soon(setting, DEFAULT)):
         return recipe
     if first_batch(setting, trainer.policy(recipe), trainer.budget.options):
         return recipe

@@ -6,19 +6,59 @@ the time limit or any kept file, so that what `run` scores is what `next` and `r
 
 import math
 
+import numpy as np
 from msgspec import structs
 
 from pdecm.runtime.surveys.criteria import criterion_of
+from pdecm.runtime.surveys.forecasts import forecast
 from pdecm.runtime.surveys.policies.grid import even_design
 from pdecm.runtime.surveys.recipes import LOOKAHEAD, Recipe
 from pdecm.runtime.surveys.setting import Setting
 from pdecm.runtime.surveys.survey import Survey
 
 _PILOT = 30  # visits, which tell a share to within a tenth
+_FORECAST_SECONDS = 0.1  # of counted work, for each policy that is weighed
+_FEWEST_PATHS = 48
+_MOST_PATHS = 128
+_CLEAR = 2.0  # standard errors by which an opening must gain
+_ROUNDING = 1e-9
+_INFLUENCE_CELLS = 4_000_000  # of the states of all first visits
+_COVERING_CELLS = 30_000_000  # that the search for one design may visit
+_MOST_STARTS = 24
+_PLANS = ((1.0, 0.8), (0.6, 0.6))  # the shares of the rounds that a design is made for, and that follow it
 
 
 def default_recipe(survey: Survey, setting: Setting) -> Recipe:
-    return _cold_start(survey) if setting.belief.learns else LOOKAHEAD
+    if setting.belief.learns:
+        return _cold_start(survey)
+    paths = min(int(_FORECAST_SECONDS / setting.episode_seconds()), _MOST_PATHS)
+    if paths < _FEWEST_PATHS or not (rivals := _covering_openings(survey, setting)):
+        return LOOKAHEAD
+    plain, *others = (
+        forecast(setting, each.policy(setting.rules, setting.width), paths) for each in (LOOKAHEAD, *rivals)
+    )
+    gains = np.array(others) - plain
+    sure = gains.mean(axis=1) - _CLEAR * gains.std(axis=1, ddof=1) / math.sqrt(paths)
+    return rivals[sure.argmax()] if sure.max() > _ROUNDING * np.abs(plain).mean() else LOOKAHEAD
+
+
+def _covering_openings(survey: Survey, setting: Setting) -> list[Recipe]:
+    """A look-ahead leaves gaps that its later visits fill badly. In a short survey, that costs more than adapting gains."""
+    rules = setting.rules
+    belief = setting.belief
+    if belief.exact or rules.travel or rules.depth < 2 or not criterion_of(survey.task).gains_by_covering:
+        return []
+    from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
+    from pdecm.runtime.surveys.policies.covering import PASSES, covering, influences
+
+    if not isinstance(belief, PropagatedBelief) or rules.count * belief.cells > _INFLUENCE_CELLS:
+        return []
+    moves = influences(belief)
+    starts = min(_COVERING_CELLS // max(PASSES * rules.depth * moves.size, 1), _MOST_STARTS)
+    each = rules.batch * rules.crews
+    sizes = [[min(max(round(share * rules.depth / each), 1) * each, rules.depth) for share in plan] for plan in _PLANS]
+    designs = (covering(moves, planned, starts)[:followed] for planned, followed in sizes if starts)
+    return list(dict.fromkeys(structs.replace(LOOKAHEAD, design=tuple(design.tolist())) for design in designs))
 
 
 def _cold_start(survey: Survey) -> Recipe:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pdecm.grammar.cache import private_folder
 from pdecm.runtime.surveys.field import Field
@@ -30,6 +30,7 @@ class Recipe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     horizon: int = 0
     states: tuple[tuple[int, ...], ...] = ()
     weights: tuple[tuple[float, ...], ...] = ()  # for each state of a table, or for each visit
+    seconds: float = 0.0  # of counted work that went into one that is kept
 
     @property
     def asks_gains(self) -> bool:
@@ -77,11 +78,13 @@ def kept_path(field: Field, rules: Rules, *settings: object) -> Path | None:
     graph = field.graph
     digest = hashlib.sha256()
     arrays = [graph.nodes.sizes, field.sites, field.targets, rules.costs, rules.places]
+    arrays += [quota.members for quota in rules.quotas]
     arrays += [array for factor in graph.factors for array in (factor.table, factor.nodes)]
     arrays += [array for link in graph.links for array in (link.nodes, link.merge.values)]
     for array in arrays:
         digest.update(repr(array.shape).encode() + array.tobytes())
-    terms = (rules.steps, rules.batch, rules.budget, rules.alpha, rules.travel, rules.start)
+    terms = [value for value in structs.astuple(structs.replace(rules, quotas=())) if not isinstance(value, np.ndarray)]
+    terms += [(quota.least, quota.most) for quota in rules.quotas]
     digest.update(repr((_FORMAT, field.known, terms, settings)).encode())
     folder = private_folder("policies")
     return folder and folder / f"{digest.hexdigest()[:32]}.json"

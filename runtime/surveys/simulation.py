@@ -22,6 +22,7 @@ _REGRESSION_EPISODES = 50  # below which the weights of control variates would b
 _HITS = 100  # below which a rare success is not counted but taken from the belief
 _RARE = 0.1  # share of the episodes, likewise
 _WITNESSES = 8  # episodes on which that is checked
+_AGREES = 3.0  # standard errors, within which a belief's opinion is trusted
 
 
 class _Episodes(Struct, frozen=True, eq=False):
@@ -33,13 +34,40 @@ class _Episodes(Struct, frozen=True, eq=False):
 
 
 def simulate(
+    setting: Setting, policies: Sequence[VisitPolicy], episodes: int, seed: np.random.SeedSequence, budget: Budget
+) -> list[Performance]:
+    played = _play(setting, policies, episodes, seed, budget, "Simulating")
+    return [_estimate(parts, setting.rules.alpha)[0] for parts in played]
+
+
+def advantages(
+    setting: Setting, policies: Sequence[VisitPolicy], episodes: int, seed: np.random.SeedSequence, budget: Budget
+) -> tuple[Floats, Floats]:
+    """What each policy gains on the first, world by world, and the standard error of that.
+
+    Where the belief's opinion agrees with the drawn truth, it is the sharper judge.
+    """
+    alpha = setting.rules.alpha
+    played = _play(setting, policies, episodes, seed, budget, "Choosing")
+    estimates, values = zip(*(_estimate(parts, alpha) for parts in played), strict=True)
+    judged = np.array(values)
+    if not alpha and all(estimate.log_utility is not None for estimate in estimates):
+        logs = np.array([np.hstack([np.asarray(part.score.log_opinion) for part in parts]) for parts in played])
+        judged = np.exp(logs - logs.max())  # the chances themselves may be too small to hold
+    elif all(abs(estimate.value - estimate.opinion) <= _AGREES * estimate.stderr for estimate in estimates):
+        judged = np.array([np.hstack([part.score.opinion - alpha * part.spent for part in parts]) for parts in played])
+    gains = judged - judged[0]
+    return gains.mean(axis=1), gains.std(axis=1, ddof=1) / math.sqrt(episodes)
+
+
+def _play(
     setting: Setting,
     policies: Sequence[VisitPolicy],
     episodes: int,
     seed: np.random.SeedSequence,
     budget: Budget,
-    activity: str = "Simulating",
-) -> list[Performance]:
+    activity: str,
+) -> list[Sequence[_Episodes]]:
     """The chunks and their seeds depend on the survey alone, so the numbers do not depend on where they run."""
     shared = setting.histories <= setting.at_once  # then large chunks do little more work than small ones
     size = setting.at_once if shared else min(setting.at_once, max(episodes // _CHUNKS, setting.at_once // 16, 1))
@@ -52,7 +80,7 @@ def simulate(
         list(zip(counts, seed.spawn(len(counts)), strict=True)),
         lambda done: budget.report(activity, done),
     )
-    return [_estimate(parts, setting.rules.alpha) for parts in zip(*chunks, strict=True)]
+    return list(zip(*chunks, strict=True))
 
 
 def sum_histories(setting: Setting, policy: VisitPolicy) -> Performance:
@@ -106,7 +134,8 @@ def _witnesses(score: Score, seen: Ints, owners: Ints, rng: np.random.Generator)
     return [(float(ticket), seen[owners[episode]].copy(), float(logs[episode])) for ticket, episode in winners]
 
 
-def _estimate(parts: Sequence[_Episodes], alpha: float) -> Performance:
+def _estimate(parts: Sequence[_Episodes], alpha: float) -> tuple[Performance, Floats]:
+    """Also the value of each episode."""
     earned = np.concatenate([part.score.earned for part in parts])
     controls = np.concatenate([part.score.controls for part in parts])
     spent = np.concatenate([part.spent for part in parts])
@@ -135,4 +164,4 @@ def _estimate(parts: Sequence[_Episodes], alpha: float) -> Performance:
         lots = zip(*(part.witnesses for part in parts), strict=True)
         estimate = structs.replace(estimate, witnesses=tuple(max(lot, key=lambda each: each[0])[1:] for lot in lots))
     points = np.sum([part.curve for part in parts], axis=0) / count
-    return structs.replace(estimate, curve=(*map(tuple, points.tolist()), (estimate.cost, estimate.utility)))
+    return structs.replace(estimate, curve=(*map(tuple, points.tolist()), (estimate.cost, estimate.utility))), values

@@ -15,7 +15,6 @@ from pdecm.runtime.planner.candidates import past_memory
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.default_policy import default_recipe
 from pdecm.runtime.surveys.layers import cells
-from pdecm.runtime.surveys.performance import Performance
 from pdecm.runtime.surveys.policies.design import Designer
 from pdecm.runtime.surveys.policies.grid import even_design
 from pdecm.runtime.surveys.policies.lsdp import learn_weights
@@ -23,7 +22,7 @@ from pdecm.runtime.surveys.policies.qlearning import learn_table
 from pdecm.runtime.surveys.process import VisitPolicy
 from pdecm.runtime.surveys.recipes import LOOKAHEAD, Recipe, keep, kept_path, recall
 from pdecm.runtime.surveys.setting import Setting
-from pdecm.runtime.surveys.simulation import simulate, sum_histories
+from pdecm.runtime.surveys.simulation import advantages, sum_histories
 from pdecm.runtime.surveys.streams import Purpose, stream
 from pdecm.runtime.surveys.survey import Survey
 
@@ -34,7 +33,7 @@ _ENOUGH_TO_LEARN = 4 * _ENOUGH  # for `best` to try the policies that take train
 _LEARNING = 0.1  # of the time, for each of those
 _CHOOSING = 0.2  # of the time, for each stage of the choice among policies
 _FINALISTS = 3
-_AGREES = 3.0  # standard errors, within which a belief's opinion is trusted
+_CLEAR = 2.5  # standard errors by which one of those must beat the default
 _LEAST_BREADTH = 4  # sites that a rollout tries
 _MOST_BREADTH = 32
 _HORIZONS = range(2, 9)  # visits, of a rollout that cannot go through a whole survey
@@ -63,15 +62,21 @@ class Trainer:
     def describe(self, recipe: Recipe) -> str:
         return recipe.describe() + ("" if self.setting.belief.exact else ", on belief propagation")
 
-    def kept(self, name: str) -> tuple[Recipe, Path | None]:
-        """As `recipe`, but one that takes learning is read from its file if it was learned before."""
-        if name not in _LEARNED or (name == "best" and not self._can_choose):
+    def kept(self, name: str, is_scored: bool = False) -> tuple[Recipe, Path | None]:
+        """As `recipe`, but one that takes learning is written to a file, and read from there the next time.
+
+        A survey follows what was learned last, unless --time-limit asks for more work. A score must repeat, so it takes
+        only what the same work would learn again.
+        """
+        if name not in _LEARNED:
             return self.recipe(name), None
-        settings = (self.criterion.digest(self.survey), self.setting.method, self.budget.options.seed, self.seconds)
+        options = self.budget.options
+        settings = (self.criterion.digest(self.survey), self.setting.method, self.setting.belief.learns, options.seed)
         path = kept_path(self.survey.ground.field, self._rules, name, *settings)
-        if recipe := recall(path):
+        recipe = recall(path)
+        if recipe and (recipe.seconds == self.seconds if is_scored else recipe.seconds >= (options.time_limit or 0)):
             return recipe, path
-        recipe = self.recipe(name)
+        recipe = structs.replace(self.recipe(name), seconds=self.seconds)
         return recipe, path if keep(path, recipe) else None
 
     def recipe(self, name: str) -> Recipe:
@@ -219,38 +224,33 @@ class Trainer:
         return self.episodes([LOOKAHEAD] * _FINALISTS, _CHOOSING * self.seconds) >= _ENOUGH
 
     def _best(self) -> Recipe:
-        candidates = [LOOKAHEAD, Recipe("bpmax")]
+        """The default, unless the winner of a first contest clearly beats it in a second, on other worlds."""
+        candidates = [self._default, LOOKAHEAD, Recipe("bpmax")]
         if not self.setting.belief.exact:
             candidates += [
                 structs.replace(LOOKAHEAD, softness=softness) for softness in self.criterion.other_softnesses
             ]
         if self._fitting(_LEARNING) >= _ENOUGH_TO_LEARN:
             candidates += [self._fixed, self.recipe("grid"), *self._opened(), self._linear]
-        ranked = self._ranked(list(dict.fromkeys(candidates)), 0)
+        candidates = list(dict.fromkeys(candidates))
+        ranked = [candidates[place] for place in np.argsort(-self._contest(candidates, 0)[0], kind="stable")]
         finalists = ranked[:_FINALISTS]
         if self._whole_breadth() >= min(_LEAST_BREADTH, self._rules.count):
             bases = [recipe for recipe in ranked if recipe.kind == "lookahead"]
             finalists = [ranked[0], *map(self._rolled_out, bases[: _FINALISTS if self.setting.belief.exact else 1])]
-        return self._ranked(finalists, 1)[0]
+        finalists = list(dict.fromkeys([self._default, *finalists]))
+        gains, errors = self._contest(finalists, 1)
+        return finalists[np.argmax(np.where(gains > _CLEAR * errors, gains, 0))]
 
-    def _ranked(self, recipes: list[Recipe], stage: int) -> list[Recipe]:
-        """Best first. Where the belief's opinion agrees with the drawn truth, it is the sharper judge."""
-        setting = self.setting
+    def _contest(self, recipes: list[Recipe], stage: int) -> tuple[Floats, Floats]:
+        """What each gains on the first, and the standard error of that."""
         policies = list(map(self.policy, recipes))
-        if setting.is_summable:
-            estimates = [sum_histories(setting, policy) for policy in policies]
-        else:
-            episodes = min(max(self.episodes(recipes, _CHOOSING * self.seconds), _ENOUGH), 50_000)
-            seed = stream(self.budget.options.seed, Purpose.CHOOSING, stage)
-            estimates = simulate(setting, policies, episodes, seed, self.budget, "Choosing")
-        trusted = all(abs(estimate.value - estimate.opinion) <= _AGREES * estimate.stderr for estimate in estimates)
-        merits = [self._merit(estimate, trusted) for estimate in estimates]
-        return [recipes[place] for place in np.argsort(np.negative(merits), kind="stable")]
-
-    def _merit(self, estimate: Performance, trusted: bool) -> float:
-        if estimate.log_utility is not None and not estimate.opinion:
-            return estimate.log_utility
-        return estimate.opinion if trusted else estimate.value
+        if self.setting.is_summable:
+            values = np.array([sum_histories(self.setting, policy).value for policy in policies])
+            return values - values[0], np.zeros(len(values))
+        episodes = min(max(self.episodes(recipes, _CHOOSING * self.seconds), _ENOUGH), 50_000)
+        seed = stream(self.budget.options.seed, Purpose.CHOOSING, stage)
+        return advantages(self.setting, policies, episodes, seed, self.budget)
 
 
 def _rows(array: Floats) -> tuple[tuple[float, ...], ...]:

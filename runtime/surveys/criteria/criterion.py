@@ -39,6 +39,7 @@ class Criterion(ABC):
     is_probability: ClassVar[bool] = False  # then it may be too small to hold: `solve` and valuers give its logarithm
     needs_joint_tables: ClassVar[bool] = False  # to list every history; if not, any valuer can do that
     opening_share: ClassVar[float] = 0.4  # of the visits, which are spread evenly while the params are still unknown
+    gains_by_covering: ClassVar[bool] = False  # whether visits add up badly where they tell of the same targets
     other_softnesses: ClassVar[tuple[float, ...]] = ()  # of a look-ahead on belief propagation, for `best` to try
 
     def __init__(self, task: Sampling) -> None:

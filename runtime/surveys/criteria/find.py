@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 class Find(Criterion):
     measure = "expected total found"
+    opening_share = 0.2
 
     def describe(self, targets: int) -> str:
         return f"expected total of {finds_of(self.task).text} over those visited"

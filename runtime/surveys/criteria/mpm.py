@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 class Mpm(Reconstruction):
     measure = "expected number right"
+    gains_by_covering = True
     other_softnesses = (0.3, 1.4)
 
     def describe(self, targets: int) -> str:

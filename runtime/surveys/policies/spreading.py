@@ -1,8 +1,8 @@
 """Spread some picks evenly over a set of points, of any shape.
 
 They start as a rank-1 lattice (Sloan and Joe, 1994, "Lattice methods for multiple integration"), which is staggered, so
-that all rows and columns of a field get their share. Steps of k-means (Lloyd, 1982, "Least squares quantization in PCM")
-then fit it to the field's edges and gaps. Loading scipy's k-d tree would take longer than all of this.
+that all rows and columns of a field get their share. Steps of k-means (Lloyd, 1982, "Least squares quantization in
+PCM") then fit it to the field's edges and gaps. Loading scipy's k-d tree would take longer than all of this.
 """
 
 import math
