@@ -1,12 +1,12 @@
 """Functions and aggregates that are written in terms of simpler ones, so that every method serves them."""
 
-import math
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from pdecm.common.globe import EARTH_RADIUS
 from pdecm.compiler.check.values import fold
+from pdecm.compiler.ir.haversine import haversine
 from pdecm.compiler.ir.terms import Aggregate, Apply, Const, Term
 from pdecm.compiler.ir.walk import count_of_terms, substitute
 from pdecm.grammar.diagnostics import Span
@@ -45,15 +45,7 @@ def metres(ends: Sequence[Term], span: Span) -> Term:
     def of(op: str, *operands: Term) -> Term:
         return fold(op, operands, span)
 
-    def radians(degrees: Term, share: float = 1) -> Term:
-        return of("*", degrees, Const(share * math.pi / 180))
-
-    def haversine(one: Term, other: Term) -> Term:
-        return of("^", of("sin", radians(of("-", one, other), 0.5)), Const(2.0))
-
-    lon1, lat1, lon2, lat2 = ends
-    across = of("*", of("cos", radians(lat1)), of("cos", radians(lat2)), haversine(lon1, lon2))
-    angle = of("min", of("abs", of("+", haversine(lat1, lat2), across)), Const(1.0))
+    angle = of("min", of("abs", haversine(ends, of)), Const(1.0))
     return of("*", Const(2.0 * EARTH_RADIUS), of("arcsin", of("sqrt", angle)))
 
 

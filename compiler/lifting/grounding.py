@@ -24,8 +24,9 @@ from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Exists, Logva
 from pdecm.compiler.ir.walk import conjuncts, free_logvars, substitute
 from pdecm.compiler.lifting import memory
 from pdecm.compiler.lifting.existence import declared_guard, exists
-from pdecm.compiler.lifting.joins import Pairs, check_groundings, join
+from pdecm.compiler.lifting.joins import check_groundings, join
 from pdecm.compiler.lifting.memory import MemoryAccount
+from pdecm.compiler.lifting.range_search import Pairs
 from pdecm.compiler.rewriting.rephrasing import dependence
 from pdecm.grammar.diagnostics import LimitError, Span
 
@@ -195,9 +196,9 @@ class Grounder(Frozen):
         """Prefer a logvar that a constraint ties to those already chosen, so that no cross product is formed."""
         for logvar in pending if rows.positions and hints else ():
             candidates = self.scope(self._candidates(rows, logvar))
-            for hint in hints:
-                if (pairs := join(hint, logvar, self.scope(rows), candidates, span, self._account)) is not None:
-                    return logvar, pairs
+            if proposal := join(hints, logvar, self.scope(rows), candidates):
+                check_groundings(proposal.count, span, self._account, len(rows.positions) + 1)
+                return logvar, proposal.pairs()
         return pending[0], None
 
     def _candidates(self, rows: Rows, logvar: Logvar) -> Rows:
