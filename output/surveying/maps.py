@@ -56,6 +56,10 @@ def conclusion_fields(conclusion: Conclusion) -> dict[str, Any]:
         "confidence_stderr": float(chance.errors.max(initial=0)) if chance else 0.0,
         "converged": conclusion.converged,
     }
+    if conclusion.learned:
+        from pdecm.output.surveying.learned import learned_fields
+
+        fields |= learned_fields(conclusion.learned)
     if log is not None:
         fields |= {"log_probability": log, "log_probability_stderr": chance.stderr if chance else 0.0}
     return fields
@@ -65,7 +69,11 @@ def method_lines(conclusion: Conclusion) -> Iterator[Line]:
     """How a map that is not exact was made, and how far to trust it."""
     if not (chance := conclusion.chance):
         return
-    if chance.mixed:
+    if conclusion.learned:
+        from pdecm.output.surveying.learned import learned_lines
+
+        yield from learned_lines(conclusion.learned, chance)
+    elif chance.mixed:
         method = f"The map is from {chance.sweeps:,} sweeps of Markov chains that started far apart and came to agree"
         yield Line(
             f"{method}. No confidence has a standard error above {chance.errors.max(initial=_TINY):.2g}.", "note"

@@ -13,12 +13,13 @@ from pdecm.runtime.planner.options import Options
 
 if TYPE_CHECKING:
     from pdecm.runtime.decisions.solvers import Decision
+    from pdecm.runtime.learning.fields.learning import Learned
 
 _USUAL_SECONDS = 2.0  # the time limit up to which the chains do their usual work
 
 
 class Chance(Struct, frozen=True, eq=False):
-    """How far a map from Markov chains may be off."""
+    """How far a map from Markov chains, or from draws of the params, may be off."""
 
     errors: Floats  # the standard error of each confidence
     stderr: float  # of their sum or, for criterion map, of the log probability
@@ -43,6 +44,7 @@ class Conclusion(Struct, frozen=True, eq=False):
     decision: Decision | None = None  # for criterion meu, which reconstructs nothing
     method: str = ""  # of a map: the solver that made it
     found: Found | None = None  # for criterion find
+    learned: Learned | None = None  # the draws of the params, if the map is a mean over them
 
     @property
     def confidence(self) -> Floats:

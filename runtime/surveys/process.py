@@ -104,6 +104,7 @@ def advance(states: States, batches: Ints, nature: Nature) -> States:
         batches = batches[parents]
     states.round = states.round + 1
     states.begun = 0
+    states.belief.end_round()
     return states
 
 

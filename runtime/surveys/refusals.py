@@ -4,6 +4,7 @@ from pdecm.common import limits
 from pdecm.grammar.diagnostics import LimitError, Span
 from pdecm.runtime.surveys.rules import Rules
 
+UNLEARNED = "the model is too large to have its uncertain params as a shared cause"
 QUICK = 0.15  # the share of the limits on exact work that is spent without being asked for
 
 

@@ -72,7 +72,8 @@ def _play(
     shared = setting.histories <= setting.at_once  # then large chunks do little more work than small ones
     size = setting.at_once if shared else min(setting.at_once, max(episodes // _CHUNKS, setting.at_once // 16, 1))
     counts = np.diff(np.linspace(0, episodes, math.ceil(episodes / size) + 1).astype(int)).tolist()
-    executor = OneCore() if setting.belief.exact else budget.options.executor  # tables take longer to send than to use
+    stays = setting.belief.exact or setting.belief.learns  # tables and models take longer to send than to use
+    executor = OneCore() if stays else budget.options.executor
     setting.worlds.prepare()
     budget.report(activity, 0.0)
     chunks = executor.map(

@@ -30,7 +30,7 @@ from pdecm.runtime.surveys.backward_induction import Optimum, VisitInduction
 from pdecm.runtime.surveys.budgets import counted, nested
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.criteria.reconstruction import MAP_SOLVERS
-from pdecm.runtime.surveys.refusals import QUICK, too_large
+from pdecm.runtime.surveys.refusals import QUICK, UNLEARNED, too_large
 from pdecm.runtime.surveys.survey import Survey
 from pdecm.runtime.surveys.visit_sequences import enumerate_sequences
 
@@ -79,6 +79,10 @@ class Planning:
     @property
     def may_be_exact(self) -> bool:
         return not self.policies or "exact" in self.policies
+
+    @property
+    def learns(self) -> bool:
+        return self.source.learns if isinstance(self.source, Survey) else bool(self.source.model.priors)
 
     @cached_property
     def survey(self) -> Survey:
@@ -134,6 +138,8 @@ def _exact(name: str, prepare: Exact, within: tuple[str, ...] = ()) -> Solver[Su
     def prepare_if_due(question: SurveyQuestion, budget: Budget) -> Prepared[SurveyStrategy] | Refusal:
         if not question.planning.may_be_exact:
             return Refusal.unsuited("--policy asks for another policy")
+        if question.planning.learns:
+            return Refusal.unsuited(UNLEARNED)
         if question.planning.policies or any(is_forced(method, budget) for method in (name, *within)):
             return prepare(question, 1.0, budget)
         prepared = attempt(lambda: prepare(question, QUICK, budget))

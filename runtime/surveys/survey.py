@@ -44,6 +44,11 @@ class Survey:
         return Field(self.lowering.graph(), self.layout.sites, unknown, len(targets) - len(unknown))
 
     @property
+    def learns(self) -> bool:
+        """Whether its model still has priors, and stands at their typical values: see `uncertain_fields`."""
+        return bool(self.lowering.model.priors)
+
+    @property
     def has_exchangeable(self) -> bool:
         """Whether the model treats some of its sites or targets alike."""
         return self.origin.groups is not self.lowering.groups

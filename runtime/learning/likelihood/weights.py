@@ -72,7 +72,11 @@ class Weights:
 
     @cached_property
     def hidden(self) -> tuple[Graph, list[Varying]]:
-        """The factors on hidden nodes that are not barren, and those of them that vary. Ask only if it `has_hidden`."""
+        """Ask only if it `has_hidden`."""
+        return self.graph(_NONE)
+
+    def graph(self, wanted: Ints) -> tuple[Graph, list[Varying]]:
+        """The factors on hidden nodes that are wanted or not barren, and those of them that vary."""
         lowering = self.lowering
         varying = [*self._potentials, *(each for pair in self._hidden_rows for each in self._distributions(*pair))]
         statements = (each for each in self._model.probs + self._model.parfactors if reads_slot(each.value))
@@ -81,7 +85,7 @@ class Weights:
         others = [f for f in graph.factors[: len(graph.factors) - len(varying)] if id(f.nodes) not in typical]
         others = [factor for factor in others if factor.nodes.shape[1]]
         graph = replace(graph, factors=(*others, *(each.factor for each in varying)))
-        needed = Structure(graph).needed(_NONE)
+        needed = Structure(graph).needed(wanted)
         fixed_part = Structure(replace(graph, factors=tuple(others))).restricted(needed)
         width = graph.nodes.plates.shape[1]
         varying = [own for each in varying if (own := _without_barren(each, needed[each.factor.nodes[:, -1]], width))]

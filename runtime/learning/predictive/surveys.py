@@ -7,6 +7,7 @@ from pdecm.common.sample_statistics import effective_count
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Sampling
 from pdecm.runtime.exact.answers import Estimate
+from pdecm.runtime.learning.fields.suitability import learns_apart
 from pdecm.runtime.learning.posteriors.posterior import DRAWS, GAUSS_RULE, LazyPosterior
 from pdecm.runtime.learning.predictive.readers import predictive_for
 from pdecm.runtime.learning.predictive.solvers import finer_rules
@@ -29,6 +30,9 @@ def mixtures(
     predictive = predictive_for(lowering, task)
     if not predictive.names:
         yield predictive.plain(), None
+        return
+    if learns_apart(lowering.split_for(task.statements).with_model(predictive.slotted), task, budget):
+        yield lowering, None  # which keeps its priors
         return
     fewest = max(_FEWEST_NODES, min(task.most_visits // 2 + 1, _MOST_NODES))
     rules = finer_rules(predictive, posterior(), fewest) if predictive.is_smooth else iter(())

@@ -49,6 +49,9 @@ class Belief(Protocol):
     def observe_all(self, sites: Ints, outcomes: Ints) -> None:
         """Add many outcomes to the only state."""
 
+    def end_round(self) -> None:
+        """All that was observed was real, and not imagined while a batch was put together."""
+
     def chances(self, sites: Ints) -> Floats:
         """[state, place, outcome], for unvisited `sites` [state or 1, place]. For others it is anything finite."""
 

@@ -104,6 +104,9 @@ class PropagatedBelief:
         self._propagation = propagate(self._propagation.net, clamps, _TOLERANCE / 100)
         self._measured_at[:] = -1
 
+    def end_round(self) -> None:
+        pass
+
     def chances(self, sites: Ints) -> Floats:
         return self._propagation.marginals(self.field.sites[sites], self.field.width)
 

@@ -61,6 +61,9 @@ class TabledBelief(Struct, eq=False):
     def observe_all(self, sites: Ints, outcomes: Ints) -> None:
         self.seen[0, sites] = outcomes
 
+    def end_round(self) -> None:
+        pass
+
     def chances(self, sites: Ints) -> Floats:
         return self._over_mass(self.tables.mass.take(self._after(sites), mode="clip"))
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pdecm.runtime.surveys.beliefs import Score
     from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
     from pdecm.runtime.surveys.exchangeable.valuers import Valuer
+    from pdecm.runtime.surveys.uncertain_fields import UncertainField
 
 Payoffs = tuple[Floats, Callable[[Floats], Ints]]
 
@@ -99,6 +100,15 @@ class Criterion(ABC):
         from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
 
         return PropagatedBelief(survey.ground.field.pruned(), self, GUESSES)
+
+    def uncertain_field(self, survey: Survey, budget: Budget) -> UncertainField:
+        """Of a survey that `learns`. The first to ask gives it its budget."""
+        from pdecm.runtime.surveys.uncertain_fields import UncertainField
+
+        def made(survey: Survey) -> UncertainField:
+            return UncertainField(survey, budget)
+
+        return survey.once(made)
 
     def payoffs(self, belief: PropagatedBelief, truths: Ints) -> Payoffs:
         """For the second opinion before a survey stops, from the targets' values [world, target] in some worlds.

@@ -23,7 +23,7 @@ from pdecm.runtime.planner.choice import first_answer
 from pdecm.runtime.planner.shattering import lifted
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
 from pdecm.runtime.surveys import exact
-from pdecm.runtime.surveys.beliefs import SOFTNESS, Score
+from pdecm.runtime.surveys.beliefs import SOFTNESS, Belief, Score
 from pdecm.runtime.surveys.budgets import nested
 from pdecm.runtime.surveys.conclusions import Conclusion, Found
 from pdecm.runtime.surveys.criteria.criterion import Criterion
@@ -33,7 +33,7 @@ from pdecm.runtime.surveys.joint_tables import splits
 from pdecm.runtime.surveys.layers import CELL_BYTES, MOST_SITES, Layers
 from pdecm.runtime.surveys.prize_layers import PrizeLayers
 from pdecm.runtime.surveys.prizes import Prizes, finds_of, prizes_of, visited_rows
-from pdecm.runtime.surveys.refusals import fits, too_large, unsuited
+from pdecm.runtime.surveys.refusals import UNLEARNED, fits, too_large, unsuited
 from pdecm.runtime.surveys.survey import Survey
 
 if TYPE_CHECKING:
@@ -156,7 +156,10 @@ def _shown(visits: _Visits, budget: Budget) -> Prepared[Found] | Refusal:
     return in_one_step(Cost(0), Guarantee.EXACT, lambda budget: Found(total, "seen"))
 
 
-def _elimination(visits: _Visits, budget: Budget) -> Prepared[Found]:
+def _elimination(visits: _Visits, budget: Budget) -> Prepared[Found] | Refusal:
+    if visits.survey.learns:
+        return Refusal.unsuited(UNLEARNED)
+
     def run(budget: Budget) -> Found:
         return Found(visits.criterion.solve(visits.survey.after(visits.sites, visits.outcomes).lowering), "exact")
 
@@ -165,7 +168,13 @@ def _elimination(visits: _Visits, budget: Budget) -> Prepared[Found]:
 
 def _propagation(visits: _Visits, budget: Budget) -> Prepared[Found]:
     def run(budget: Budget) -> Found:
-        belief = visits.survey.once(visits.criterion.propagated).take(np.zeros(1, np.int64))
+        survey = visits.survey
+        criterion = visits.criterion
+        belief: Belief
+        if survey.learns:
+            belief = criterion.uncertain_field(survey, budget).belief(criterion.propagated)
+        else:
+            belief = survey.once(criterion.propagated).take(np.zeros(1, np.int64))
         belief.observe_all(visits.sites, visits.outcomes)
         return Found(float(belief.worth()[0, 0]), "approximate")
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
     from pdecm.runtime.surveys.exchangeable.census import Lifted
     from pdecm.runtime.surveys.exchangeable.valuers import Valuer
+    from pdecm.runtime.surveys.uncertain_fields import UncertainField
 
 _PASSES = 2  # over the joint tables: for the chance of each state, and for its best map
 _RIVALS = 32  # the commonest whole maps, among which a second opinion chooses
@@ -81,6 +82,9 @@ class Map(Reconstruction):
             return np.asarray(belief.decimated()[0][0, ~np.isin(belief.field.targets, belief.field.sites[sites])])
 
         return ChainMaps(survey.after(sites, outcomes), seed, work).likeliest_together(decimated)
+
+    def by_draws(self, field: UncertainField, sites: Ints, outcomes: Ints) -> Conclusion:
+        return field.likeliest_together(sites, outcomes, self.propagated)
 
     def guessing(self, lifted: Lifted, targets: Ints, known: float) -> Valuer:
         from pdecm.runtime.surveys.exchangeable.map_criterion import likeliest

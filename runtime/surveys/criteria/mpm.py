@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
     from pdecm.runtime.surveys.exchangeable.census import Lifted
     from pdecm.runtime.surveys.exchangeable.valuers import Valuer
+    from pdecm.runtime.surveys.uncertain_fields import UncertainField
 
 
 class Mpm(Reconstruction):
@@ -73,6 +74,9 @@ class Mpm(Reconstruction):
         from pdecm.runtime.surveys.chain_maps import ChainMaps
 
         return ChainMaps(survey.after(sites, outcomes), seed, work).each_likeliest()
+
+    def by_draws(self, field: UncertainField, sites: Ints, outcomes: Ints) -> Conclusion:
+        return field.each_likeliest(sites, outcomes)
 
     def guessing(self, lifted: Lifted, targets: Ints, known: float) -> Valuer:
         from pdecm.runtime.surveys.exchangeable.planned import planned

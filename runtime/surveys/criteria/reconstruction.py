@@ -24,14 +24,16 @@ from pdecm.runtime.surveys.criteria.criterion import Criterion
 from pdecm.runtime.surveys.field import Field, ground_size
 from pdecm.runtime.surveys.joint_tables import JointTables, JointTabulator
 from pdecm.runtime.surveys.layers import CELL_BYTES, MOST_SITES, Layers
-from pdecm.runtime.surveys.refusals import QUICK, fits, too_large, unsuited
+from pdecm.runtime.surveys.refusals import QUICK, UNLEARNED, fits, too_large, unsuited
 from pdecm.runtime.surveys.survey import Survey
 
 if TYPE_CHECKING:
     from pdecm.runtime.surveys.exchangeable.census import Lifted
     from pdecm.runtime.surveys.exchangeable.valuers import Valuer
+    from pdecm.runtime.surveys.uncertain_fields import UncertainField
 
 _EDGE_WORK = 5  # cells that take as long as one edge does in a Markov chain
+_DRAWS_WORK = 15_000  # for each node
 _CHAIN_BYTES = 3_000  # for each node
 
 
@@ -61,13 +63,19 @@ class Reconstruction(Criterion):
     def by_chains(self, survey: Survey, sites: Ints, outcomes: Ints, seed: int, work: float) -> Conclusion:
         """Of the targets that are still unknown after these visits."""
 
+    @abstractmethod
+    def by_draws(self, field: UncertainField, sites: Ints, outcomes: Ints) -> Conclusion:
+        """Likewise, where the params are learned from them too."""
+
     def conclude(self, survey: Survey, sites: Ints, outcomes: Ints, budget: Budget, effort: float = 1.0) -> Conclusion:
         budget = nested(budget)
         budget.report("Mapping")
         after = survey.after(sites, outcomes)
         solved = first_answer(MAP_SOLVERS, _Visits(self, survey, after, sites, outcomes, effort), budget)
         found = structs.replace(solved.answer, method=solved.method)
-        if not (found.converged or is_forced(CHAINS, budget)):  # then an exact map is worth a longer wait
+        if not (
+            found.converged or survey.learns or is_forced(CHAINS, budget)
+        ):  # then an exact map is worth a longer wait
             with budget.in_force():
                 better = attempt(lambda: self.by_elimination(after, QUICK))
             stop_if_interrupted(budget)
@@ -110,14 +118,18 @@ class _Visits(Struct, frozen=True, eq=False):
     effort: float
 
 
-def _elimination(visits: _Visits, budget: Budget) -> Prepared[Conclusion]:
+def _elimination(visits: _Visits, budget: Budget) -> Prepared[Conclusion] | Refusal:
     """It is costed at the most that it may take: it declines as soon as it has planned its steps, if they are more."""
+    if visits.survey.learns:
+        return Refusal.unsuited(UNLEARNED)
     share = 1.0 if is_forced(ELIMINATION, budget) else exact.REPEATED
     cost = Cost(share * limits.EXACT_WORK)
     return in_one_step(cost, Guarantee.EXACT, lambda budget: visits.criterion.by_elimination(visits.after, share))
 
 
-def _chains(visits: _Visits, budget: Budget) -> Prepared[Conclusion]:
+def _chains(visits: _Visits, budget: Budget) -> Prepared[Conclusion] | Refusal:
+    if visits.survey.learns:
+        return Refusal.unsuited(UNLEARNED)
     work = visits.effort * chain_work(budget.options)
 
     def run(budget: Budget) -> Conclusion:
@@ -127,6 +139,18 @@ def _chains(visits: _Visits, budget: Budget) -> Prepared[Conclusion]:
     return in_one_step(cost, Guarantee.HEURISTIC, run)
 
 
+def _draws(visits: _Visits, budget: Budget) -> Prepared[Conclusion] | Refusal:
+    if not visits.survey.learns:
+        return Refusal.unsuited("no uncertain param is left to learn")
+
+    def run(budget: Budget) -> Conclusion:
+        field = visits.criterion.uncertain_field(visits.survey, budget)
+        return visits.criterion.by_draws(field, visits.sites, visits.outcomes)
+
+    return in_one_step(Cost(_DRAWS_WORK * ground_size(visits.survey.field.graph)), Guarantee.HEURISTIC, run)
+
+
 ELIMINATION = "elimination"
 CHAINS = "Markov chains"
-MAP_SOLVERS = (Solver(ELIMINATION, _elimination), Solver(CHAINS, _chains))
+EACH_DRAW = "belief propagation under each draw"
+MAP_SOLVERS = (Solver(ELIMINATION, _elimination), Solver(CHAINS, _chains), Solver(EACH_DRAW, _draws))

@@ -72,6 +72,9 @@ class CountedBelief:
         self._counts = self._valuer.census.counts(self.seen)
         self._places = self._valuer.census.columns(self.seen)
 
+    def end_round(self) -> None:
+        pass
+
     def chances(self, sites: Ints) -> Floats:
         weights = self._weights(self._moves_of(sites))
         return np.asarray(weights / fold(weights, 2).clip(1e-300)[..., None])

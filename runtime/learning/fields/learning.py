@@ -1,0 +1,197 @@
+"""The posterior of a field's params, given the model's evidence and some more nodes that have been seen since.
+
+A draw's weight is its density under the model's own evidence, times Z with those nodes observed over Z without. Both Z
+are Bethe's, by belief propagation, which also gives every node's chances under that draw.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from pdecm.common.arrays import Floats, Ints
+from pdecm.compiler.interface import Lowering
+from pdecm.grammar.diagnostics import InfeasibleError
+from pdecm.runtime.approximate.ground.bethe import LANES
+from pdecm.runtime.learning.fields.adaptive_sampling import Generations
+from pdecm.runtime.learning.fields.varying_field import VaryingField
+from pdecm.runtime.learning.posteriors import ancestral_sampling
+from pdecm.runtime.learning.posteriors.density import Density
+from pdecm.runtime.learning.posteriors.parts import Part
+from pdecm.runtime.learning.posteriors.posterior import Draws
+from pdecm.runtime.learning.posteriors.samples import random_stream
+from pdecm.runtime.planner.budget import Budget
+
+METHOD = "belief propagation under each draw"
+FEWEST_EFFECTIVE = 30  # draws that count as converged
+_ENOUGH_FOR_CENTRE = 16  # effective draws
+_USUAL = 50, 500  # effective draws: the least, and the most where they are cheap
+_USUAL_WORK = 1.5e6  # effective draws times the cells of a sweep
+_MOST_GENERATIONS = 12  # beyond twice those that would do if every draw counted
+_MOST_UNSETTLED = 0.1  # the weight of the draws whose messages never came to rest
+_MOST_FORECASTS = 4  # times that the visits are forecast anew
+_DRAW_SECONDS = 6e-8  # for each cell of a sweep
+
+
+class FieldLearning:
+    """The lowering is ground, and has its priors. `sites` may be observed, and `targets` get their chances."""
+
+    def __init__(self, lowering: Lowering, sites: Ints, targets: Ints, budget: Budget, effort: float = 1.0) -> None:
+        self.lowering = lowering
+        self.sites = sites
+        self.targets = targets
+        self.budget = budget
+        self.field = VaryingField(lowering, np.append(sites, targets))
+        part = Part(lowering, (*lowering.model.pins, *lowering.model.parfactors), budget)
+        part.read = part.read | self.field.read
+        self.density = Density(part)
+        self.wanted = effort * float(np.clip(_USUAL_WORK / self.field.work, *_USUAL))
+        self.generation = LANES * max(2, math.ceil(self.density.size**2 / 10))
+        self._last: Learned | None = None
+
+    @property
+    def seconds(self) -> float:
+        """About how long it takes to find the `centre` after some visits."""
+        return 4 * self.generation * (_DRAW_SECONDS * self.field.work + 6e-5)
+
+    def after(self, sites: Ints, outcomes: Ints) -> Learned:
+        """It is a function of the visits and the seed alone."""
+        last = self._last
+        if not (last and np.array_equal(last.sites, sites) and np.array_equal(last.outcomes, outcomes)):
+            last = self._last = Learned(self, sites.copy(), outcomes.copy())
+        return last
+
+
+class Learned:
+    """Draws are made as they are needed: a few for `centre`, and more for the rest."""
+
+    def __init__(self, learning: FieldLearning, sites: Ints, outcomes: Ints) -> None:
+        self.sites = sites
+        self.outcomes = outcomes
+        self._learning = learning
+        self._nodes = learning.sites[sites]
+        self._sizes = learning.lowering.variables.nodes.sizes
+        self._log_priors: list[Floats] = []  # each less ln Z without the visits
+        self._chances: list[Floats] = []  # [draw, target, value]
+        self._is_settled: list[bool] = []
+        rng = random_stream(learning.budget, METHOD)
+        self._generations = Generations(self._log_target, *learning.density.middle(), learning.generation, rng)
+        self._grow(_ENOUGH_FOR_CENTRE)
+        middle = self._generations.weights @ self._generations.positions
+        self.centre = learning.field.layout.values(learning.density.points(middle[None]))  # one typical draw
+
+    @cached_property
+    def weights(self) -> Floats:
+        self._grow(self._learning.wanted)
+        return self._generations.weights
+
+    @cached_property
+    def draws(self) -> Draws:
+        """Of all the params. Those that nothing informs follow their priors."""
+        learning = self._learning
+        weights = self.weights
+        known = learning.density.draws(self._generations.positions, weights).values
+        rng = random_stream(learning.budget, METHOD, "others")
+        return Draws(ancestral_sampling.drawn(learning.lowering.model.priors, known, len(weights), rng, True), weights)
+
+    @property
+    def informed(self) -> list[str]:
+        """The params that the visits bear on."""
+        return [name for name in self._learning.density.part.names if name in self._learning.field.read]
+
+    @property
+    def effective(self) -> float:
+        return float(1 / (self.weights @ self.weights))
+
+    @property
+    def converged(self) -> bool:
+        unsettled = self.weights @ ~np.array(self._is_settled)
+        return bool(self.effective >= FEWEST_EFFECTIVE and unsettled <= _MOST_UNSETTLED)
+
+    def chances(self) -> tuple[Floats, Floats]:
+        """[target, value]: the mean over the draws, and its standard error."""
+        blocks = list(zip(self.weights.reshape(-1, LANES), self._chances, strict=True))
+        mean = sum(np.tensordot(weights, chances, 1) for weights, chances in blocks)
+        variance = sum(np.tensordot(weights**2, (chances - mean) ** 2, 1) for weights, chances in blocks)
+        return np.asarray(mean / np.sum(mean, axis=1, keepdims=True)), np.sqrt(variance)
+
+    def right(self, values: Ints) -> Floats:
+        """[draw]: how many of the targets are expected to have these values."""
+        self._grow(self._learning.wanted)
+        places = np.arange(len(values))
+        return np.concatenate([chances[:, places, values].sum(axis=1, dtype=np.float64) for chances in self._chances])
+
+    def log_chances(self, values: Ints) -> Floats:
+        """[draw]: ln of the chance that all the targets have these values."""
+        learning = self._learning
+        counted = np.flatnonzero(self.weights > 0)
+        logs = []
+        for lanes in learning.field.lanes(self._points(counted), self._nodes, self.outcomes):
+            before = lanes.log_z
+            lanes.observe(learning.targets, values)
+            logs.append(lanes.log_z - before)
+        found = np.full(len(self.weights), -np.inf)
+        found[counted] = np.concatenate(logs).clip(max=0)
+        return found
+
+    def forecasts(self, ends: Ints) -> Floats:
+        """[visit, outcome]: the chances of the visits from `ends[0]` on, given only some that came before.
+
+        `ends` ascend, and are the numbers of visits after which a forecast may be made. A few of them are used. Every
+        other block of the draws serves, weighed by those earlier visits alone.
+        """
+        starts = np.unique(ends[np.linspace(0, len(ends), _MOST_FORECASTS, endpoint=False).astype(int)]).tolist()
+        stages = list(pairwise([*starts, len(self._nodes)]))
+        draws = np.flatnonzero(np.arange(len(self.weights)) // LANES % 2 == 0)
+        width = int(self._sizes[self._learning.sites].max())
+        logs: list[list[Floats]] = [[] for _ in stages]
+        chances: list[list[Floats]] = [[] for _ in stages]
+        for lanes in self._learning.field.lanes(
+            self._points(draws), self._nodes[: starts[0]], self.outcomes[: starts[0]]
+        ):
+            for stage, (start, end) in enumerate(stages):
+                logs[stage].append(lanes.log_z)
+                chances[stage].append(lanes.marginals(self._nodes[start:end], width))
+                if end < len(self._nodes):
+                    lanes.observe(self._nodes[start:end], self.outcomes[start:end])
+        priors = np.concatenate(self._log_priors)[draws]
+        weights = [self._generations.weighed(draws, _or_nothing(priors + np.concatenate(own))) for own in logs]
+        return np.concatenate(
+            [np.tensordot(w, np.concatenate(own), 1) for w, own in zip(weights, chances, strict=True)]
+        )
+
+    def _points(self, draws: Ints) -> Floats:
+        return self._learning.density.points(self._generations.positions[draws])
+
+    def _grow(self, effective: float) -> None:
+        generations = self._generations
+        most = 2 * effective + _MOST_GENERATIONS * generations.size
+        while generations.effective < effective and len(generations.logs) < most:
+            self._learning.budget.report("Learning the params")
+            generations.grow()
+        if not generations.effective:
+            message = "what was seen is impossible, whatever the uncertain params are"
+            raise InfeasibleError.at(None, message, "check the values that were entered")
+
+    def _log_target(self, positions: Floats) -> Floats:
+        learning = self._learning
+        width = int(self._sizes[learning.targets].max(initial=1))
+        priors = learning.density.log_at(positions).reshape(-1, LANES)
+        logs = []
+        for lanes, prior in zip(learning.field.lanes(learning.density.points(positions)), priors, strict=True):
+            with np.errstate(invalid="ignore"):
+                self._log_priors.append(prior - lanes.log_z)
+                if len(self._nodes):
+                    lanes.observe(self._nodes, self.outcomes)
+                logs.append(_or_nothing(self._log_priors[-1] + lanes.log_z))
+            self._chances.append(lanes.marginals(learning.targets, width).astype(np.float32))
+            self._is_settled += [lanes.settled] * LANES
+        return np.concatenate(logs)
+
+
+def _or_nothing(logs: Floats) -> Floats:
+    """A draw at which the model has no value gets no weight."""
+    return np.where(np.isfinite(logs), logs, -np.inf)

@@ -1,0 +1,38 @@
+"""A model's hidden nodes as one ground graph, whose tables are functions of the params."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pdecm.common.arrays import NO_INTS, Floats, Ints
+from pdecm.compiler.interface import Lowering, without_slots_in_totals
+from pdecm.runtime.approximate.ground.bethe import LANES, Lanes
+from pdecm.runtime.approximate.ground.bethe_graph import Wiring
+from pdecm.runtime.learning.layout import Layout
+from pdecm.runtime.learning.likelihood.tables import Tables
+from pdecm.runtime.learning.likelihood.weights import Weights
+
+_LANE_BYTES = 8 * 3  # for each row: one number in each of the starts that are held at once
+
+
+class VaryingField:
+    """The lowering's graph is ground. Only the `wanted` nodes may be observed, or asked for."""
+
+    def __init__(self, lowering: Lowering, wanted: Ints) -> None:
+        self.layout = Layout(lowering.model.parameters)
+        model = without_slots_in_totals(lowering.model)
+        is_same = (model.probs, model.parfactors) == (lowering.model.probs, lowering.model.parfactors)
+        graph, varying = Weights(lowering if is_same else lowering.with_model(model), model, self.layout).graph(wanted)
+        self._tables = Tables(varying, self.layout.size)
+        cells = {each.factor: own for each, own in zip(varying, self._tables.cells, strict=True)}
+        self._wiring = Wiring(graph, cells, wanted)
+        lowering.grounder.require_memory(_LANE_BYTES * LANES * self._wiring.rows, lowering.model.parameters[0].span)
+        self.read = {name for name, places in self.layout.places.items() if self._tables.reads[places].any()}
+        self.work = self._wiring.work + self._tables.work  # of one sweep under one draw
+
+    def lanes(self, points: Floats, nodes: Ints = NO_INTS, values: Ints = NO_INTS) -> Iterator[Lanes]:
+        """For a few of the points at a time."""
+        for first in range(0, len(points), LANES):
+            with np.errstate(all="ignore"):
+                logs = self._tables.with_pullback(points[first : first + LANES])[0]
+            yield Lanes(self._wiring, logs, nodes, values)
