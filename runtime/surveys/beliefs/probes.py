@@ -232,6 +232,7 @@ def _add_rises(
         for value in range(high - low if is_left else 0):
             change += (new[low + value] - old[low + value]) * stakes.table[entry, value]
         gain[0] += chance * abs(change) / 2
+        gain[1] += chance * max(change, 0.0) ** 2
         gain[2] += chance * change * change
 
 
