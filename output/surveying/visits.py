@@ -64,7 +64,7 @@ class Sheet:
 def read_truth(guide: Guide, source: Path | Frame) -> Ints:
     """A value or -1 for each declared node."""
     reconstructed = [selection.target.variable for selection in guide.task.reconstruct]
-    if guide.criterion.ends_in_plan:  # any PRV may bear on what a plan earns
+    if guide.criterion.ends_in_plan or guide.task.finds:  # any PRV may bear on what a plan earns, or on what is found
         reconstructed = [*guide.sampled, *(each for each in guide.variables.families if each.kind == "prv")]
     truth = np.full(guide.variables.declared, -1)
     sheet = read_sheet(source, list(dict.fromkeys([*reconstructed, *guide.sampled])))

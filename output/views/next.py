@@ -11,6 +11,7 @@ from pdecm.output.blocks import Block, Line, number
 from pdecm.output.estimates import not_converged
 from pdecm.output.result import Result
 from pdecm.output.surveying.batches import batch_table
+from pdecm.output.surveying.finds import found_fields, found_lines
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.maps import (
     conclusion_fields,
@@ -44,6 +45,7 @@ class NextResult(Result):
 
     `budget_left` and `rounds_left` are from before the batch. `quality` is the criterion's value for the map so far.
     `quality_stderr` is 0 where that is exact, and `converged` is False if it comes from chains that did not mix.
+    Under criterion find, `found` is the total over those visited, or its mean if the visits do not show it.
     `queries` has a result for each of the model's queries, given the visits.
     """
 
@@ -70,6 +72,7 @@ class NextResult(Result):
         self.cost = float(
             rules.legs(np.append(history.visited, np.array(self.batch, int)))[len(history.visited) :].sum()
         )
+        self.found = conclusion.found and conclusion.found.total
         self.quality = quality(conclusion)
         self.quality_stderr = quality_stderr(conclusion)
         self._is_outgrown = _is_outgrown(guide, advice)
@@ -106,7 +109,7 @@ class NextResult(Result):
         }
 
     def _conclusion_fields(self) -> dict[str, Any]:
-        return conclusion_fields(self._advice.conclusion)
+        return conclusion_fields(self._advice.conclusion) | found_fields(self._advice.conclusion)
 
     def blocks(self) -> Iterator[Block]:
         advice = self._advice
@@ -143,6 +146,7 @@ class NextResult(Result):
         else:
             chance = f"{number(self.quality)} = " if self.quality else ""
             worth = f"it is all right with probability {chance}exp({number(log)}{error})"
+        yield from found_lines(self._guide.task.finds, conclusion)
         yield Line(f"The map so far: {worth}.")
         yield from method_lines(conclusion)
 

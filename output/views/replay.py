@@ -9,6 +9,7 @@ from pdecm.common.arrays import Ints
 from pdecm.output.blocks import Block, Curves, Line, Table, number
 from pdecm.output.result import FORMAT, Presentable
 from pdecm.output.surveying.claims import MapClaims, interval_blocks, intervals_of, real_values
+from pdecm.output.surveying.finds import FindClaims
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.maps import conclusion_fields, conclusion_tables, method_lines, site_maps
 from pdecm.output.surveying.queries import answer_queries, query_blocks, with_query_tables
@@ -24,7 +25,10 @@ class Replays(Presentable):
         self.title = f"Replay of {guide.task.name}"
         outcomes = site_outcomes(guide.survey, truth, guide.budget)
         reals = real_values(guide, truth)
-        self._claims = {r: MapClaims(guide, r.conclusion, r.walk.route, truth) for r in self._replays}
+        self._claims = {
+            r: FindClaims(r) if guide.task.finds else MapClaims(guide, r.conclusion, r.walk.route, truth)
+            for r in self._replays
+        }
         self._queries = {
             r: answer_queries(guide, r.walk.route, outcomes[r.walk.route], r.conclusion) for r in self._replays
         }
@@ -46,22 +50,24 @@ class Replays(Presentable):
         return {"format": FORMAT, "name": self._guide.task.name, "results": results}
 
     def blocks(self) -> Iterator[Block]:
-        best = max(self._replays, key=lambda each: (each.right, -each.cost))
-        outcome = f"{best.right:,} of {self._count:,} right from {len(best.walk.route):,} visits"
+        best = max(self._replays, key=lambda each: (each.curve[-1][1], -each.cost))
+        figure = "found" if self._guide.task.finds else "right"
+        whole = best.findable if self._guide.task.finds else self._count
+        outcome = f"{number(best.curve[-1][1])} of {number(whole)} {figure} from {len(best.walk.route):,} visits"
         yield Line(f"The policy {best.walk.policy} gets {outcome}, at a cost of {number(best.cost)}.", "answer")
         if best.drawn:
             yield Line(
                 f"The truth has no outcome for {best.drawn:,} sites, so those were drawn from the model.", "note"
             )
         yield from method_lines(next((r for r in self._replays if not r.conclusion.converged), best).conclusion)
-        shares = [f"{each.right / max(self._count, 1):.1%}" for each in self._replays]
+        shares = [f"{each.curve[-1][1] / (whole or 1):.1%}" for each in self._replays]
         columns = self._columns()
         yield Table(
             "",
-            {name: columns.get(name, shares) for name in ("policy", "right", "share", "visits", "cost", "description")},
+            {name: columns.get(name, shares) for name in ("policy", figure, "share", "visits", "cost", "description")},
         )
         curves = {each.walk.policy: tuple(np.transpose(each.curve)) for each in self._replays}
-        yield Curves("Quality against cost", "cost", "number right", curves)
+        yield Curves("Quality against cost", "cost", f"number {figure}", curves)
         walk = best.walk
         yield from site_maps(self._guide, best.conclusion, walk.route, walk.trips, f", as {walk.policy} maps it")
         yield from self._claims[best].blocks(best.walk.policy)

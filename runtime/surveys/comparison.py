@@ -22,7 +22,7 @@ from pdecm.runtime.surveys.simulation import simulate, sum_histories
 from pdecm.runtime.surveys.solvers import DEFAULT, SIMULATION
 from pdecm.runtime.surveys.streams import Purpose, stream
 from pdecm.runtime.surveys.survey import Survey
-from pdecm.runtime.surveys.training import Trainer, may_stop_too_soon
+from pdecm.runtime.surveys.training import Trainer
 
 _FEWEST = 32  # episodes, unless their number is given
 _FEWEST_OF_DEFAULT = 8  # scored alone, which is meant to be quick
@@ -79,7 +79,7 @@ def compare(trainer: Trainer, names: tuple[str, ...], optimal: Appraisal | None)
 def _begun(trainer: Trainer, recipe: Recipe) -> Recipe:
     """A policy that visits nothing on belief propagation's word gives way to sites that the chains find worthwhile."""
     setting = trainer.setting
-    if not (setting.rules.depth and may_stop_too_soon(setting, DEFAULT)):
+    if not (setting.rules.depth and trainer.may_stop_too_soon(DEFAULT)):
         return recipe
     if first_batch(setting, trainer.policy(recipe), trainer.budget.options):
         return recipe

@@ -9,7 +9,7 @@ from pdecm.runtime.surveys.beliefs import Belief
 from pdecm.runtime.surveys.process import States
 from pdecm.runtime.surveys.rules import NO_SITE
 from pdecm.runtime.surveys.streams import Purpose, stream
-from pdecm.runtime.surveys.training import Trainer, may_stop_too_soon
+from pdecm.runtime.surveys.training import Trainer
 
 _FRESH_STARTS = 32  # of a belief in one survey, however large
 _FRESH_SITES = 50_000  # in all such starts together, if that allows more of them
@@ -54,9 +54,9 @@ class Follower:
         trainer = self._trainer
         visits = int(np.sum(states.belief.seen >= 0))
         rng = np.random.default_rng(stream(trainer.budget.options.seed, Purpose.ACTING, visits))
-        batches = self.recipe.policy(states.rules, trainer.setting.width).choose(states, rng)
+        batches = self.recipe.policy(states.rules, trainer.setting.width, trainer.prizes).choose(states, rng)
         description = trainer.describe(self.recipe)
-        if (batches != NO_SITE).any() or not (may_overrule and may_stop_too_soon(trainer.setting, self._name)):
+        if (batches != NO_SITE).any() or not (may_overrule and trainer.may_stop_too_soon(self._name)):
             return batches, description
         from pdecm.runtime.surveys.stopping import DESCRIPTION, second_opinion
 

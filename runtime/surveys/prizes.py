@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from pdecm.common.arrays import Floats, Ints, Mask, distinct, find_rows, joined, row_ids
-from pdecm.compiler.interface import Lowering
+from pdecm.compiler.interface import Lowering, mentioned_nodes
 from pdecm.compiler.ir.graph import Factor, Graph
 from pdecm.compiler.ir.model import Finds, Sampling
 from pdecm.compiler.ir.pieces import pieces
@@ -104,6 +104,17 @@ def visited_rows(lowering: Lowering, task: Sampling) -> Rows:
     """The individuals at whose sites this model knows an outcome that it does not itself `observe`."""
     rows, nodes, owners = _individuals(lowering, task)
     return rows.take(distinct(owners[_is_visited(lowering, nodes)]))
+
+
+def read_nodes(lowering: Lowering, task: Sampling, prizes: Prizes) -> Ints:
+    """The declared nodes on which these prizes depend."""
+    return distinct(mentioned_nodes(lowering.variables, finds_of(task).value, prizes.rows)[1])
+
+
+def settled(known: Lowering, task: Sampling, prizes: Prizes) -> Floats:
+    """Each prize, in the same model once all of `read_nodes` are known."""
+    tables = tuple(_tables(known, finds_of(task), prizes.rows))
+    return np.asarray(structs.replace(prizes, tables=tables).in_worlds(np.zeros((1, 0), np.int64))[0])
 
 
 def finds_of(task: Sampling) -> Finds:

@@ -11,10 +11,12 @@ from msgspec import Struct, structs
 
 from pdecm.grammar.cache import private_folder
 from pdecm.runtime.surveys.field import Field
+from pdecm.runtime.surveys.policies.finding import Finding
 from pdecm.runtime.surveys.policies.greedy import Follow, LookAhead, MostUncertain, Random
 from pdecm.runtime.surveys.policies.lsdp import Linear
 from pdecm.runtime.surveys.policies.qlearning import QTable
 from pdecm.runtime.surveys.policies.rollout import Rollout
+from pdecm.runtime.surveys.prizes import Prizes
 from pdecm.runtime.surveys.process import VisitPolicy
 from pdecm.runtime.surveys.rules import Rules
 
@@ -36,7 +38,7 @@ class Recipe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     def asks_gains(self) -> bool:
         return self.kind in ("lookahead", "rollout", "lsdp")
 
-    def policy(self, rules: Rules, width: int) -> VisitPolicy:
+    def policy(self, rules: Rules, width: int, prizes: Prizes | None) -> VisitPolicy:
         match self.kind:
             case "random":
                 return Random()
@@ -45,15 +47,17 @@ class Recipe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             case "grid" | "fixed":
                 return Follow(np.array(self.design, np.int64), rules)
             case "lookahead":
-                return self._lookahead()
+                return self._lookahead(prizes)
             case "rollout":
-                return Rollout(self._lookahead(), self.breadth, self.horizon, width)
+                return Rollout(self._lookahead(prizes), self.breadth, self.horizon, width)
             case "lsdp":
                 return Linear(np.array(self.weights))
             case "qlearning":
                 return QTable(list(self.states), np.reshape(self.weights, (-1, rules.count + 1)))
 
-    def _lookahead(self) -> LookAhead:
+    def _lookahead(self, prizes: Prizes | None) -> LookAhead:
+        if prizes:
+            return Finding(prizes, self.softness, self.design, self.rounds)
         return LookAhead(self.softness, self.design, self.rounds)
 
     def describe(self) -> str:

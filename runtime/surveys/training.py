@@ -27,6 +27,7 @@ from pdecm.runtime.surveys.streams import Purpose, stream
 from pdecm.runtime.surveys.survey import Survey
 
 _LEARNED = ("fixed", "lsdp", "qlearning", "best")
+_STOPPING = ("default", "best", "lookahead", "rollout", "lsdp", "qlearning")
 _PASSES = 3  # of exchanges over a fixed design
 _ENOUGH = 64  # episodes, below which training or choosing would follow the noise
 _ENOUGH_TO_LEARN = 4 * _ENOUGH  # for `best` to try the policies that take training
@@ -42,11 +43,6 @@ _BATCH_OUTCOMES = 32  # up to which it goes through a whole batch, however long 
 _Q_CELL_BYTES = 32  # a value and a weight, in arrays that grow by doubling
 
 
-def may_stop_too_soon(setting: Setting, name: str) -> bool:
-    """Whether the policy of this name stops on the word of a belief that can be too sure."""
-    return not setting.belief.exact and name in ("default", "best", "lookahead", "rollout", "lsdp", "qlearning")
-
-
 class Trainer:
     """`seconds` are of counted work."""
 
@@ -56,8 +52,13 @@ class Trainer:
         self.budget = budget
         self.seconds = seconds
         self.criterion = criterion_of(survey.task)
+        self.prizes = self.criterion.prizes(survey)
         self._rules = survey.rules
         self._policies: dict[Recipe, VisitPolicy] = {}
+
+    def may_stop_too_soon(self, name: str) -> bool:
+        """Whether the policy of this name stops on the word of a belief that can be too sure of its conclusion."""
+        return name in _STOPPING and not (self.setting.belief.exact or self.prizes)
 
     def describe(self, recipe: Recipe) -> str:
         return recipe.describe() + ("" if self.setting.belief.exact else ", on belief propagation")
@@ -104,7 +105,7 @@ class Trainer:
     def policy(self, recipe: Recipe) -> VisitPolicy:
         """Made once, since a policy may remember its choices."""
         if recipe not in self._policies:
-            self._policies[recipe] = recipe.policy(self._rules, self.setting.width)
+            self._policies[recipe] = recipe.policy(self._rules, self.setting.width, self.prizes)
         return self._policies[recipe]
 
     def episode_seconds(self, recipe: Recipe) -> float:

@@ -32,7 +32,7 @@ def _restore(net: PropagationGraph, trial: Floats, state: Floats, node: int, cou
 GUESSES = 0  # the gain in the chances of guessing each right, for each kind of softness
 INFORMATION = 1  # the most information about any one of them, and the largest rise in its chance
 CHOICES = 2  # the gain of the choices that they bear on, for each kind of softness
-FINDS = 3  # how far the prizes that are still to be collected are expected to rise, as the first kind
+FINDS = 3  # the expected rises of the prizes that are still to be collected, and their squares
 
 
 class Stakes(NamedTuple):
@@ -222,7 +222,7 @@ def _add_rises(
     low: int,
     high: int,
 ) -> None:
-    """Later visits can follow a prize that rises, and shun one that falls. On average the two are equal."""
+    """Rises and falls are equal on average, and half of both is less hurt by stopping early than either."""
     for entry in range(stakes.first[node], stakes.first[node + 1]):
         owner = stakes.owners[entry]
         is_left = True
@@ -233,7 +233,6 @@ def _add_rises(
             change += (new[low + value] - old[low + value]) * stakes.table[entry, value]
         gain[0] += chance * abs(change) / 2
         gain[1] += chance * max(change, 0.0) ** 2
-        gain[2] += chance * change * change
 
 
 @kernel

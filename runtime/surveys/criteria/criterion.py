@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pdecm.runtime.surveys.beliefs import Score
     from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
     from pdecm.runtime.surveys.exchangeable.valuers import Valuer
+    from pdecm.runtime.surveys.prizes import Prizes
     from pdecm.runtime.surveys.uncertain_fields import UncertainField
 
 Payoffs = tuple[Floats, Callable[[Floats], Ints]]
@@ -77,6 +78,10 @@ class Criterion(ABC):
     def describe(self, targets: int) -> str:
         """The measure, for a survey that reconstructs so many PRVs."""
         return self.measure
+
+    def prizes(self, survey: Survey) -> Prizes | None:
+        """What the visits themselves collect, where the utility is the sum of that and no conclusion is judged."""
+        return None
 
     def digest(self, survey: Survey) -> str:
         """Whatever the utility depends on beside the field, to tell learned policies apart."""

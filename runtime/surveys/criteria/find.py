@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints
+from pdecm.common.arrays import Floats, Ints, ratio_or_zero
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import DERIVED
 from pdecm.compiler.ir.slots import is_plated
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 class Find(Criterion):
     measure = "expected total found"
     opening_share = 0.2
+    other_softnesses = (0.3, 1.2)
 
     def describe(self, targets: int) -> str:
         return f"expected total of {finds_of(self.task).text} over those visited"
@@ -64,7 +65,7 @@ class Find(Criterion):
     def gains(self, belief: PropagatedBelief) -> Floats:
         """Kind 0 is what the visit itself collects. The softer kinds add what it teaches of the other prizes."""
         own = _prizes(belief).offered(_means(belief), belief.seen)
-        return np.asarray(own[..., None] + belief.probed()[..., :1] * (np.array(SOFTNESS) > 0))
+        return np.asarray(own[..., None] + _leads(belief.probed())[..., None] * (np.array(SOFTNESS) > 0))
 
     def score(self, belief: PropagatedBelief, worlds: Ints, owners: Ints) -> Score:
         prizes = _prizes(belief)
@@ -76,8 +77,11 @@ class Find(Criterion):
         found = first_answer(FOUND_SOLVERS, _Visits(self, survey, sites, outcomes), nested(budget)).answer
         return structs.replace(conclusion, found=found)
 
+    def prizes(self, survey: Survey) -> Prizes:
+        return survey.once(_survey_prizes)
+
     def digest(self, survey: Survey) -> str:
-        prizes = survey.ground.once(survey_prizes)
+        prizes = self.prizes(survey.ground)
         arrays = [prizes.sites, prizes.owners, *(part for t in prizes.tables for part in (t.owners, t.nodes, t.table))]
         return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
@@ -93,7 +97,7 @@ class Find(Criterion):
         rules = survey.rules
         if rules.count > MOST_SITES:
             raise too_large(rules, self.task.span)
-        prizes = survey.once(survey_prizes)
+        prizes = self.prizes(survey)
         nodes = survey.lowering.variables.nodes
         if np.any(is_plated(nodes.plates[prizes.nodes]) | (nodes.kinds[prizes.nodes] == DERIVED)):
             return Refusal.unsuited("what is found is an aggregate")
@@ -110,18 +114,29 @@ class Find(Criterion):
         from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
 
         ground = survey.ground
-        prizes = ground.once(survey_prizes)
+        prizes = self.prizes(ground)
         field = Field(prizes.graph(ground.lowering), ground.layout.sites, prizes.nodes, prizes=prizes)
         return PropagatedBelief(field.pruned(), self, FINDS)
 
 
-def survey_prizes(survey: Survey) -> Prizes:
+def _survey_prizes(survey: Survey) -> Prizes:
     return prizes_of(survey.lowering, survey.task, survey.layout.sites)
 
 
 def _prizes(belief: PropagatedBelief) -> Prizes:
     assert belief.field.prizes is not None
     return belief.field.prizes
+
+
+def _leads(probed: Floats) -> Floats:
+    """[state, site]: what following the prizes that a visit raises would add, for each visit that it takes in all.
+
+    That is how far its Gittins index is above its own prize, were its neighbours' prizes like its own (Gittins, 1979,
+    "Bandit processes and dynamic allocation indices"). It keeps a survey in a rich patch from leaving to explore.
+    """
+    rises = probed[..., 0]
+    followed = ratio_or_zero(rises**2, probed[..., 1])
+    return np.asarray(rises / (1 + followed))
 
 
 def _means(belief: PropagatedBelief) -> Floats:
@@ -146,7 +161,7 @@ class _Visits(Struct, frozen=True, eq=False):
 
 def _shown(visits: _Visits, budget: Budget) -> Prepared[Found] | Refusal:
     survey = visits.survey
-    prizes = survey.once(survey_prizes)
+    prizes = visits.criterion.prizes(survey)
     collected = prizes.collected(visits.seen)[0]
     world = np.full(len(survey.lowering.variables.nodes.sizes), -1)
     world[survey.layout.sites[visits.sites]] = visits.outcomes
