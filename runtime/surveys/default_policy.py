@@ -35,7 +35,7 @@ def default_recipe(survey: Survey, setting: Setting) -> Recipe:
     if paths < _FEWEST_PATHS or not (rivals := _covering_openings(survey, setting)):
         return LOOKAHEAD
     plain, *others = (
-        forecast(setting, each.policy(setting.rules, setting.width), paths) for each in (LOOKAHEAD, *rivals)
+        forecast(setting, each.policy(setting.rules, setting.width, None), paths) for each in (LOOKAHEAD, *rivals)
     )
     gains = np.array(others) - plain
     sure = gains.mean(axis=1) - _CLEAR * gains.std(axis=1, ddof=1) / math.sqrt(paths)
