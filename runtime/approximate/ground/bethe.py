@@ -101,7 +101,7 @@ class Lanes:
         self._wiring = wiring
         self._count, self._places = logs.shape
         self._tolerance = tolerance
-        self._is_valid = (logs < np.inf).all(axis=1)
+        self._is_valid = np.asarray((logs < np.inf).all(axis=1))
         filled = np.where(self._is_valid[:, None], logs, 0.0)[np.arange(LANES) % len(logs)]
         weights, self._scales = wiring.weights(filled)
         self._clamps = np.full(len(wiring.net.priors), -1)
