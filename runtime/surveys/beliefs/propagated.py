@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from copy import copy
+from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.ir.graph import Graph
 from pdecm.runtime.approximate.ground import propagation_kernels
-from pdecm.runtime.approximate.ground.belief_propagation import propagate
+from pdecm.runtime.approximate.ground.belief_propagation import Propagation, propagate
 from pdecm.runtime.approximate.ground.factor_kinds import conditionals, penalised
 from pdecm.runtime.approximate.ground.propagation_graph import build_network
 from pdecm.runtime.surveys.beliefs import SOFTNESS, Score, probes
@@ -54,7 +55,7 @@ class PropagatedBelief:
         self.field = field
         self.choices = choices
         self._valuation = valuation
-        self._propagation = propagate(build_network(field.graph, np.append(field.sites, field.targets)))
+        self._net = build_network(field.graph, np.append(field.sites, field.targets))
         self.seen: Ints = np.full((1, len(field.sites)), -1)
         is_target = np.zeros(len(field.graph.nodes.sizes), bool)
         is_target[field.targets] = True
@@ -65,7 +66,15 @@ class PropagatedBelief:
         self.slopes = choices.slopes(self.target_marginals()) if choices else probes.no_slopes()
         self._measured_at = np.full((*self.seen.shape, field.width), -1.0)
         self._gains = np.zeros((*self.seen.shape, 2 if measures == probes.INFORMATION else len(SOFTNESS)))
-        self._reach = self._measure() / max(len(field.sites), 1)  # updates for each site
+
+    @cached_property
+    def _propagation(self) -> Propagation:
+        return propagate(self._net)
+
+    @cached_property
+    def _reach(self) -> float:
+        """The updates for each site, when all are first measured."""
+        return self._measure() / max(len(self.field.sites), 1)
 
     @property
     def cells(self) -> int:
@@ -79,6 +88,7 @@ class PropagatedBelief:
         return self._propagation_seconds(with_gains=False) + probing + self.choices.seconds(with_gains)
 
     def take(self, rows: Ints) -> Self:
+        _ = self._reach  # so that no copy measures everything again
         other = copy(self)
         other._propagation = self._propagation.take(rows)
         other.seen = self.seen[rows]
@@ -99,9 +109,9 @@ class PropagatedBelief:
     def observe_all(self, sites: Ints, outcomes: Ints) -> None:
         """Starts afresh, since outcomes that come one at a time can leave messages stuck with the early ones."""
         self.seen[0, sites] = outcomes
-        clamps = self._propagation.clamps[0].copy()
-        clamps[self.field.sites[sites]] = outcomes
-        self._propagation = propagate(self._propagation.net, clamps, _TOLERANCE / 100)
+        clamps = np.full(len(self.field.graph.nodes.sizes), -1)
+        clamps[self.field.sites] = self.seen[0]
+        self._propagation = propagate(self._net, clamps, _TOLERANCE / 100)
         self._measured_at[:] = -1
 
     def end_round(self) -> None:
