@@ -17,13 +17,13 @@ from pdecm.runtime.surveys.setting import Setting
 from pdecm.runtime.surveys.survey import Survey
 
 _PILOT = 30  # visits, which tell a share to within a tenth
-_FORECAST_SECONDS = 0.1  # of counted work, for each policy that is weighed
-_FEWEST_PATHS = 48
-_MOST_PATHS = 128
-_CLEAR = 2.0  # standard errors by which an opening must gain
+_FORECAST_SECONDS = 0.06  # of counted work, for each policy that is weighed
+_FEWEST_PATHS = 40
+_MOST_PATHS = 64
+_CLEAR = 2.5  # standard errors by which an opening must gain
 _ROUNDING = 1e-9
 _INFLUENCE_CELLS = 4_000_000  # of the states of all first visits
-_COVERING_CELLS = 30_000_000  # that the search for one design may visit
+_COVERING_CELLS = 10_000_000  # that the search for one design may visit
 _MOST_STARTS = 24
 _PLANS = ((1.0, 0.8), (0.6, 0.6))  # the shares of the rounds that a design is made for, and that follow it
 
@@ -43,7 +43,7 @@ def default_recipe(survey: Survey, setting: Setting) -> Recipe:
 
 
 def _covering_openings(survey: Survey, setting: Setting) -> list[Recipe]:
-    """A look-ahead leaves gaps that its later visits fill badly. In a short survey, that costs more than adapting gains."""
+    """A look-ahead leaves gaps that its later visits fill badly. In a short survey, adapting gains less."""
     rules = setting.rules
     belief = setting.belief
     if belief.exact or rules.travel or rules.depth < 2 or not criterion_of(survey.task).gains_by_covering:

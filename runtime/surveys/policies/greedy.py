@@ -75,8 +75,14 @@ class LookAhead(Drafting):
         return urgent if opens[draft.open].all() else np.where(opens[:, None], urgent, self._expected(draft))
 
     def _expected(self, draft: UnfinishedBatches) -> Floats:
+        """Softening counts on later visits. So where it would end the survey, the plain gains have the last word."""
+        gains = draft.imagined_belief().gains()
         weights = self.blend(draft.visits_left() - 1, draft.rules.count)
-        return np.asarray((draft.imagined_belief().gains() @ weights[..., None])[..., 0])
+        softened: Floats = (gains @ weights[..., None])[..., 0]
+        if not draft.rules.alpha:
+            return softened
+        goes_on = (softened - draft.rules.alpha * draft.prices()).max(axis=1) > 0
+        return np.where(goes_on[:, None], softened, gains[..., 0])
 
     def _urgent(self, draft: UnfinishedBatches) -> Floats:
         """The gains of the opening's sites that can be added, the earlier the higher, until as many visits are made."""
