@@ -67,7 +67,7 @@ class Survey:
         if self._advice is None:
             nodes, outcomes = (np.fromiter(part, np.int64) for part in (self._outcomes, self._outcomes.values()))
             self._guide = self._guide.resumed()
-            guide, sites = self._guide.counting(nodes[outcomes >= 0], nodes)
+            guide, sites = self._guide.planner(nodes, outcomes)
             self._advice = advised(guide, sites[sites >= 0], outcomes[sites >= 0]).made_from(self._files)
         return self._advice
 

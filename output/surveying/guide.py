@@ -18,7 +18,7 @@ from pdecm.output.tables import Columns
 from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.layout import names, observed_sites
-from pdecm.runtime.surveys.revisiting import unobserved
+from pdecm.runtime.surveys.revisiting import observing, unobserved
 from pdecm.runtime.surveys.solvers import survey_for
 from pdecm.runtime.surveys.survey import Survey
 
@@ -56,6 +56,7 @@ class Guide:
         """`mixture` says how the model's shared cause stands for its uncertain params, unless that is proved right."""
         self.task = task
         self.stated = context.lowering  # with its priors, and all that the survey has no need of
+        self.unaware: Guide | None = self  # one whose params have learned nothing from the visits, if there is one
         self.mixture = mixture
         self.criterion = criterion_of(task)
         self.budget = context.budget
@@ -88,17 +89,48 @@ class Guide:
         """The nodes that would be sites, but that the model observes."""
         return observed_sites(self.survey.lowering, self.task)
 
-    def counting(self, visited: Ints, reported: Ints) -> tuple["Guide", Ints]:
-        """A planner in which the `visited` nodes are sites even if observed, and its site for each `reported` node."""
+    def sites_like(self, other: "Guide", nodes: Ints) -> Ints:
+        """Its site for each of another guide's nodes, or -1."""
+        return self.sites_of(self._nodes_like(other, nodes))
+
+    def planner(self, nodes: Ints, outcomes: Ints) -> tuple["Guide", Ints]:
+        """The guide to follow after these reports, and its site for each. A negative outcome is no visit."""
+        is_visit = outcomes >= 0
+        planner = self._counting(nodes[is_visit])
+        if planner._is_outgrown(planner.sites_like(self, nodes[is_visit]), outcomes[is_visit]):
+            taught = observing(self.stated, self.variables, nodes[is_visit], outcomes[is_visit])
+            guide = Guide(Context(taught, self.budget.options, budget=self.budget), self.task)
+            unaware, planner = planner.unaware, guide._counting(guide._nodes_like(self, nodes[is_visit]))
+            planner.stated = self.stated
+            planner.unaware = unaware
+        return planner, planner.sites_like(self, nodes)
+
+    def _nodes_like(self, other: "Guide", nodes: Ints) -> Ints:
+        if other is self:
+            return nodes
+        found = np.full(len(nodes), -1)
+        for variable, own, positions in other.variables.among(nodes):
+            found[own] = self.variables.find(variable, positions, len(own))
+        return found
+
+    def _counting(self, visited: Ints) -> "Guide":
+        """One in which these nodes are sites, even if the model observes them."""
         if not len(again := distinct(visited[np.isin(visited, self.observed_sites)])):
-            return self, self.sites_of(reported)
+            return self
         context = Context(unobserved(self.survey.lowering, again), self.budget.options)
         guide = Guide(context, self.task, mixture=self.mixture)
         guide.stated = self.stated
-        nodes = np.full(len(reported), -1)
-        for variable, own, positions in self.variables.among(reported):
-            nodes[own] = guide.variables.find(variable, positions, len(own))
-        return guide, guide.sites_of(nodes)
+        guide.unaware = None if self.mixture else guide
+        return guide
+
+    def _is_outgrown(self, sites: Ints, outcomes: Ints) -> bool:
+        """Whether these visits fit too few of the values that stand for its uncertain params."""
+        if not (self.mixture and self.unaware and (sites >= 0).any()):
+            return False
+        from pdecm.runtime.learning.predictive.surveys import is_outgrown
+
+        visited = self.survey.after(sites[sites >= 0], outcomes[sites >= 0])
+        return is_outgrown(visited.lowering, self.mixture, self.budget)
 
     def variable(self, site: int) -> Variable:
         return self.variables.variable_of(int(self.survey.layout.sites[site]))

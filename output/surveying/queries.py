@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from pdecm.common.arrays import Ints
 from pdecm.compiler.interface import Lowering
@@ -17,6 +19,9 @@ from pdecm.runtime.planner.budget import OutOfTime
 from pdecm.runtime.surveys.budgets import counted
 from pdecm.runtime.surveys.conclusions import Conclusion
 from pdecm.runtime.surveys.revisiting import observing
+
+if TYPE_CHECKING:
+    from pdecm.runtime.learning.fields.learning import Learned
 
 _PATIENCE_SECONDS = 3.0  # for a query that is answered as `run` would, whose work is not counted beforehand
 
@@ -79,6 +84,8 @@ class _Visits:
         with self._budget.in_force():
             if not self._guide.stated.model.priors:
                 return self._with_plain_params(query)
+            if learned := self._conclusion.learned:
+                return self._with_learned_params(query, learned)
             return self._as_run_would(query)
 
     @cached_property
@@ -94,6 +101,18 @@ class _Visits:
         decision = self._conclusion.decision
         lowering = following(decision) if decision and self._lowering.open_actions.any() else self._lowering
         return QueryResult(lowering, answer_after(lowering, query, self._guide.survey, self._conclusion, self._budget))
+
+    def _with_learned_params(self, query: Query, learned: "Learned") -> Result:
+        from pdecm.output.views import param_query
+        from pdecm.output.views.query import LEVELS, QueryResult
+        from pdecm.runtime.learning.posteriors.param_queries import Asked
+        from pdecm.runtime.surveys.learned_queries import answer_learned, summary_learned
+
+        if param_query.asks_for_params(query):
+            asked = Asked(self._guide.stated, query, self._context.posterior(), np.array(LEVELS))
+            return param_query.result_of(asked, *summary_learned(asked, learned))
+        answer = answer_learned(self._lowering, query, self._guide.survey, self._conclusion, self._budget)
+        return QueryResult(self._lowering, answer)
 
     def _as_run_would(self, query: Query) -> Result:
         from pdecm.output.views import param_query

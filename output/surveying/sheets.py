@@ -1,6 +1,5 @@
 """A sheet has a column for each logvar and one named after each PRV. Other columns are not read."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,12 +7,12 @@ import numpy as np
 from msgspec import Struct, structs
 
 from pdecm.common.arrays import Ints
-from pdecm.common.constants import BOOL
-from pdecm.compiler.ir.model import Model, Pin
-from pdecm.compiler.ir.terms import Atom, Facts, Lookup, Variable
+from pdecm.compiler.ir.model import Model
+from pdecm.compiler.ir.terms import Variable
 from pdecm.compiler.lowering.variables import Variables
 from pdecm.datafiles import DataTable, Frame, open_table_with_any
 from pdecm.runtime.surveys.history import PENDING, SKIP
+from pdecm.runtime.surveys.revisiting import pin_of
 
 
 class Entries(Struct, frozen=True, eq=False):
@@ -73,11 +72,5 @@ def observed(model: Model, sheet: Sequence[Entries]) -> Model:
     for entries in sheet:
         variable = next(variable for variable in model.variables if variable.name == entries.variable.name)
         filled = np.flatnonzero(entries.values >= 0)
-        keys, firsts = np.unique(np.reshape(entries.positions, (-1, len(entries.rows))).T[filled], True, axis=0)
-        values = variable.range.values(entries.values[filled[firsts]])
-        domains = tuple(x.domain for x in variable.logvars)
-        facts = Facts(variable.name, domains, keys.astype(np.int64), values, math.nan, variable.range)
-        is_filled = structs.replace(facts, values=np.ones(len(values)), default=0.0, range=BOOL)
-        where, value = (Lookup(known, variable.logvars, variable.span) for known in (is_filled, facts))
-        pins.append(Pin(variable.span, variable.logvars, where, Atom(variable, variable.logvars, variable.span), value))
+        pins.append(pin_of(variable, [at[filled] for at in entries.positions], entries.values[filled]))
     return structs.replace(model, pins=(*model.pins, *pins))

@@ -32,7 +32,7 @@ class Sheet:
         self._table = sheet[0].table if sheet else None
         parts = [_reports(guide, entries) for entries in sheet]
         rows, nodes, outcomes = np.concatenate([np.zeros((3, 0), np.int64), *parts], axis=1)
-        self.planner, sites = guide.counting(nodes[outcomes >= 0], nodes)
+        self.planner, sites = guide.planner(nodes, outcomes)
         _note_reading(self.planner, sheet)
         rows, sites, outcomes = (part[sites >= 0] for part in (rows, sites, outcomes))
         filled = np.bincount(rows, outcomes != PENDING)[rows] > 0

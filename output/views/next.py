@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.output.blocks import Block, Line, number
-from pdecm.output.estimates import not_converged
 from pdecm.output.result import Result
 from pdecm.output.surveying.batches import batch_table
 from pdecm.output.surveying.finds import found_fields, found_lines
@@ -24,6 +24,7 @@ from pdecm.output.surveying.maps import (
     site_maps,
 )
 from pdecm.output.surveying.queries import answer_queries, query_blocks, with_query_tables
+from pdecm.output.surveying.track_record import Predicted, TrackRecord, track_record
 from pdecm.output.surveying.trees import outline
 from pdecm.output.tables import Columns
 from pdecm.runtime.surveys.advice import Advice
@@ -34,10 +35,6 @@ _REASONS = {
     "budget": "the budget left pays for no site",
     "worth": "no further visit is worth its cost",
 }
-_OUTGROWN = not_converged(
-    "the visits fit only a few of those values, so this may be far off. "
-    "`observe` the sheet in the model too, and the params are learned from it."
-)
 
 
 class NextResult(Result):
@@ -47,6 +44,7 @@ class NextResult(Result):
     `quality_stderr` is 0 where that is exact, and `converged` is False if it comes from chains that did not mix.
     Under criterion find, `found` is the total over those visited, or its mean if the visits do not show it.
     `queries` has a result for each of the model's queries, given the visits.
+    `predicted` says how well the visits were foreseen, and `warnings` whether they contradict the model.
     """
 
     task = "next"
@@ -75,16 +73,27 @@ class NextResult(Result):
         self.found = conclusion.found and conclusion.found.total
         self.quality = quality(conclusion)
         self.quality_stderr = quality_stderr(conclusion)
-        self._is_outgrown = _is_outgrown(guide, advice)
-        self.converged = conclusion.converged and not self._is_outgrown
+        self.converged = conclusion.converged
 
     @cached_property
     def queries(self) -> list[Result]:
         history = self._advice.history
         return answer_queries(self._guide, history.visited, history.outcomes, self._advice.conclusion)
 
+    @property
+    def predicted(self) -> Predicted | None:
+        return self._track_record.predicted
+
+    @cached_property
+    def warnings(self) -> tuple[Diagnostic, ...]:  # type: ignore[override]
+        return self._track_record.warnings
+
+    @cached_property
+    def _track_record(self) -> TrackRecord:
+        return track_record(self._guide, self._advice.history, self._advice.conclusion)
+
     def work_out(self) -> None:
-        _ = self.queries
+        _ = self.queries, self._track_record
 
     def fields(self) -> dict[str, Any]:
         advice = self._advice
@@ -104,7 +113,7 @@ class NextResult(Result):
             "quality": self.quality,
             **self._conclusion_fields(),
             **mixture_fields(self._guide),
-            **({"converged": False} if self._is_outgrown else {}),
+            "predicted": self.predicted,
             "queries": [each.record() for each in self.queries],
         }
 
@@ -127,9 +136,8 @@ class NextResult(Result):
         so_far = f"So far {len(history.visited):,} visited{skipped}, at a cost of {number(self.spent)}."
         yield Line(f"{so_far} Rounds left: {self.rounds_left:,}.{budget}")
         yield from self._conclusion_blocks()
+        yield from self.predicted.lines() if self.predicted else ()
         yield from mixture_lines(self._guide)
-        if self._is_outgrown:
-            yield Line(_OUTGROWN, "warning")
         if advice.description:
             kept = " It is kept in your cache folder." if advice.kept else ""
             yield Line(
@@ -163,12 +171,3 @@ class NextResult(Result):
         if advice.optimum:
             files[f"{self.name}_tree.txt"] = "\n".join(outline(self._guide, advice.optimum, advice.remaining)) + "\n"
         return files
-
-
-def _is_outgrown(guide: Guide, advice: Advice) -> bool:
-    history = advice.history
-    if not (guide.mixture and len(history.visited)):
-        return False
-    from pdecm.runtime.learning.predictive.surveys import is_outgrown
-
-    return is_outgrown(guide.survey.after(history.visited, history.outcomes).lowering, guide.mixture, guide.budget)

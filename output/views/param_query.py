@@ -28,22 +28,29 @@ _SHOWN_LEVELS = 0.025, 0.5, 0.975
 
 def answer(task: Query, context: Context) -> Inferred:
     """Any query of a model with uncertain params."""
+    if not asks_for_params(task):
+        return query.answer(task, context)
+    asked = Asked(context.lowering, task, context.posterior(), np.array(LEVELS))
+    summary, estimate = summarised(asked, context.budget)
+    result = result_of(asked, summary, estimate)
+    result.method = estimate.method if estimate else asked.posterior.method(asked.names)
+    return result
+
+
+def asks_for_params(task: Query) -> bool:
+    """Whether it has one target, which reads params alone."""
     for target in task.targets if len(task.targets) > 1 else ():
         if isinstance(target.term, Slot):
             message = f"{target.text} is continuous, so it has no table of joint values"
             raise ModelError.at(task.span, message, "give it a `query` of its own, or compare it with a number")
-    if len(task.targets) != 1 or not is_about_params(task):
-        return query.answer(task, context)
-    asked = Asked(context.lowering, task, context.posterior(), np.array(LEVELS))
-    summary, estimate = summarised(asked, context.budget)
-    result: Inferred
+    return len(task.targets) == 1 and is_about_params(task)
+
+
+def result_of(asked: Asked, summary: Summary, estimate: Estimate | None) -> Inferred:
     if summary.chances is None:
-        result = ParamResult(asked, summary, estimate)
-    else:
-        found = Answer(task, asked.lowering.grounder, asked.rows, summary.chances, estimate, draws=summary.worth())
-        result = QueryResult(asked.lowering, found)
-    result.method = estimate.method if estimate else asked.posterior.method(asked.names)
-    return result
+        return ParamResult(asked, summary, estimate)
+    found = Answer(asked.query, asked.lowering.grounder, asked.rows, summary.chances, estimate, draws=summary.worth())
+    return QueryResult(asked.lowering, found)
 
 
 class ParamAnswer(Struct, omit_defaults=True, gc=False):

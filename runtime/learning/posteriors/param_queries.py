@@ -1,5 +1,6 @@
 """Queries of the params alone: the mean, deviation and quantiles of a number, or the chances of a constant."""
 
+from collections.abc import Callable
 from itertools import accumulate
 
 import numpy as np
@@ -19,7 +20,7 @@ from pdecm.runtime.exact.answers import Distributions, Estimate
 from pdecm.runtime.learning.autodiff.smoothness import is_continuous
 from pdecm.runtime.learning.posteriors.ancestral_sampling import unsupported
 from pdecm.runtime.learning.posteriors.batches import errors_of_means
-from pdecm.runtime.learning.posteriors.posterior import DRAWS, GAUSS_RULE, Marginals, Posterior
+from pdecm.runtime.learning.posteriors.posterior import DRAWS, GAUSS_RULE, Draws, Marginals, Posterior
 from pdecm.runtime.learning.posteriors.transformed import Transformed
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import first_answer
@@ -140,25 +141,31 @@ def _integrated(asked: Asked, slot: Slot, marginal: Marginals, row: Ints) -> Sum
 
 
 def _by_draws(asked: Asked, budget: Budget) -> Prepared[Summary]:
+    def errors(values: Floats, weights: Floats) -> Floats:
+        found = errors_of_means(values, weights)
+        if (convergence := asked.posterior.convergence(asked.names)) and convergence.worlds:
+            return np.hypot(found, sample_statistics.deviations(values, weights) / convergence.worlds**0.5)
+        return found
+
+    return in_one_step(Cost(0), Guarantee.HEURISTIC, lambda _: over_draws(asked, asked.posterior.draws(), errors))
+
+
+def over_draws(asked: Asked, draws: Draws, errors_of: Callable[[Floats, Floats], Floats]) -> Summary:
+    """`errors_of` gives those of the means, from the values [draw, row] and the weights."""
+    weights = draws.weights
+
     def summary(rows: Ints) -> Summary:
-        draws = asked.posterior.draws()
-        weights = draws.weights
         [values] = asked.values([asked.term], draws.values, asked.rows.take(rows))
         means = weights @ values
         deviations = sample_statistics.deviations(values, weights)
-        errors = errors_of_means(values, weights)
-        if (convergence := asked.posterior.convergence(asked.names)) and convergence.worlds:
-            errors = np.hypot(errors, deviations / convergence.worlds**0.5)
+        errors = errors_of(values, weights)
         if not asked.is_continuous:
             return Summary(means, deviations, np.zeros((0, len(rows))), errors, _chances(values, weights))
         return Summary(means, deviations, sample_statistics.quantiles(values, weights, asked.levels), errors)
 
-    def whole(_: Budget) -> Summary:
-        count = len(asked.rows)
-        pieces = min(count * len(asked.posterior.draws().weights) // _AT_ONCE + 1, count)
-        return _joined([summary(rows) for rows in np.array_split(np.arange(count), pieces)])
-
-    return in_one_step(Cost(0), Guarantee.HEURISTIC, whole)
+    count = len(asked.rows)
+    pieces = max(min(count * len(weights) // _AT_ONCE + 1, count), 1)
+    return _joined([summary(rows) for rows in np.array_split(np.arange(count), pieces)])
 
 
 def _joined(pieces: list[Summary]) -> Summary:

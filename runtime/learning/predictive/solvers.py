@@ -1,4 +1,4 @@
-"""How a task is averaged over the posterior: by its means, by a Gauss rule, or by draws."""
+"""How a task is averaged over the posterior: by its means, under each draw apart, by a Gauss rule, or by draws."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -13,8 +13,10 @@ from pdecm.common import limits
 from pdecm.common.arrays import Floats
 from pdecm.common.sample_statistics import effective_count
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.model import Query
 from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError, LimitError
 from pdecm.runtime.exact.answers import Estimate, combined
+from pdecm.runtime.exact.lifted_elimination import Elimination
 from pdecm.runtime.learning.posteriors.batches import Batched, errors_of_figures
 from pdecm.runtime.learning.posteriors.posterior import (
     BATCHES,
@@ -25,13 +27,15 @@ from pdecm.runtime.learning.posteriors.posterior import (
     Posterior,
 )
 from pdecm.runtime.learning.posteriors.samples import random_stream
+from pdecm.runtime.learning.predictive import each_draw
 from pdecm.runtime.learning.predictive.averages import fewest_draws
 from pdecm.runtime.learning.predictive.rare_events import with_extremes
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.planner.budget import Budget
-from pdecm.runtime.planner.candidates import attempt, not_exactly
+from pdecm.runtime.planner.candidates import attempt, is_forced, not_exactly
 from pdecm.runtime.planner.choice import first_answer
-from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
+from pdecm.runtime.planner.shattering import lifted
+from pdecm.runtime.planner.solver import WORK_PER_SECOND, Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
 
 T = TypeVar("T")
 
@@ -44,6 +48,9 @@ _FEWEST_BATCHES = 4
 _RARE = 0.004  # a chance of which a batch of ordinary draws has hardly one instance
 _SIFTED_EVENTS = 200  # instances of it
 _FEWEST_EVENTS = 3  # what so many draws should show may well be in none of them: the rule of three
+_RULED_DRAWS = 20  # that a Gauss rule counts as, against random ones, since it may prove its answer
+_APART = "inference under each draw"
+_APART_SECONDS = 0.6  # of counted work, or half of a time limit if that is more
 _ASKED_FOR = Diagnostic("--method asks for draws")
 
 
@@ -122,6 +129,33 @@ def _by_means(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | Refusa
         return Refusal.unsuited("the posterior's means have no closed form")
     draws = Batched({name: each[None] for name, each in means.items()}, np.ones(1), False)
     return _prepared(Guarantee.EXACT, lambda: Averaged(_solve(posed, draws, budget)), budget)
+
+
+def _under_each_draw(posed: Posed[T], budget: Budget) -> Prepared[Averaged[Any]] | Refusal:
+    """For a query whose shared cause would need a Z for each draw, where those are not quick to find."""
+    predictive = posed.predictive
+    query = predictive.task
+    if not (isinstance(query, Query) and predictive.has_evidence):
+        return Refusal.unsuited("it is no query of PRVs that parfactors or evidence weigh")
+    lowering = predictive.at_one_draw
+    if not any(is_forced(method, budget) for method in (_APART, *each_draw.METHODS)):
+        has_rule = predictive.is_smooth and next(finer_rules(predictive, posed.posterior), None) is not None
+        work = WORK_PER_SECOND / (_RULED_DRAWS if has_rule else min(predictive.most_shared, EFFECTIVE_DRAWS))
+        if not isinstance(
+            attempt(lambda: lifted(lowering, lambda each: Elimination(each.graph(), work=work))), Refusal
+        ):
+            return Refusal.unsuited("the Z of every draw is quick to find, so they can be one shared cause")
+
+    def draws(count: int) -> Batched:
+        predictive.check_values(found := random_draws(posed.posterior, count))
+        return found
+
+    def answered() -> Averaged[Any]:
+        seconds = max(_APART_SECONDS, (budget.options.time_limit or 0) / 2)
+        asked = each_draw.UnderDraws(lowering, query, draws, seconds, posed.posterior.converged)
+        return Averaged((lowering, each_draw.answer_under_each(asked, budget.renewed(math.inf))))
+
+    return _prepared(Guarantee.HEURISTIC, answered, budget)
 
 
 def _by_quadrature(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | Refusal:
@@ -288,7 +322,8 @@ def _solve(posed: Posed[T], draws: Batched, budget: Budget) -> T:
 
 SOLVERS: tuple[Solver[Posed[Any], Averaged[Any]], ...] = (
     Solver("posterior means", _by_means),
+    Solver(_APART, _under_each_draw, nested=each_draw.METHODS),
     Solver(GAUSS_RULE, _by_quadrature),
     Solver(DRAWS, _by_draws),
 )
-METHODS = tuple(solver.name for solver in SOLVERS)
+METHODS = tuple(name for solver in SOLVERS for name in (solver.name, *solver.nested))

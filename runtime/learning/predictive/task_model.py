@@ -102,7 +102,7 @@ class Predictive:
     @cached_property
     def cells(self) -> float:
         """Of its tables, for one draw."""
-        lowering = self._lowering.with_model(self._model)
+        lowering = self.at_one_draw
         graph = attempt(lambda: lowering.graph(lowering.utility_factors()))
         if isinstance(graph, Refusal):
             return float(lowering.variables.declared)
@@ -135,6 +135,11 @@ class Predictive:
         """What bears on the task, with the params still in it."""
         return self._model
 
+    @cached_property
+    def at_one_draw(self) -> Lowering:
+        """Of `slotted`, for inference under each draw apart."""
+        return self._lowering.with_model(self._model)
+
     def bears_on(self, statement: Statement) -> bool:
         return any(map(self._is_uncertain, terms_of(statement)))
 
@@ -144,7 +149,7 @@ class Predictive:
 
     def over(self, draws: Batched, budget: Budget, is_tabulated: bool = True) -> Lowering:
         """A task that forms no tables can take all the draws."""
-        self._check_values(draws)
+        self.check_values(draws)
         self._check_ranges(draws, budget)
         model = self._with_means(draws)
         is_whole = draws.is_random and not is_tabulated
@@ -256,7 +261,7 @@ class Predictive:
                 message = f"both an action and an uncertain param bear on parfactor {parfactor.name}"
                 raise LimitError.at(parfactor.span, message, "write the action's effect as a `prob`")
 
-    def _check_values(self, draws: Batched) -> None:
+    def check_values(self, draws: Batched) -> None:
         """An average would hide a probability that is over 1 in some draws. The extreme ones are the likeliest to."""
         flat = [values.reshape(len(values), -1) for name, values in draws.values.items() if name in self.names]
         ends = np.unique(np.concatenate([pick(each, axis=0) for each in flat for pick in (np.argmin, np.argmax)]))
