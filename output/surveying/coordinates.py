@@ -14,8 +14,9 @@ from pdecm.compiler.ir.walk import subterms
 from pdecm.datafiles import DataTable
 from pdecm.datafiles.header import fold
 from pdecm.output.surveying.guide import Guide
+from pdecm.output.surveying.places import points_of
 from pdecm.output.surveying.sheets import columns_of
-from pdecm.output.tables import Column, Columns, unused
+from pdecm.output.tables import Column, Columns, Detailed, cells, height, unused
 
 _ON_GLOBE = (("lon", "long", "lng", "longitude", "decimallongitude"), ("lat", "latitude", "decimallatitude"))
 _ON_PLANE = (("x", "east", "easting"), ("y", "north", "northing"))
@@ -96,14 +97,35 @@ class Coordinates:
         from pdecm.datafiles.numbers import possible_numbers
         from pdecm.datafiles.spellings import is_missing
 
-        cells = table.grid.cells(table.header.index(name))
+        written = table.grid.cells(table.header.index(name))
         places = self._rules.places[np.isfinite(self._rules.places[:, 0])]
-        if not (len(places) and (count := np.sum(~is_missing(cells)))):
+        if not (len(places) and (count := np.sum(~is_missing(written)))):
             return True
         low, high = places[:, axis].min(), places[:, axis].max()
         slack = max(np.ptp(places, axis=0).max(), 1.0)
-        near = (np.sum((low - slack <= each) & (each <= high + slack)) for each in possible_numbers(cells))
+        near = (np.sum((low - slack <= each) & (each <= high + slack)) for each in possible_numbers(written))
         return bool(2 * max(near, default=0) >= count)
+
+
+def with_coordinates(guide: Guide, tables: dict[str, Columns]) -> dict[str, Columns]:
+    """For the tables of a plan or of queries, where each row is about the individuals of a site."""
+    if not any(sites.at for sites in guide.task.sites):
+        return tables
+    return {name: each if isinstance(each, Detailed) else _located(guide, name, each) for name, each in tables.items()}
+
+
+def _located(guide: Guide, name: str, columns: Columns) -> Columns:
+    own = (variable for variable in guide.variables.families if variable.name == name)
+    domains = {logvar.domain for variable in guide.sampled for logvar in variable.logvars}
+    for variable in (*own, *guide.sampled):
+        if domains & {x.domain for x in variable.logvars} and all(x.name in columns for x in variable.logvars):
+            ids = {x: map(str, cells(columns[x.name])) for x in variable.logvars}
+            positions = [np.fromiter(map(x.domain.find, ids[x]), np.int64) for x in variable.logvars]
+            if all(np.all(at >= 0) for at in positions):  # and no range of ids
+                points = points_of(guide, variable, positions, height(columns))
+                found = Coordinates(guide).columns(points) if np.isfinite(points).any() else {}
+                return Detailed(columns, {unused(axis, columns): values for axis, values in found.items()})
+    return columns
 
 
 def _with_gaps(values: Floats) -> Column:

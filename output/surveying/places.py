@@ -19,7 +19,7 @@ class Layer(Struct, frozen=True, eq=False):
     variable: Variable
     own: Ints  # their places in a conclusion
     positions: list[Ints]  # for each logvar
-    points: Floats  # [grounding, axis], as `at` gives them; NaN for one with no place
+    points: Floats
 
     @property
     def is_placed(self) -> Mask:
@@ -30,31 +30,37 @@ class Layer(Struct, frozen=True, eq=False):
         for other, _, keys in guide.variables.among(guide.survey.layout.sites[np.asarray(sites, np.int64)]):
             pairs = _shared_logvars(other, self.variable)
             if other is self.variable or len(pairs) == min(len(keys), len(self.positions)) > 0:
-                found |= self.twins(keys, pairs) >= 0
+                found |= _twins(keys, self.positions, pairs) >= 0
         return found
-
-    def twins(self, keys: list[Ints], pairs: dict[int, int]) -> Ints:
-        """For each grounding, one of the rows of `keys` that agrees with it in the paired arguments, or -1."""
-        if not pairs:
-            return np.zeros(len(self.own), np.int64)
-        rows, firsts = np.unique([keys[theirs] for theirs in pairs], return_index=True, axis=1)
-        found = find_rows(list(rows), [self.positions[mine] for mine in pairs.values()])
-        return np.where(found >= 0, firsts[found], -1)
 
 
 def layers(guide: Guide) -> Iterator[Layer]:
+    for variable, own, positions in guide.variables.among(guide.survey.layout.reconstructed):
+        yield Layer(variable, own, positions, points_of(guide, variable, positions, len(own)))
+
+
+def points_of(guide: Guide, variable: Variable, positions: list[Ints], count: int) -> Floats:
+    """[grounding, axis], as `at` gives them; NaN for one with no place."""
     layout = guide.survey.layout
-    for variable, own, positions in guide.variables.among(layout.reconstructed):
-        layer = Layer(variable, own, positions, np.full((len(own), 2), np.nan))
-        for other, sites, keys in guide.variables.among(layout.sites):
-            pairs = _shared_logvars(other, variable)
-            if other is variable or len(pairs) == len(keys) > 0:
-                twins = layer.twins(keys, pairs)
-                is_new = (twins >= 0) & ~layer.is_placed
-                layer.points[is_new] = layout.rules.places[sites[twins[is_new]]]
-        if len(rest := np.flatnonzero(~layer.is_placed)):
-            layer.points[rest] = _as_if_sites(guide, variable, [at[rest] for at in positions], len(rest))
-        yield layer
+    points = np.full((count, 2), np.nan)
+    for other, sites, keys in guide.variables.among(layout.sites):
+        pairs = _shared_logvars(other, variable)
+        if other is variable or len(pairs) == len(keys) > 0:
+            twins = _twins(keys, positions, pairs)
+            is_new = (twins >= 0) & np.isnan(points[:, 0])
+            points[is_new] = layout.rules.places[sites[twins[is_new]]]
+    if len(rest := np.flatnonzero(np.isnan(points[:, 0]))):
+        points[rest] = _as_if_sites(guide, variable, [at[rest] for at in positions], len(rest))
+    return points
+
+
+def _twins(keys: list[Ints], positions: list[Ints], pairs: dict[int, int]) -> Ints:
+    """For each row of `positions`, one of `keys` that agrees with it in the paired arguments, or -1."""
+    if not pairs:  # a PRV with no logvars
+        return np.zeros(1, np.int64)
+    rows, firsts = np.unique([keys[theirs] for theirs in pairs], return_index=True, axis=1)
+    found = find_rows(list(rows), [positions[mine] for mine in pairs.values()])
+    return np.where(found >= 0, firsts[found], -1)
 
 
 def _shared_logvars(site: Variable, target: Variable) -> dict[int, int]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pdecm.output.blocks import Block, Heading, Line, number
+from pdecm.output.surveying.coordinates import with_coordinates
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.tables import Columns
 from pdecm.output.views.meu import view_of
@@ -29,7 +30,7 @@ class NextInspection(NextResult):
             self.gain = advice.optimum.tree(1).value - self.quality if self.next else 0.0
 
     def tables(self) -> dict[str, Columns]:
-        return self.plan.tables() | super().tables()
+        return with_coordinates(self._guide, self.plan.tables()) | super().tables()
 
     def _conclusion_fields(self) -> dict[str, Any]:
         return {"going_on_adds": self.gain, "if_stopped": self.plan.record()}

@@ -6,6 +6,7 @@ from typing import Any
 from pdecm.common.arrays import Ints
 from pdecm.output.blocks import Bars, Block, Line, Table, number
 from pdecm.output.result import FORMAT, Presentable
+from pdecm.output.surveying.coordinates import with_coordinates
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.tables import Columns
 from pdecm.output.views.meu import view_of
@@ -71,7 +72,8 @@ class PlanReplays(Presentable):
     def tables(self) -> dict[str, Columns]:
         tables = {"policies": self._columns()}
         for each in self._hindsight.results:
-            tables |= {f"{name}.{each.walk.policy}": own for name, own in view_of(each.decision).tables().items()}
+            plan = with_coordinates(self._guide, view_of(each.decision).tables())
+            tables |= {f"{name}.{each.walk.policy}": own for name, own in plan.items()}
         return tables
 
     def documents(self) -> dict[str, str]:

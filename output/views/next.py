@@ -11,6 +11,7 @@ from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.output.blocks import Block, Line, number
 from pdecm.output.result import Result
 from pdecm.output.surveying.batches import batch_table
+from pdecm.output.surveying.coordinates import with_coordinates
 from pdecm.output.surveying.finds import found_fields, found_lines
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.maps import (
@@ -161,7 +162,7 @@ class NextResult(Result):
     def tables(self) -> dict[str, Columns]:
         tables = conclusion_tables(self._guide, self._advice.conclusion)
         tables[f"{self.name}_batch"] = batch_table(self._guide, self._advice.trips)
-        return with_query_tables(tables, self.queries)
+        return with_coordinates(self._guide, with_query_tables(tables, self.queries))
 
     def documents(self) -> dict[str, str]:
         from pdecm.output.surveying.globe_files import next_files

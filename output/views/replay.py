@@ -9,6 +9,7 @@ from pdecm.common.arrays import Ints
 from pdecm.output.blocks import Block, Curves, Line, Table, number
 from pdecm.output.result import FORMAT, Presentable
 from pdecm.output.surveying.claims import MapClaims, interval_blocks, intervals_of, real_values
+from pdecm.output.surveying.coordinates import with_coordinates
 from pdecm.output.surveying.finds import FindClaims
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.maps import conclusion_fields, conclusion_tables, method_lines, site_maps
@@ -80,7 +81,7 @@ class Replays(Presentable):
             maps = conclusion_tables(self._guide, each.conclusion)
             tables |= {f"{name}.{each.walk.policy}": columns for name, columns in maps.items()}
             tables = with_query_tables(tables, self._queries[each], f".{each.walk.policy}")
-        return tables
+        return with_coordinates(self._guide, tables)
 
     def documents(self) -> dict[str, str]:
         from pdecm.output.surveying.globe_files import replay_files

@@ -63,6 +63,18 @@ def test_a_written_batch_is_a_sheet_and_a_written_map_is_a_truth(ask, cli, tmp_p
     assert list(records(tmp_path / "again/Sick.exact.csv")[0])[3:] == ["Lon", "Lat", "P(false)", "P(true)"]
 
 
+def test_a_plan_and_a_query_of_each_site_have_coordinates_too(cli, tmp_path):
+    extra = "action Spray(T): bool\nutility right_call = Spray(T) == Sick(T)\nquery Sick(T)\nquery Wet"
+    model = orchard(tmp_path, aim="meu", extra=extra)
+    (tmp_path / "truth.csv").write_text("T,Sick\n" + "".join(f"{tree},true\n" for tree in TREES))
+    assert cli("next", model, "--out", tmp_path / "a").code == 0
+    assert cli("replay", model, "--truth", tmp_path / "truth.csv", "--out", tmp_path / "b").code == 0
+    for name in "a/Spray.csv", "a/query_Sick.csv", "b/Spray.exact.csv":
+        assert {row["T"]: (float(row["Lon"]), float(row["Lat"])) for row in records(tmp_path / name)} == TREES
+    assert "Lon" not in records(tmp_path / "a/query_Wet.csv")[0]
+    assert list(pdecm.load(model).survey().advice().to_pandas("Spray")) == ["T", "Spray"]
+
+
 def test_frames_have_the_details_only_on_request(tmp_path):
     model = pdecm.load(orchard(tmp_path))
     survey, run = model.survey(), model.run()
