@@ -13,9 +13,8 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Mask
 from pdecm.compiler.ir.distributions import FAMILIES
-from pdecm.compiler.ir.operators import apply
+from pdecm.compiler.ir.operators import TRUTHS, apply
 
-_TRUTHS = frozenset(["not", "and", "or", "=>", "==", "!=", "<", "<=", ">", ">=", "in", "between"])
 _KEEPING_WHOLE = frozenset(["+", "-", "*", "%", "neg", "abs", "min", "max"])
 _FAR = 1e15  # an end past which no tail is left
 
@@ -56,7 +55,7 @@ def applied(op: str, operands: list[Interval]) -> Interval:
         return _wave(op, operands[0])
     if op == "prod":
         return _product(*operands)
-    if op in _TRUTHS:
+    if op in TRUTHS:
         return TRUTH.unless(reduce(np.logical_or, (operand.is_in_doubt for operand in operands)))
     if len(operands) > 2:
         return reduce(lambda left, right: applied(op, [left, right]), operands)

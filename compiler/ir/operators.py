@@ -10,6 +10,8 @@ from pdecm.common.arrays import Floats, Mask
 from pdecm.compiler.ir import distributions
 from pdecm.compiler.ir.distributions import FAMILIES
 
+TRUTHS = frozenset(["not", "and", "or", "=>", "==", "!=", "<", "<=", ">", ">=", "in", "between"])
+
 _ROUNDING = 1e-12  # the relative error that comparisons, floor and ceil forgive
 _CANCELLED = 2e-15  # a sum this small beside its operands is rounding error alone
 _FEW_MEMBERS = 8  # of a set; in a larger one, only the nearest two are compared

@@ -8,33 +8,36 @@ probabilistic inference with counting formulas".
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, Mask, expand, row_ids
+from pdecm.common.arrays import Floats, Ints, Mask, distinct, expand, row_ids
 from pdecm.common.frozen import Frozen
 from pdecm.compiler.ir.evaluate import Scope, compute, evaluate
 from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.rows import Instances, Rows
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Exists, Logvar, TableTerm, Term
-from pdecm.compiler.ir.walk import conjuncts, free_logvars, substitute
-from pdecm.compiler.lifting import memory
+from pdecm.compiler.ir.walk import conjuncts, free_logvars, shape, substitute
+from pdecm.compiler.lifting import memory, range_search
 from pdecm.compiler.lifting.existence import declared_guard, exists
 from pdecm.compiler.lifting.joins import check_groundings, join
 from pdecm.compiler.lifting.memory import MemoryAccount
 from pdecm.compiler.lifting.range_search import Pairs
-from pdecm.compiler.rewriting.rephrasing import dependence
+from pdecm.compiler.rewriting.rephrasing import dependence, where_terms_count
 from pdecm.grammar.diagnostics import LimitError, Span
+
+_MANY = 1_000  # rows, whose totals are worth keeping
 
 
 class Grounder(Frozen):
     def __init__(self, groups: Groups, account: MemoryAccount) -> None:
         self.groups = groups
         self._account = account
+        self._own_totals: dict[Hashable, tuple[Floats, Mask]] = {}  # for each individual, and whether it is worked out
         self._freeze()
 
     def rows(self, logvars: Sequence[Logvar], where: Term | None, span: Span, terms: Iterable[Term] = ()) -> Rows:
@@ -169,10 +172,29 @@ class Grounder(Frozen):
     def instances(self, aggregate: Aggregate, rows: Rows) -> Instances:
         outer, of_row = self.project(rows, free_logvars(aggregate))
         start = Rows(outer.positions, np.ones(len(outer)))
-        terms, of_term = self.extend(start, aggregate.bound, aggregate.where, aggregate.span, [aggregate.body])
+        where = aggregate.where
+        if len(start) * self._fewest_rows(aggregate.bound) > range_search.FEW_PAIRS:
+            where = where_terms_count(aggregate)
+        terms, of_term = self.extend(start, aggregate.bound, where, aggregate.span, [aggregate.body])
         return Instances(of_row, outer, terms, of_term)
 
     def _total(self, aggregate: Aggregate, rows: Rows) -> Floats:
+        """One that belongs to an individual, such as its number of neighbours, is worked out once for all its uses."""
+        free = free_logvars(aggregate)
+        if len(free) != 1 or len(rows) < _MANY or not self.groups[free[0].domain].all_single:
+            return self._new_total(aggregate, rows)
+        (logvar,) = free
+        if (key := shape(aggregate, {logvar: 0})) not in self._own_totals:
+            self._own_totals[key] = np.zeros(logvar.domain.size), np.zeros(logvar.domain.size, bool)
+            self._account.hold(*self._own_totals[key])
+        values, is_known = self._own_totals[key]
+        at = rows.positions[logvar]
+        if len(new := distinct(at[~is_known[at]])):
+            values[new] = self._new_total(aggregate, Rows({logvar: new}, np.ones(len(new))))
+            is_known[new] = True
+        return values[at]
+
+    def _new_total(self, aggregate: Aggregate, rows: Rows) -> Floats:
         # Rows in a branch that is not taken may hold anything, so what is undefined stays NaN here.
         aggregate, rows = self.anchored(aggregate, rows)
         found = self.instances(aggregate, rows)

@@ -6,8 +6,10 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
+from pdecm.common.constants import BOOL
 from pdecm.compiler.ir.model import Parfactor, Prob, Utility
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Logvar, TableTerm, Term
+from pdecm.compiler.ir.operators import TRUTHS
+from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Logvar, Lookup, Named, TableTerm, Term
 from pdecm.compiler.ir.walk import (
     atoms,
     children,
@@ -79,6 +81,24 @@ def as_maximum(aggregate: Aggregate) -> Aggregate | None:
                 unchosen = Apply("+", (Const(NO_TERM), body), span)  # still undefined where the term is
                 return replace(aggregate, function="max", body=Cases((test,), (body, unchosen), span))
     return None
+
+
+def where_terms_count(aggregate: Aggregate) -> Term | None:
+    """Its `where`, and the ties without which a term is 0, as `Near(P, Q)` in `any(Near(P, Q) and Sick(Q) for Q)`."""
+    if aggregate.function not in ("count", "any", "sum"):
+        return aggregate.where
+    ties = [
+        part
+        for part in _zero_unless(aggregate.body)
+        if is_static(part) and len(free_logvars(part)) > 1 and _is_truth(part)
+    ]
+    return Apply("and", (Const(1), *conjuncts(aggregate.where), *ties), aggregate.span) if ties else aggregate.where
+
+
+def _is_truth(term: Term) -> bool:
+    if isinstance(term, Lookup | Named):
+        return (term.facts if isinstance(term, Lookup) else term).range is BOOL
+    return isinstance(term, Apply) and term.op in TRUTHS
 
 
 def with_guarded_terms(term: Term, guards: tuple[Term, ...] = ()) -> Term:

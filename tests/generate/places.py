@@ -60,6 +60,10 @@ GUARDS = ["P < Q", "P != Q", "Size(P) == Size(Q)", "Size(Q) > 1", "Size(P) < 3"]
 USES = [
     "parfactor tie = exp((P + 2 * Q) / 20 * (Sick(P) == Sick(Q))) where {near}\nsolve logz",
     "query count(Sick(Q) for Q where {near}) where Size(P) > 0",
+    "query any(Sick(Q) and Near(P, Q) for Q)",
+    "query sum(if Near(P, Q) then Q * Sick(Q) else 0 for Q)",
+    "query share(Near(P, Q) and Sick(Q) for Q)\nquery count(Near(P, Q) for Q where Q > 1)",
+    "let Around(P) = count(Near(P, Q) for Q)\nquery sum(P * Around(P) + Around(Q)^2 for P, Q where P < Q)",
     "query sum(P * 100 + Q * Q for P, Q where {near})",
     "let Around(P) = sum(Q for Q where {near})\nparfactor crowd = exp(Around(P) / 9 * Sick(P))\nsolve logz",
     "data Weight(P, Q): number = P * 100 + Q * Q\nquery sum(Weight(P, Q) * Sick(P) for P, Q where Near(P, Q))",

@@ -6,7 +6,7 @@ from generate import places
 
 import pdecm
 from pdecm.common import limits
-from pdecm.compiler.lifting import joins, range_search
+from pdecm.compiler.lifting import grounding, joins, range_search
 from pdecm.grammar.diagnostics import LimitError, ModelError
 from properties.agreement import assert_agrees
 from properties.answers import solve
@@ -34,6 +34,7 @@ def force_the_tree(monkeypatch):
     monkeypatch.setattr(joins, "_FEW_EACH", 0)
     monkeypatch.setattr(range_search, "FEW_PAIRS", -1)
     monkeypatch.setattr(range_search, "_WIDE", 1)
+    monkeypatch.setattr(grounding, "_MANY", 0)
     searches = []
     in_boxes = range_search._in_boxes
     monkeypatch.setattr(range_search, "_in_boxes", lambda windows: searches.append(1) or in_boxes(windows))
@@ -124,6 +125,23 @@ def test_points_are_tied_to_those_of_another_domain(field):
     near = np.hypot(x[:, None] - trap % 30 * 13, y[:, None] - trap // 30 * 13) <= 10
     where = "distance(X(P), Y(P), Trap % 30 * 13, floor(Trap / 30) * 13) <= 10"
     assert total(f"{FIELD}query sum(count(true for Trap where {where})^2 for P)") == (near.sum(1) ** 2).sum()
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        "count(Apart(P, Q) < 9 for Q)",
+        "sum(1 for Q where Stored(P, Q) < 9)",
+        "sum(if Apart(P, Q) < 9 then 1 else 0 for Q)",
+        "count(Size(Q) > 0 and Apart(P, Q) < 9 for Q)",
+    ],
+)
+def test_neighbours_are_counted_however_it_is_put(field, around):
+    x, y, _ = field
+    near = np.hypot(x[:, None] - x, y[:, None] - y) < 9
+    p, q = np.nonzero(np.triu(near, 1))
+    query = "query sum(Around(P) + 3 * Around(Q) for P, Q where P < Q and Apart(P, Q) < 9)"
+    assert total(f"{FIELD}let Around(P) = {around}\n{query}") == (near.sum(1)[p] + 3 * near.sum(1)[q]).sum()
 
 
 def test_logvars_are_the_coordinates_of_a_grid(field):
