@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -218,7 +219,7 @@ class Grounder(Frozen):
         """Prefer a logvar that a constraint ties to those already chosen, so that no cross product is formed."""
         for logvar in pending if rows.positions and hints else ():
             candidates = self.scope(self._candidates(rows, logvar))
-            if proposal := join(hints, logvar, self.scope(rows), candidates):
+            if proposal := join(hints, logvar, self.scope(rows), candidates, partial(self.require_memory, span=span)):
                 check_groundings(proposal.count, span, self._account, len(rows.positions) + 1)
                 return logvar, proposal.pairs()
         return pending[0], None

@@ -4,7 +4,7 @@ For an equality or a relation, one side is sorted by its key, and each row of th
 search. For a bound on a distance, each row has a box around it. A join only proposes pairs; the constraint decides.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -13,24 +13,28 @@ from pdecm.common.arrays import Floats, Ints, joined, row_ids, sorted_rows
 from pdecm.compiler.ir.evaluate import Scope, argument, compute
 from pdecm.compiler.ir.operators import slack
 from pdecm.compiler.ir.terms import Apply, Cases, Const, Logvar, Lookup, Named, Term
-from pdecm.compiler.ir.walk import conjuncts
+from pdecm.compiler.ir.walk import conjuncts, free_logvars
 from pdecm.compiler.lifting import memory, range_search
 from pdecm.compiler.lifting.memory import MemoryAccount
 from pdecm.compiler.lifting.range_search import Pairs, Proposal, stretches
 from pdecm.compiler.lifting.windows import Window, is_within, row_count, windows_of
 from pdecm.grammar.diagnostics import LimitError, Span
 
+Require = Callable[[float], None]  # so many bytes, for the next step
+
 SMALL_PRODUCT = 20_000  # pairs, that are all tested sooner than their windows are found
 _FEW_EACH = 16  # pairs for each row and candidate, past which a better join is looked for
 _UNDEFINED_PAIRS = 500_000  # that are kept, so that the constraint itself reports a missing value
 
 
-def join(constraints: Sequence[Term], logvar: Logvar, rows: Scope, candidates: Scope) -> Proposal | None:
+def join(
+    constraints: Sequence[Term], logvar: Logvar, rows: Scope, candidates: Scope, require: Require
+) -> Proposal | None:
     """Distinct pairs of a row and a position, among them all that may pass; None if that narrows nothing down."""
     parts = [part for constraint in constraints for part in _parts(constraint)]
     few = _FEW_EACH * (row_count(rows) + row_count(candidates))
     best = None
-    for found in _proposals(parts, logvar, rows, candidates):
+    for found in _proposals(parts, logvar, rows, candidates, require):
         if found is not None and (best is None or found.count < best.count):
             best = found
             if best.count <= max(few, range_search.FEW_PAIRS):
@@ -61,12 +65,15 @@ def _parts(constraint: Term) -> Iterator[Term]:
                 yield part
 
 
-def _proposals(parts: Sequence[Term], logvar: Logvar, rows: Scope, candidates: Scope) -> Iterator[Proposal | None]:
+def _proposals(
+    parts: Sequence[Term], logvar: Logvar, rows: Scope, candidates: Scope, require: Require
+) -> Iterator[Proposal | None]:
     """The cheapest to find come first."""
     for part in parts:
         match part:
             case Apply(op="or"):
-                options = [found for option in part.operands if (found := join([option], logvar, rows, candidates))]
+                found = (join([option], logvar, rows, candidates, require) for option in part.operands)
+                options = [option for option in found if option]
                 yield _union(options) if len(options) == len(part.operands) else None
             case Apply(op="==", operands=(left, right)):
                 for new, old in ((left, right), (right, left)):
@@ -75,8 +82,16 @@ def _proposals(parts: Sequence[Term], logvar: Logvar, rows: Scope, candidates: S
             case Lookup() if part.facts.default == 0 and logvar in part.args:
                 yield _on_relation(part, logvar, rows)
     if row_count(rows) * row_count(candidates) > SMALL_PRODUCT:
+        if not any(_may_be_a_window(part, logvar, rows) for part in parts):
+            return
+        require(max(row_count(rows), row_count(candidates)) * memory.WINDOW_BYTES)
         yield _in_windows(parts, logvar, rows, candidates, around_rows=True)
         yield _in_windows(parts, logvar, rows, candidates, around_rows=False)  # the radius may be the candidate's
+
+
+def _may_be_a_window(part: Term, logvar: Logvar, rows: Scope) -> bool:
+    used = free_logvars(part)
+    return isinstance(part, Apply) and logvar in used and any(other in rows.positions for other in used)
 
 
 def _column(term: Term, scope: Scope) -> Floats:

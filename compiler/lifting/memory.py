@@ -20,6 +20,7 @@ INDIVIDUAL_BYTES = 90  # to tell one individual from the rest
 NODE_BYTES = 56  # that are held for each node
 ROW_BYTES = 60  # to make a row of groundings
 LOGVAR_BYTES = 40  # more for each of its logvars
+WINDOW_BYTES = 550  # to find the box around a row in which its partners lie
 FIND_BYTES = 110  # to find the node of an atom in a row
 INPUT_BYTES = 32  # that then wait for each atom of the row
 CELL_BYTES = 20  # of a table, beside the operands of its term
