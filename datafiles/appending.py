@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -33,8 +34,17 @@ def new_csv(columns: Sequence[str], rows: NewRows) -> bytes:
 def with_rows(raw: bytes, sheet: str | None, found_by: Sequence[str], columns: Sequence[str], rows: NewRows) -> bytes:
     """Add to the table with the columns `found_by`. Each row has a cell for each of `columns`; others stay empty.
 
-    Numbers are a help, and no more: they give way to a formula, and are not written beside the table.
+    Numbers are a help, and no more: they give way to a formula, are not written beside the table, and are left out
+    if a line of totals would then no longer add up.
     """
+    texts = [place for place in range(len(columns)) if all(isinstance(row[place], str) for row in rows)]
+    if len(texts) < len(columns):
+        with suppress(FileFault):
+            return _grown(raw, sheet, found_by, columns, rows)
+    return _grown(raw, sheet, found_by, [columns[at] for at in texts], [[row[at] for at in texts] for row in rows])
+
+
+def _grown(raw: bytes, sheet: str | None, found_by: Sequence[str], columns: Sequence[str], rows: NewRows) -> bytes:
     if is_parquet(raw) or unpacked(raw) != raw:
         what = "a Parquet file" if is_parquet(raw) else "compressed"
         raise FileFault(f"is {what}, so rows cannot be added to it", "keep the sheet as plain CSV or .xlsx")

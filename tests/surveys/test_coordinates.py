@@ -205,6 +205,13 @@ def test_coordinates_take_the_decimal_mark_of_the_sheet(ask, tmp_path, separator
     assert ask(tmp_path / "orchard.pdecm", "s.csv") == batch
 
 
+def test_a_line_of_totals_that_sums_the_coordinates_does_not_stop_the_survey(ask, tmp_path):
+    (tmp_path / "s.csv").write_text("T,Sick,lon,lat\nash,true,5.71,50.91\noak,false,5.72,50.93\nTotal,,11.43,101.84\n")
+    batch = ask(orchard(tmp_path), "s.csv", "--append")
+    assert [row["T"] for row in records(tmp_path / "s.csv")] == ["ash", "oak", *batch, "Total"]
+    assert ask(tmp_path / "orchard.pdecm", "s.csv") == batch
+
+
 def test_a_workbook_gets_numbers(ask, tmp_path):
     trees = TREES | {"elm": (0.0, 50.0)}
     batch = ask(orchard(tmp_path, trees=trees, rules="steps 1; batch 5"), "s.xlsx", "--append")
