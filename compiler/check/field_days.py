@@ -49,10 +49,10 @@ def check(node: tree.Sampling, task: Sampling) -> None:
         raise ModelError.at(plain[0], "this place is on a plane, but another is on the globe", hint, (on_globe[0],))
     placed = {sites.target.variable for sites in task.sites if sites.at}
     for sites in task.sites:
-        if sites.at is None and not (sites.has_quota and sites.target.variable in placed):
-            if task.travel is not None or task.spacing:
-                setting = "spacing" if task.travel is None else "travel"
-                raise ModelError.at(sites.span, f"with `{setting}`, every site needs a place", "add `at (x, y)`")
+        has_place = sites.at or (sites.has_quota and sites.target.variable in placed)
+        if not has_place and (task.travel is not None or task.spacing):
+            setting = "spacing" if task.travel is None else "travel"
+            raise ModelError.at(sites.span, f"with `{setting}`, every site needs a place", "add `at (x, y)`")
         if sites.at_least > task.most_visits:
             message = f"this asks for at least {sites.at_least:,} visits, but the survey has {task.most_visits:,}"
             raise ModelError.at(sites.span, message, "lower the quota, or raise `steps`, `batch` or `crews`")

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.output.blocks import Block, Line, number
 from pdecm.output.result import Result
@@ -34,6 +32,7 @@ _REASONS = {
     "steps": "all the rounds are used",
     "sites": "no site is left to visit",
     "budget": "the budget left pays for no site",
+    "rules": "the spacing and the quotas allow no other site",
     "worth": "no further visit is worth its cost",
 }
 
@@ -65,12 +64,10 @@ class NextResult(Result):
         self.batch = advice.batch
         self.next = guide.labels(advice.batch)
         self.reason = advice.reason and _REASONS[advice.reason]
-        self.spent = history.spent
+        self.spent = advice.spent
         self.rounds_left = max(rules.steps - history.rounds, 0)
-        self.budget_left = None if rules.budget == math.inf else round(rules.budget - history.spent, 10)
-        self.cost = float(
-            rules.legs(np.append(history.visited, np.array(self.batch, int)))[len(history.visited) :].sum()
-        )
+        self.budget_left = None if rules.budget == math.inf else round(rules.budget - advice.spent, 10)
+        self.cost = sum(advice.costs, 0.0)
         self.found = conclusion.found and conclusion.found.total
         self.quality = quality(conclusion)
         self.quality_stderr = quality_stderr(conclusion)

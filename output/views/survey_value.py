@@ -102,25 +102,21 @@ class SamplingResult(Result):
             yield Drawing("\n".join(map(printable, outline(guide, best.optimum, leaves=_SHOWN_LEAVES))))
         if unseen := self._unseen:
             yield from method_lines(unseen)
-            yield from site_maps(guide, unseen, NO_INTS, self._trips, ", unseen")
+            yield from site_maps(guide, unseen, NO_INTS, self._best.trips, ", unseen")
 
     def tables(self) -> dict[str, Columns]:
         compared = {f"{self.name}_policies": self._comparison()} if len(self._appraisals) > 1 else {}
         policy = {f"{self.name}_policy": self._tally.columns()} if self._tally else {}
-        return {f"{self.name}_batch": batch_table(self._guide, self._trips), **compared, **policy}
+        return {f"{self.name}_batch": batch_table(self._guide, self._best.trips), **compared, **policy}
 
     def documents(self) -> dict[str, str]:
         from pdecm.output.surveying.globe_files import next_files
 
         guide = self._guide
-        files = next_files(guide, self._unseen, NO_INTS, self._trips, 0) if guide.survey.rules.is_on_globe else {}
+        files = next_files(guide, self._unseen, NO_INTS, self._best.trips, 0) if guide.survey.rules.is_on_globe else {}
         if optimum := self._best.optimum:
             files[f"{self.name}_tree.txt"] = "\n".join(outline(guide, optimum)) + "\n"
         return files
-
-    @property
-    def _trips(self) -> tuple[tuple[int, ...], ...]:
-        return (self._best.batch,)
 
     @cached_property
     def _unseen(self) -> Conclusion | None:

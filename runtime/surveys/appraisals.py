@@ -15,7 +15,7 @@ def appraise(lowering: Lowering, task: Sampling, budget: Budget) -> tuple[Survey
     planning = Planning(lowering, task, budget)
     solved = planning.solve()
     strategy = solved.answer
-    optimal = proved(strategy.optimum, solved.method) if strategy.optimum else None
+    optimal = proved(strategy.optimum, strategy.survey.rules, solved.method) if strategy.optimum else None
     if optimal and len(planning.policies) <= 1:
         return strategy.survey, [optimal]
     from pdecm.runtime.surveys.comparison import compare  # most small surveys need none of this

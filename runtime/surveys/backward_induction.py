@@ -12,7 +12,8 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.runtime.surveys.layers import Layers, without
-from pdecm.runtime.surveys.rules import NO_SITE, Rules
+from pdecm.runtime.surveys.rules import NO_SITE, Rules, Trips
+from pdecm.runtime.surveys.standing import Standing
 from pdecm.runtime.surveys.visit_sequences import VisitSequences
 
 _CHUNK = 1 << 18  # cells of the moves that are valued together
@@ -20,12 +21,17 @@ _TIE = 1e-12
 
 
 class PolicyNode(Struct, frozen=True):
-    """A node of the optimal policy's tree. An empty batch stops."""
+    """A node of the optimal policy's tree. An empty batch stops, unless it ends a round that was begun."""
 
     batch: tuple[int, ...]
     value: float  # from here on, not counting what was paid before
     chance: float  # of coming here
     then: Mapping[tuple[int, ...], "PolicyNode"]  # for each outcome of the batch that can happen
+    crews: tuple[int, ...] = ()  # that visit its sites, if it matters
+
+    def trips(self, standing: Standing, sites: Ints | None = None) -> Trips:
+        """`sites` are those that the optimum numbers from 0, if it is for the rest of a survey."""
+        return standing.dealt(self.batch if sites is None else sites[list(self.batch)].tolist(), self.crews)
 
 
 class Optimum(Protocol):
@@ -46,12 +52,14 @@ class VisitInduction:
         self._layers = layers
         self._sequences = sequences
         self._sizes = [situations.sizes for situations in sequences.situations]
+        self._may_stop = [situations.may_stop for situations in sequences.situations]
         self._values: list[dict[int, Floats]] = [{} for _ in sequences.situations]
         for round_ in reversed(range(len(sequences.situations))):
             masks = sequences.situations[round_].masks
             sizes = self._sizes[round_]
             for size in np.flatnonzero(np.bincount(sizes)).tolist():
                 self._values[round_][size] = layers.worth[size][layers.rows(size, masks[sizes == size])]
+                self._values[round_][size][~self._may_stop[round_][sizes == size]] = -np.inf
             if round_ < len(sequences.moves):
                 self._back_up(round_)
 
@@ -107,7 +115,7 @@ class VisitInduction:
         chance = float(layers.mass[size][cell])
         best = float(self._values[round_][size][self._rows(round_, size, np.array([situation]))[0], cell[1]])
         enough = best - _TIE * abs(best)
-        if layers.worth[size][cell] >= enough:
+        if not chance or (self._may_stop[round_][situation] and layers.worth[size][cell] >= enough):
             return PolicyNode((), best / chance if chance else 0.0, chance, {})
         moves = self._sequences.moves[round_]
         first, end = np.searchsorted(moves.sources, [situation, situation + 1])
@@ -116,10 +124,13 @@ class VisitInduction:
             returns[chosen - first] = self._returns(round_, chosen, later, digits)[:, cell[1]]
         move = first + int(np.argmax(returns >= enough))
         batch = [site for site in moves.batches[move].tolist() if site != NO_SITE]
+        crews = np.flatnonzero(moves.batches[move] != NO_SITE) * self._rules.crews // moves.batches.shape[1]
         then = {}
         for outcomes in np.ndindex(*[layers.width] * len(batch)) if rounds > 1 else ():
             after = seen.copy()
             after[batch] = outcomes
             if (decision := self._decide(round_ + 1, int(moves.ends[move]), after, rounds - 1)).chance:
                 then[outcomes] = decision
-        return PolicyNode(tuple(batch), best / chance, chance, then)
+        return PolicyNode(
+            tuple(batch), best / chance, chance, then, tuple(crews.tolist()) if self._rules.crews > 1 else ()
+        )

@@ -16,7 +16,7 @@ from pdecm.runtime.surveys.policies.optimal import FollowTree
 from pdecm.runtime.surveys.process import States, VisitPolicy
 from pdecm.runtime.surveys.recipes import Recipe
 from pdecm.runtime.surveys.refusals import too_coupled
-from pdecm.runtime.surveys.rules import NO_SITE
+from pdecm.runtime.surveys.rules import Trips
 from pdecm.runtime.surveys.setting import Setting
 from pdecm.runtime.surveys.simulation import simulate, sum_histories
 from pdecm.runtime.surveys.solvers import DEFAULT, SIMULATION
@@ -67,10 +67,10 @@ def compare(trainer: Trainer, names: tuple[str, ...], optimal: Appraisal | None)
                 return optimal
             policy = FollowTree(optimal.optimum.tree(survey.rules.rounds + 1))
             return structs.replace(optimal, estimate=sum_histories(setting, policy))
-        batch = first_batch(setting, policies[name], options)
+        trips = first_trips(setting, policies[name], options)
         estimate = estimates[name]
         return Appraisal(
-            name, SIMULATION, trainer.describe(recipes[name]), estimate.value, batch, estimate, warnings=warnings
+            name, SIMULATION, trainer.describe(recipes[name]), estimate.value, trips, estimate, warnings=warnings
         )
 
     return list(map(appraisal, names))
@@ -81,7 +81,7 @@ def _begun(trainer: Trainer, recipe: Recipe) -> Recipe:
     setting = trainer.setting
     if not (setting.rules.depth and trainer.may_stop_too_soon(DEFAULT)):
         return recipe
-    if first_batch(setting, trainer.policy(recipe), trainer.budget.options):
+    if any(first_trips(setting, trainer.policy(recipe), trainer.budget.options)):
         return recipe
     from pdecm.runtime.surveys.stopping import worth_visiting
 
@@ -126,9 +126,9 @@ def _borne_out(survey: Survey, estimate: Performance, budget: Budget) -> tuple[P
     ), mixed
 
 
-def first_batch(setting: Setting, policy: VisitPolicy, options: Options) -> tuple[int, ...]:
+def first_trips(setting: Setting, policy: VisitPolicy, options: Options) -> Trips:
     if not setting.rules.depth:
         return ()
     rng = np.random.default_rng(stream(options.seed, Purpose.ACTING, 0))
     batch = policy.choose(States.start(setting.rules, setting.belief), rng)[0]
-    return tuple(batch[batch != NO_SITE].tolist())
+    return setting.rules.trips_in(batch)

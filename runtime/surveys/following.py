@@ -60,9 +60,10 @@ class Follower:
             return batches, description
         from pdecm.runtime.surveys.stopping import DESCRIPTION, second_opinion
 
-        batch = second_opinion(states, trainer.criterion, trainer.budget)
-        batches[0, : len(batch)] = batch
-        return batches, DESCRIPTION if len(batch) else f"{description}; Markov chains too find no visit worth its cost"
+        batches = second_opinion(states, trainer.criterion, trainer.budget)
+        if (batches != NO_SITE).any():
+            return batches, DESCRIPTION
+        return batches, f"{description}; Markov chains too find no visit worth its cost"
 
     def _measure(self) -> None:
         """Gains that are measured after every visit are the same whenever a policy asks for them."""

@@ -51,7 +51,7 @@ def replay_plans(survey: Survey, truth: Ints, budget: Budget) -> Hindsight:
     results = []
     for walk in walks(survey, outcomes, budget):
         decision = decide(walk.route)
-        cost = float(survey.rules.legs(walk.route).sum())
+        cost = float(survey.rules.walked(walk.trips).sum())
         results.append(PlanReplay(walk, cost, decision, _earned(survey, decision, truth, budget)))
     return Hindsight(results, at_once, drawn)
 

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Ints
 from pdecm.runtime.surveys.backward_induction import Optimum
+from pdecm.runtime.surveys.rules import Rules, Trips
+from pdecm.runtime.surveys.standing import Standing
 
 
 class Performance(Struct, frozen=True):
@@ -24,12 +26,16 @@ class Appraisal(Struct, frozen=True):
     method: str  # the solver
     description: str  # of what the policy does
     value: float
-    batch: tuple[int, ...]  # the first
+    trips: Trips  # of the first round
     estimate: Performance | None = None
     optimum: Optimum | None = None
     warnings: tuple[str, ...] = ()
 
+    @property
+    def batch(self) -> tuple[int, ...]:
+        return sum(self.trips, ())
 
-def proved(optimum: Optimum, method: str) -> Appraisal:
+
+def proved(optimum: Optimum, rules: Rules, method: str) -> Appraisal:
     first = optimum.tree(1)
-    return Appraisal("exact", method, method, first.value, first.batch, None, optimum)
+    return Appraisal("exact", method, method, first.value, first.trips(Standing.start(rules)), None, optimum)

@@ -8,29 +8,39 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats, Ints, Mask, row_ids
 from pdecm.runtime.surveys.beliefs import Belief
 from pdecm.runtime.surveys.rules import NO_SITE, Rules
+from pdecm.runtime.surveys.standing import Standing
 
 _NEGLIGIBLE = 1e-15  # chance of an outcome
 
 
 class States(Struct, eq=False):
-    rules: Rules
+    standing: Standing
     belief: Belief
-    spent: Floats
-    last: Ints  # the site visited last
     going: Mask  # not stopped
     round: int = 0
-    begun: int = 0  # places of this round that are already taken
 
     @classmethod
     def start(cls, rules: Rules, belief: Belief, count: int = 1) -> "States":
-        return cls(rules, belief, np.zeros(1), np.full(1, NO_SITE), np.ones(1, bool)).take(np.zeros(count, np.int64))
+        return cls(Standing.start(rules), belief, np.ones(1, bool)).take(np.zeros(count, np.int64))
 
     def __len__(self) -> int:
-        return len(self.spent)
+        return len(self.going)
+
+    @property
+    def rules(self) -> Rules:
+        return self.standing.rules
+
+    @property
+    def spent(self) -> Floats:
+        return self.standing.spent
+
+    @property
+    def begun(self) -> int:
+        """The places of this round that are already taken, which are as many in each state."""
+        return int(self.standing.filled[:1].sum())
 
     def take(self, rows: Ints) -> "States":
-        belief = self.belief.take(rows)
-        return States(self.rules, belief, self.spent[rows], self.last[rows], self.going[rows], self.round, self.begun)
+        return States(self.standing.take(rows), self.belief.take(rows), self.going[rows], self.round)
 
 
 class VisitPolicy(Protocol):
@@ -39,7 +49,10 @@ class VisitPolicy(Protocol):
         """If not, it makes one choice for one history, and episodes share a state for as long as they agree."""
 
     def choose(self, states: States, rng: np.random.Generator) -> Ints:
-        """The batch [state, place] of each state that is going, filled up with NO_SITE. An empty batch stops."""
+        """The batch [state, place] of each state that is going. An empty batch stops.
+
+        Each crew in turn has an equal share of the places, which is filled up with NO_SITE.
+        """
 
 
 class Nature(Protocol):
@@ -83,27 +96,18 @@ class AllOutcomes:
         return np.asarray(np.bincount(self.origins, self.chances * values, self._count), np.float64)
 
 
-def visit(states: States, sites: Ints, nature: Nature) -> tuple[States, Ints]:
-    """Pay for one site in each state and see it. Returns the new states, and the old one of each."""
-    visiting = sites != NO_SITE
-    states.spent = states.spent + np.where(visiting, states.rules.prices(states.last, sites), 0)
-    states.last = np.where(visiting, sites, states.last)
-    parents, outcomes = nature.reveal(states.belief, sites)
-    if not np.array_equal(parents, np.arange(len(states))):
-        states = states.take(parents)
-    states.belief.observe(sites[parents], outcomes)
-    return states, parents
-
-
 def advance(states: States, batches: Ints, nature: Nature) -> States:
     """One round. This and its like use up the states that they are given."""
-    states.going = states.going & (batches[:, 0] != NO_SITE)
+    states.going = states.going & np.any(batches != NO_SITE, axis=1)
     batches = np.where(states.going[:, None], batches, NO_SITE)
-    for place in range(int(np.any(batches != NO_SITE, axis=0).sum())):
-        states, parents = visit(states, batches[:, place], nature)
-        batches = batches[parents]
+    states.standing = states.standing.after_round(batches)
+    for place in np.flatnonzero(np.any(batches != NO_SITE, axis=0)):
+        parents, outcomes = nature.reveal(states.belief, batches[:, place])
+        if not np.array_equal(parents, np.arange(len(states))):
+            states = states.take(parents)
+            batches = batches[parents]
+        states.belief.observe(batches[:, place], outcomes)
     states.round = states.round + 1
-    states.begun = 0
     states.belief.end_round()
     return states
 

@@ -81,7 +81,7 @@ def kept_path(field: Field, rules: Rules, *settings: object) -> Path | None:
     """The file for a policy that was learned with these settings. Any change to the survey gives another file."""
     graph = field.graph
     digest = hashlib.sha256()
-    arrays = [graph.nodes.sizes, field.sites, field.targets, rules.costs, rules.places]
+    arrays = [graph.nodes.sizes, field.sites, field.targets, rules.costs, rules.places, rules.members]
     arrays += [quota.members for quota in rules.quotas]
     arrays += [array for factor in graph.factors for array in (factor.table, factor.nodes)]
     arrays += [array for link in graph.links for array in (link.nodes, link.merge.values)]
@@ -89,7 +89,9 @@ def kept_path(field: Field, rules: Rules, *settings: object) -> Path | None:
         digest.update(repr(array.shape).encode() + array.tobytes())
     terms = [value for value in structs.astuple(structs.replace(rules, quotas=())) if not isinstance(value, np.ndarray)]
     terms += [(quota.least, quota.most) for quota in rules.quotas]
-    digest.update(repr((_FORMAT, field.known, terms, settings)).encode())
+    trips = (rules.is_on_globe, rules.returns, rules.crews, rules.trip_budget, rules.spacing)
+    quotas = [(quota.least, quota.most) for quota in rules.quotas]
+    digest.update(repr((_FORMAT, field.known, terms, trips, quotas, settings)).encode())
     folder = private_folder("policies")
     return folder and folder / f"{digest.hexdigest()[:32]}.json"
 

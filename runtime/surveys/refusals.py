@@ -1,7 +1,7 @@
 """Why a survey's methods decline."""
 
 from pdecm.common import limits
-from pdecm.grammar.diagnostics import LimitError, Span
+from pdecm.grammar.diagnostics import InfeasibleError, LimitError, Span
 from pdecm.runtime.surveys.rules import Rules
 
 UNLEARNED = "the model is too large to have its uncertain params as a shared cause"
@@ -32,3 +32,11 @@ def unproved_plan() -> LimitError:
 def unsuited(reason: str) -> LimitError:
     """For a method that finds, deep in its preparation, that the model is not of its kind."""
     return LimitError.at(None, reason)
+
+
+def out_of_reach(rules: Rules, is_proved: bool) -> InfeasibleError:
+    first, *others = (quota.span for quota in rules.quotas if quota.least)
+    what = "these quotas" if others else "this quota"
+    message = f"no survey can meet {what}" if is_proved else f"no survey was found that meets {what}"
+    hint = "lower an `at least`, or loosen the rounds, budgets, `spacing` or an `at most`. Observed sites do not count"
+    return InfeasibleError.at(first, f"{message} within the other rules", hint, tuple(filter(None, others)))

@@ -89,7 +89,7 @@ def _replayed_finds(survey: Survey, prizes: Prizes, truth: Ints, budget: Budget)
 
 def _costs(survey: Survey, walk: ReplayedWalk) -> Floats:
     """What is spent after each number of visits, from none."""
-    return np.append(0, np.cumsum(survey.rules.legs(walk.route)))
+    return np.append(0, np.cumsum(survey.rules.walked(walk.trips)))
 
 
 def _check_covered(survey: Survey, truth: Ints, nodes: Ints, hint: str) -> None:

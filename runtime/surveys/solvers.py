@@ -30,7 +30,8 @@ from pdecm.runtime.surveys.backward_induction import Optimum, VisitInduction
 from pdecm.runtime.surveys.budgets import counted, nested
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.criteria.reconstruction import MAP_SOLVERS
-from pdecm.runtime.surveys.refusals import QUICK, UNLEARNED, too_large
+from pdecm.runtime.surveys.history import History
+from pdecm.runtime.surveys.refusals import QUICK, UNLEARNED, out_of_reach, too_large
 from pdecm.runtime.surveys.survey import Survey
 from pdecm.runtime.surveys.visit_sequences import enumerate_sequences
 
@@ -96,15 +97,19 @@ class Planning:
         setting: Setting = structs.replace(solved.answer, method=solved.method)
         return Trainer(self.survey, setting, self.budget, self.seconds)
 
-    def solve(self, rest: Survey | None = None, begun: int = 0) -> Solved[SurveyStrategy]:
-        """An optimum is for the `rest` of a survey that is under way, with `begun` places of a round taken."""
-        return first_answer(SOLVERS, SurveyQuestion(self, rest, begun), self.budget)
+    def solve(self, rest: Survey | None = None, history: History | None = None) -> Solved[SurveyStrategy]:
+        """An optimum is for the `rest` of a survey that has this `history`."""
+        return first_answer(SOLVERS, SurveyQuestion(self, rest, history), self.budget)
 
 
 class SurveyQuestion(Struct, frozen=True, eq=False):
     planning: Planning
     rest: Survey | None = None
-    begun: int = 0
+    history: History | None = None
+
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self.history and (len(self.history.route) or len(self.history.skipped)))
 
     @property
     def survey(self) -> Survey:
@@ -156,9 +161,12 @@ def _over_counts(
     """Only where counting helps: some sites are exchangeable, or bounds spare the solving of most states."""
     if isinstance(valuer, Refusal):
         return valuer
-    rules = survey.rules
+    rules = survey.rules.pooled()
     if rules.travel:
         return Refusal.unsuited("travel tells the sites apart")
+    if rules.has_field_rules:
+        return Refusal.unsuited("it keeps to no quota, spacing or budget for a round")
+    begun = question.history.begun if question.history else 0
     if valuer.is_exact and not valuer.census.has_twins:
         return Refusal.unsuited("no two sites are exchangeable")
     from pdecm.runtime.surveys.exchangeable.count_induction import CountInduction
@@ -174,7 +182,7 @@ def _over_counts(
         lattice = lay_lattice(valuer, rules, min(cells, budget.memory / CELL_BYTES), work)
         budget.report("Backward induction")
         is_log = criterion_of(survey.task).is_probability
-        return SurveyStrategy(survey, CountInduction(valuer, rules, lattice, work, question.begun, is_log))
+        return SurveyStrategy(survey, CountInduction(valuer, rules, lattice, work, begun, is_log))
 
     return in_one_step(cost, Guarantee.EXACT, induce)
 
@@ -198,15 +206,20 @@ def _mixture_counts(question: SurveyQuestion, share: float, budget: Budget) -> P
 
 def _histories(question: SurveyQuestion, share: float, budget: Budget) -> Prepared[SurveyStrategy] | Refusal:
     survey = question.survey
+    rules = survey.rules.pooled()
     layers = valuing.prepare_layers(survey, share, budget)
-    sequences = enumerate_sequences(survey.rules, survey.field.width, share * limits.SURVEY_WORK, question.begun)
+    sequences = enumerate_sequences(rules, survey.field.width, share * limits.SURVEY_WORK)
     if sequences is None:
-        raise too_large(survey.rules, survey.task.span)
+        raise too_large(rules, survey.task.span)
+    if not sequences.meets_quotas:
+        if question.is_under_way:
+            return Refusal.unsuited("the quotas can no longer be met")
+        raise out_of_reach(rules, is_proved=True)
 
     def induce(budget: Budget) -> SurveyStrategy:
         valued = layers.tabulate(budget)
         budget.report("Backward induction")
-        return SurveyStrategy(survey, VisitInduction(survey.rules, valued, sequences))
+        return SurveyStrategy(survey, VisitInduction(rules, valued, sequences))
 
     cost = Cost(layers.cost.work + sequences.work, layers.cost.memory + _VALUE_BYTES * sequences.cells)
     return in_one_step(cost, Guarantee.EXACT, induce)
@@ -226,6 +239,10 @@ def _simulation(question: SurveyQuestion, budget: Budget) -> Prepared[SurveyStra
     planning = question.planning
     if "exact" in planning.policies:
         return Refusal.unsuited("the exact policy is asked for")
+    if any(quota.least for quota in planning.survey.rules.quotas) and not question.is_under_way:
+        from pdecm.runtime.surveys.orienteering.quotas import check_within_reach
+
+        check_within_reach(planning.survey.rules)
     choice = belief_solvers.choose_belief(planning.survey, budget)
     if choice.candidate is None:
         raise choice.failure()

@@ -14,10 +14,9 @@ from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
 from pdecm.runtime.surveys.conclusions import chain_work
 from pdecm.runtime.surveys.criteria.criterion import Criterion
-from pdecm.runtime.surveys.policies.drafting import UnfinishedBatches
 from pdecm.runtime.surveys.process import States
-from pdecm.runtime.surveys.rules import Rules
 from pdecm.runtime.surveys.streams import Purpose, stream
+from pdecm.runtime.surveys.unfinished_batches import UnfinishedBatches
 
 DESCRIPTION = "the sites that gain most on worlds from Markov chains, where belief propagation would have stopped"
 
@@ -29,12 +28,12 @@ _CLEAR = 2.0  # standard errors by which a list must pay
 
 
 def second_opinion(states: States, criterion: Criterion, budget: Budget) -> Ints:
-    """The batch to visit after all, for the only state. It is empty if the chains too find none worth its cost."""
+    """The batch [1, place] to visit after all. It is empty if the chains too find none worth its cost."""
     draft = UnfinishedBatches(states)
     route = worth_visiting(states, criterion, budget)
     while not draft.is_full and len(route := route[draft.prices()[0, route] < np.inf]):
         draft.add(route[:1])
-    return draft.batches[0, : draft.place]
+    return draft.trips()
 
 
 def worth_visiting(states: States, criterion: Criterion, budget: Budget) -> Ints:
@@ -59,13 +58,13 @@ def worth_visiting(states: States, criterion: Criterion, budget: Budget) -> Ints
     best = nothing
     most = 0.0
     for route in _lists(draft, payable, doubts.clip(min=0), rng):
-        gain = judge.gain(route) - rules.alpha * _costs(rules, states.last, route).sum()
+        gain = judge.gain(route) - rules.alpha * _cost(states, route)
         if gain / len(route) > most:
             best = route
             most = gain / len(route)
     if rules.alpha:
         return best
-    return np.append(best, payable[np.argsort(-doubts, kind="stable")[: rules.batch]])  # a free visit cannot lose
+    return np.append(best, payable[np.argsort(-doubts, kind="stable")[: rules.round_size]])  # a free visit cannot lose
 
 
 class _CrossValidation:
@@ -109,9 +108,10 @@ def _lists(draft: UnfinishedBatches, sites: Ints, doubts: Floats, rng: np.random
             return
         for _ in range(_LISTS):
             route = rng.choice(sites, length, replace=False, p=odds / odds.sum())
-            if draft.spent[0] + _costs(rules, draft.last, route).sum() <= rules.allowance:
+            if draft.spent[0] + _cost(draft.states, route) <= rules.allowance:
                 yield route
 
 
-def _costs(rules: Rules, last: Ints, route: Ints) -> Floats:
-    return rules.prices(np.append(last, route[:-1]), route)
+def _cost(states: States, route: Ints) -> float:
+    """As one trip of the first crew."""
+    return float(states.rules.legs(route, states.standing.last[0, 0]).sum())

@@ -12,14 +12,14 @@ def shortened(rules: Rules, origins: Ints, routes: Ints) -> Ints:
     """Reverse stretches of each route for as long as that saves travel. Routes are filled up with NO_SITE."""
 
     def way(here: Ints, there: Ints) -> Floats:
-        return np.where(there == NO_SITE, 0, rules.prices(here, there) - rules.costs[there])
+        return np.where((there != NO_SITE) | rules.returns, rules.travel * rules.distances(here, there), 0)
 
     stops = np.column_stack([origins, routes, np.full(len(routes), NO_SITE)])
     places = np.arange(stops.shape[1])
     saved = bool(rules.travel)
     while saved:
         saved = False
-        for first in range(1, routes.shape[1]):
+        for first in range(1, int(np.any(routes != NO_SITE, axis=0).sum())):
             before = stops[:, first - 1, None]
             start = stops[:, first, None]
             ends = stops[:, first + 1 : -1]

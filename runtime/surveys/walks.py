@@ -11,13 +11,12 @@ from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.surveys.advice import rest_of
 from pdecm.runtime.surveys.backward_induction import Optimum
 from pdecm.runtime.surveys.following import Follower
-from pdecm.runtime.surveys.history import read_history
+from pdecm.runtime.surveys.history import history_of
 from pdecm.runtime.surveys.process import DrawnWorlds, States, advance
-from pdecm.runtime.surveys.rules import NO_SITE
+from pdecm.runtime.surveys.rules import NO_SITE, Rules, Trips
 from pdecm.runtime.surveys.solvers import DEFAULT, SIMULATION, Planning
+from pdecm.runtime.surveys.standing import Standing
 from pdecm.runtime.surveys.survey import Survey
-
-Trips = tuple[tuple[int, ...], ...]
 
 
 class ReplayedWalk(Struct, frozen=True, eq=False):
@@ -39,7 +38,7 @@ def walks(survey: Survey, outcomes: Ints, budget: Budget) -> list[ReplayedWalk]:
     found = []
     for name in planning.policies or ("exact" if optimum else DEFAULT,):
         if optimum and name == "exact":
-            trips = _optimal(optimum, survey.rules.rounds, np.arange(len(outcomes)), outcomes)
+            trips = _optimal(optimum, survey.rules, np.arange(len(outcomes)), outcomes)
             found.append(ReplayedWalk(name, solved.method, solved.method, trips))
             continue
         with planning.budget.in_force():
@@ -54,15 +53,14 @@ def _route(trips: Trips) -> Ints:
     return np.array([site for trip in trips for site in trip], np.int64)
 
 
-def _optimal(optimum: Optimum, rounds: int, sites: Ints, outcomes: Ints) -> Trips:
+def _optimal(optimum: Optimum, rules: Rules, sites: Ints, outcomes: Ints) -> Trips:
     """`sites` are those that the optimum numbers from 0."""
-    node = optimum.tree(rounds + 1)
-    trips = []
+    node = optimum.tree(rules.rounds + 1)
+    trips: Trips = ()
     while node.batch:
-        batch = sites[list(node.batch)]
-        trips.append(tuple(batch.tolist()))
-        node = node.then[tuple(outcomes[batch].tolist())]
-    return tuple(trips)
+        trips += node.trips(Standing.start(rules), sites)
+        node = node.then[tuple(outcomes[sites[list(node.batch)]].tolist())]
+    return trips
 
 
 def _followed(planning: Planning, follower: Follower, outcomes: Ints) -> Trips:
@@ -70,14 +68,14 @@ def _followed(planning: Planning, follower: Follower, outcomes: Ints) -> Trips:
     rules = setting.rules
     states = States.start(rules, setting.belief)
     nature = DrawnWorlds(outcomes[None], np.zeros(1, np.int64))
-    trips = []
+    trips: list[tuple[int, ...]] = []
     route = np.zeros(0, np.int64)
     while states.round < rules.rounds:
         states.belief = follower.belief_after(route, outcomes[route])
         batches = follower.choose(states)[0]
         if not len(batch := batches[batches != NO_SITE]):
             break
-        trips.append(tuple(batch.tolist()))
+        trips += rules.trips_in(batches[0])
         route = np.append(route, batch)
         states = advance(states, batches, nature)
         planning.budget.report("Replaying", states.round / rules.rounds)
@@ -90,21 +88,23 @@ def _ended_exactly(planning: Planning, trips: Trips, outcomes: Ints) -> Trips:
     The rest only gets smaller, so the first such round is searched for from the end, and few rounds are tried.
     """
     survey = planning.survey
+    crews = survey.rules.crews
+    rounds = len(trips) // crews
 
     @cache
     def ending(done: int) -> Trips | None:
-        route = _route(trips[:done])
-        rest = rest_of(survey, read_history(survey.rules, route, outcomes[route]))
+        history = history_of(survey.rules, trips[: done * crews], outcomes)
+        rest = rest_of(survey, history)
         if not rest.rules.depth:
             return ()
-        if not (optimum := planning.solve(rest).answer.optimum):
+        if not (optimum := planning.solve(rest, history).answer.optimum):
             return None
-        return _optimal(optimum, rest.rules.rounds, np.delete(np.arange(len(outcomes)), route), outcomes)
+        return _optimal(optimum, rest.rules, np.flatnonzero(history.open_sites), outcomes)
 
-    solved = len(trips) + 1
+    solved = rounds + 1
     step = 1
     while solved - step > 0 and ending(solved - step) is not None:
         solved -= step
-        step = max(len(trips) - solved, 1)
+        step = max(rounds - solved, 1)
     first = bisect_left(range(solved), True, max(solved - step, 0) + 1, key=lambda done: ending(done) is not None)
-    return trips if first > len(trips) else trips[:first] + (ending(first) or ())
+    return trips if first > rounds else trips[: first * crews] + (ending(first) or ())

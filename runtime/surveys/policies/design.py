@@ -8,6 +8,7 @@ import numpy as np
 from pdecm.common.arrays import Floats, Ints
 from pdecm.runtime.surveys.beliefs import Belief
 from pdecm.runtime.surveys.rules import NO_SITE, Rules
+from pdecm.runtime.surveys.standing import Standing
 from pdecm.runtime.surveys.travel import shortened_design
 
 
@@ -80,6 +81,9 @@ class Designer:
             prices = prices + rules.prices(sites, later[:1]) - rules.prices(previous, later[:1])
         nets = belief.gains()[..., kind].mean(axis=0) - rules.alpha * prices
         nets[others] = -np.inf
+        if rules.has_field_rules:
+            start = Standing.start(rules)
+            nets[start.after_trip(others, 0).barred()[0] | rules.is_out_of_range] = -np.inf
         nets[rules.legs(others).sum() + prices > rules.allowance] = -np.inf
         return nets, prices
 

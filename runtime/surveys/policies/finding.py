@@ -3,9 +3,9 @@
 import numpy as np
 
 from pdecm.common.arrays import Floats, ratio_or_zero
-from pdecm.runtime.surveys.policies.drafting import UnfinishedBatches
 from pdecm.runtime.surveys.policies.greedy import LookAhead
 from pdecm.runtime.surveys.prizes import Prizes
+from pdecm.runtime.surveys.unfinished_batches import UnfinishedBatches
 
 _TEACHING = 2.0  # the weight of what a visit teaches, for each unit of softness: a lead that is followed gives more
 _FEW = 3  # later visits, with fewer of which not every lead can be followed

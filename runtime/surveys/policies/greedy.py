@@ -4,8 +4,9 @@ import numpy as np
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.runtime.surveys.beliefs import SOFTNESS
-from pdecm.runtime.surveys.policies.drafting import Drafting, UnfinishedBatches
+from pdecm.runtime.surveys.policies.drafting import Drafting, Orienteering
 from pdecm.runtime.surveys.rules import Rules
+from pdecm.runtime.surveys.unfinished_batches import UnfinishedBatches
 
 _URGENT = 1e9  # the gain of a site of an opening, which outweighs its cost
 
@@ -48,7 +49,7 @@ class Follow(Drafting):
         return self._merits
 
 
-class LookAhead(Drafting):
+class LookAhead(Orienteering):
     """The site that is expected to gain most, after its cost, for the share of the visits or the budget that it takes.
 
     Gains are softened the more, the more visits are still to come; `softness` scales that. The sites of an `opening`
@@ -67,7 +68,6 @@ class LookAhead(Drafting):
         return np.stack([np.interp(softness, SOFTNESS, corner) for corner in np.eye(len(SOFTNESS))], axis=1)
 
     def gains(self, draft: UnfinishedBatches) -> Floats:
-        """[state, site]: what adding each site to the batch so far is expected to add, before any cost."""
         if draft.states.round >= self.opening_rounds:
             return self._expected(draft)
         urgent = self._urgent(draft)
@@ -95,9 +95,9 @@ class LookAhead(Drafting):
         rules = draft.rules
         paid = np.where(prices < np.inf, prices, 0)
         rates: Floats = self.gains(draft) - rules.alpha * paid
-        if 0 < rules.budget < np.inf:
-            remaining = np.maximum(rules.allowance - draft.spent, 1e-300)[:, None]
-            rates /= np.maximum(paid / remaining, 1 / draft.places_left)
+        money = np.minimum(rules.allowance - draft.spent, draft.trip_money_left)
+        if min(rules.budget, rules.trip_budget) > 0 and (money < np.inf).all():
+            rates /= np.maximum(paid / np.maximum(money, 1e-300)[:, None], 1 / draft.places_left)
         return rates
 
     def merits(self, draft: UnfinishedBatches, prices: Floats, rng: np.random.Generator) -> Floats:

@@ -15,10 +15,11 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
-from pdecm.runtime.surveys.policies.drafting import Drafting, UnfinishedBatches
+from pdecm.runtime.surveys.policies.drafting import Drafting
 from pdecm.runtime.surveys.policies.greedy import LookAhead
 from pdecm.runtime.surveys.process import play
 from pdecm.runtime.surveys.setting import Setting
+from pdecm.runtime.surveys.unfinished_batches import UnfinishedBatches
 
 _CANDIDATES = 8
 _ITERATIONS = 2

@@ -21,5 +21,5 @@ class FollowTree:
             seen = states.belief.seen[row].tolist()
             for _ in range(states.round):
                 decision = decision.then[tuple(seen[site] for site in decision.batch)]
-            batches[row, : len(decision.batch)] = decision.batch
+            batches[row] = states.rules.batch_of(decision.trips(states.standing))
         return batches

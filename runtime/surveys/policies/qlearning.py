@@ -10,10 +10,11 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints, expand, row_ids
 from pdecm.runtime.surveys.beliefs import Belief
-from pdecm.runtime.surveys.policies.drafting import Drafting, UnfinishedBatches, best_sites
+from pdecm.runtime.surveys.policies.drafting import Drafting, best_sites
 from pdecm.runtime.surveys.process import States, play
 from pdecm.runtime.surveys.rules import NO_SITE
 from pdecm.runtime.surveys.setting import Setting
+from pdecm.runtime.surveys.unfinished_batches import UnfinishedBatches
 
 _EXPLORATION = 0.3
 _SWEEPS = 64  # at least; the episodes of one sweep are played together
@@ -126,7 +127,11 @@ def _keys(draft: UnfinishedBatches) -> tuple[list[tuple[int, ...]], Ints]:
     seen = draft.states.belief.seen
     columns = [*np.where(draft.taken & (seen < 0), -2, seen).T, np.full(len(seen), draft.number)]
     if rules.travel:
-        columns.append(draft.last)
+        columns.extend(draft.standing.last.T)
+    if rules.has_trips:
+        columns.extend(draft.standing.filled.T)
+    if 0 < rules.trip_budget < np.inf:
+        columns.extend(np.round(draft.standing.used.T / rules.trip_budget * 1e9).astype(np.int64))
     if rules.travel and 0 < rules.budget < np.inf:
         columns.append(np.round(draft.spent / rules.budget * 1e9).astype(np.int64))
     ids, firsts = row_ids(columns, len(seen))

@@ -6,10 +6,10 @@ Bertsekas and Castanon, 1999, "Rollout algorithms for stochastic scheduling prob
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints
-from pdecm.runtime.surveys.policies.drafting import UnfinishedBatches
 from pdecm.runtime.surveys.policies.greedy import LookAhead
 from pdecm.runtime.surveys.process import AllOutcomes, States, advance, play
 from pdecm.runtime.surveys.rules import NO_SITE
+from pdecm.runtime.surveys.unfinished_batches import UnfinishedBatches
 
 _CELLS = 1 << 23  # of all imagined states at once
 
@@ -35,7 +35,9 @@ class Rollout:
         ahead = min(draft.places_left, states.rules.depth - states.round)
         if ahead > self._horizon or ahead == 1:
             return self._base.choose(states, rng)
-        histories = np.column_stack([states.belief.seen, states.last, np.full(len(states), states.round)])
+        histories = np.column_stack(
+            [states.belief.seen, states.standing.last, states.spent, np.full(len(states), states.round)]
+        )
         keys = [history.tobytes() for history in histories]
         fresh = np.array([row for row in np.flatnonzero(states.going) if keys[row] not in self._chosen], np.int64)
         at_once = max(1, _CELLS // (states.belief.cells * self._breadth * self._width**ahead))

@@ -1,0 +1,1 @@
+"""Choose the sites of trips and their order together: the team orienteering problem."""
