@@ -68,7 +68,7 @@ class Coordinates:
         for words in self._usual_words():
             guesses = {name: axis for axis in range(2) for name in free if _word(name) in words[axis]}
             guesses = {name: axis for name, axis in guesses.items() if name not in own and axis not in found.values()}
-            if len({*found.values(), *guesses.values(), *self._logvar_axes()}) == 2:  # a `y` alone is something else
+            if len({*found.values(), *guesses.values()}) == 2:  # a `y` alone is something else
                 found |= guesses
         return {name: axis for name, axis in found.items() if self._may_hold(table, name, axis)}
 
@@ -77,9 +77,6 @@ class Coordinates:
         short = ("lon", "lat") if self._rules.is_on_globe else ("x", "y")
         is_free = not self._taken.union(fold(name) for names in own for name in names) & set(short)
         return [(name if is_free else f"at_{name}", f"at_{name}") for name in short]
-
-    def _logvar_axes(self) -> list[int]:
-        return [number for number, axis in enumerate(self._axes) if axis.column is None]
 
     def _usual_words(self) -> list[Sequence[Sequence[str]]]:
         """Metres must not be taken for degrees, nor may data called Y, given first, fill a column `x`."""

@@ -169,6 +169,14 @@ def test_append_fills_the_coordinate_columns_that_a_sheet_has(ask, tmp_path, at,
     assert rows == [{"T": tree} | {name: repr(TREES[tree][axis]) for name, axis in filled.items()} for tree in batch]
 
 
+@pytest.mark.parametrize(("header", "added"), [("x,y", "2,1"), ("y,notes", ",")])
+def test_logvars_fill_a_pair_of_coordinate_columns(ask, model_file, tmp_path, header, added):
+    task = "sampling s { sites Weed(R, C) at (C, R) where R == 1 and C == 2; reconstruct Wet; criterion mpm; steps 1 }"
+    (tmp_path / "s.csv").write_text(f"R,C,Weed,{header}\n")
+    ask(model_file(GRID + task), "s.csv", "--append", "--policy", "random")
+    assert (tmp_path / "s.csv").read_text().splitlines()[1:] == [f"1,2,,{added}"]
+
+
 def test_data_that_are_given_the_other_way_round_fill_their_own_columns(ask, tmp_path):
     (tmp_path / "s.csv").write_text("T,Sick,longitude,latitude\n")
     tree, _ = ask(orchard(tmp_path, "(Lat(T), Lon(T))"), "s.csv", "--append")
