@@ -35,7 +35,7 @@ def default_recipe(survey: Survey, setting: Setting) -> Recipe:
     if paths < _FEWEST_PATHS or not (rivals := _covering_openings(survey, setting)):
         return LOOKAHEAD
     plain, *others = (
-        forecast(setting, each.policy(setting.rules, setting.width, None), paths) for each in (LOOKAHEAD, *rivals)
+        forecast(setting, each.policy(setting.rules, setting.width), paths) for each in (LOOKAHEAD, *rivals)
     )
     gains = np.array(others) - plain
     sure = gains.mean(axis=1) - _CLEAR * gains.std(axis=1, ddof=1) / math.sqrt(paths)
@@ -55,7 +55,7 @@ def _covering_openings(survey: Survey, setting: Setting) -> list[Recipe]:
         return []
     moves = influences(belief)
     starts = min(_COVERING_CELLS // max(PASSES * rules.depth * moves.size, 1), _MOST_STARTS)
-    each = rules.batch * rules.crews
+    each = rules.room()
     sizes = [[min(max(round(share * rules.depth / each), 1) * each, rules.depth) for share in plan] for plan in _PLANS]
     designs = (covering(moves, planned, starts)[:followed] for planned, followed in sizes if starts)
     return list(dict.fromkeys(structs.replace(LOOKAHEAD, design=tuple(design.tolist())) for design in designs))
@@ -69,7 +69,7 @@ def _cold_start(survey: Survey) -> Recipe:
     rules = survey.rules
     share = criterion_of(survey.task).opening_share
     rounds = max(round(share * rules.rounds), 1)
-    each = rules.batch * rules.crews
+    each = rules.room()
     visits = min(share * rules.depth, _PILOT if rules.alpha else math.inf)
     steps = min(rounds, max(round(visits / each), 1))
     part = structs.replace(rules, steps=steps, budget=rules.budget * max(share, 1 / rules.rounds))

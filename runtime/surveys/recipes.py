@@ -38,7 +38,7 @@ class Recipe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     def asks_gains(self) -> bool:
         return self.kind in ("lookahead", "rollout", "lsdp")
 
-    def policy(self, rules: Rules, width: int, prizes: Prizes | None) -> VisitPolicy:
+    def policy(self, rules: Rules, width: int, prizes: Prizes | None = None) -> VisitPolicy:
         match self.kind:
             case "random":
                 return Random()
@@ -82,16 +82,13 @@ def kept_path(field: Field, rules: Rules, *settings: object) -> Path | None:
     graph = field.graph
     digest = hashlib.sha256()
     arrays = [graph.nodes.sizes, field.sites, field.targets, rules.costs, rules.places, rules.members]
-    arrays += [quota.members for quota in rules.quotas]
     arrays += [array for factor in graph.factors for array in (factor.table, factor.nodes)]
     arrays += [array for link in graph.links for array in (link.nodes, link.merge.values)]
     for array in arrays:
         digest.update(repr(array.shape).encode() + array.tobytes())
     terms = [value for value in structs.astuple(structs.replace(rules, quotas=())) if not isinstance(value, np.ndarray)]
     terms += [(quota.least, quota.most) for quota in rules.quotas]
-    trips = (rules.is_on_globe, rules.returns, rules.crews, rules.trip_budget, rules.spacing)
-    quotas = [(quota.least, quota.most) for quota in rules.quotas]
-    digest.update(repr((_FORMAT, field.known, terms, trips, quotas, settings)).encode())
+    digest.update(repr((_FORMAT, field.known, terms, settings)).encode())
     folder = private_folder("policies")
     return folder and folder / f"{digest.hexdigest()[:32]}.json"
 

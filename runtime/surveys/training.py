@@ -241,7 +241,7 @@ class Trainer:
             finalists = [ranked[0], *map(self._rolled_out, bases[: _FINALISTS if self.setting.belief.exact else 1])]
         finalists = list(dict.fromkeys([self._default, *finalists]))
         gains, errors = self._contest(finalists, 1)
-        return finalists[np.argmax(np.where(gains > _CLEAR * errors, gains, 0))]
+        return finalists[int(np.argmax(np.where(gains > _CLEAR * errors, gains, 0)))]
 
     def _contest(self, recipes: list[Recipe], stage: int) -> tuple[Floats, Floats]:
         """What each gains on the first, and the standard error of that."""

@@ -28,7 +28,7 @@ def influences(belief: PropagatedBelief) -> Floats:
 
 def covering(moves: Floats, count: int, starts: int) -> Ints:
     """The best design of some random starts. The sites that it would miss most come first."""
-    powers = (moves**4).astype(np.float32)
+    powers = moves**4
     rng = np.random.default_rng(0)
     designs = [_swapped(powers, rng.choice(len(moves), count, replace=False)) for _ in range(starts)]
     design = max(designs, key=lambda each: _cover(powers[each].sum(axis=0)))

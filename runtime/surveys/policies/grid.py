@@ -21,12 +21,14 @@ def even_design(rules: Rules, field: Field) -> Ints:
     """
     points = rules.points if np.isfinite(rules.points).all() else _hops(field)
     best = np.zeros(0, np.int64)
-    high = rules.depth
+    reached = np.flatnonzero(~rules.is_out_of_range)
+    costs = rules.costs[reached]
+    high = min(rules.depth, len(reached))
     count = min(high, _FIRST_COUNT) if rules.travel else high
     budget = min(rules.budget, max(rules.rounds, 1) * rules.crews * rules.trip_budget)
     while high - len(best) > len(best) // _CLOSE_ENOUGH:
-        cheap = rules.costs <= max(budget / count, np.sort(rules.costs)[count - 1])
-        for sites in (np.arange(rules.count), np.flatnonzero(cheap))[: 1 if cheap.all() else 2]:
+        cheap = costs <= max(budget / count, np.sort(costs)[count - 1])
+        for sites in (reached, reached[cheap])[: 1 if cheap.all() else 2]:
             design = _toured(rules, sites[spread(points[sites], count)])
             if _is_affordable(rules, design):
                 best = design
@@ -34,14 +36,14 @@ def even_design(rules: Rules, field: Field) -> Ints:
         else:
             high = count - 1
         count = min((len(best) + high + 1) // 2, 2 * count)
-    return best if rules.travel else best[in_rounds(points[best], rules.batch * rules.crews)]
+    return best if rules.travel else best[in_rounds(points[best], max(rules.room(), 1))]
 
 
 def _is_affordable(rules: Rules, tour: Ints) -> bool:
     """Roughly, where it is to be cut into trips: each is taken to go out to a typical site, and back."""
     trips = min(rules.rounds * rules.crews, len(tour))
-    out = float(np.mean(rules.prices(np.full(1, NO_SITE), tour) - rules.costs[tour]))
-    cost = rules.legs(tour).sum() + out * (2 * trips - 1 if rules.returns else rules.crews - 1)
+    out = rules.travel and rules.travel * float(rules.distances(np.array(NO_SITE), tour).mean())
+    cost = rules.legs(tour).sum() + out * (2 * (trips - 1) if rules.returns else rules.crews - 1)
     return bool(cost <= min(rules.allowance, trips * rules.trip_budget))
 
 
@@ -51,7 +53,7 @@ def _toured(rules: Rules, sites: Ints) -> Ints:
         return sites
     tour = np.full(len(sites) + 1, NO_SITE)
     for place in range(len(sites)):
-        nearest = np.argmin(rules.prices(tour[place, None], sites) - rules.costs[sites])
+        nearest = np.argmin(rules.distances(tour[place], sites))
         tour[place + 1] = sites[nearest]
         sites = np.delete(sites, nearest)
     return shortened_design(rules, tour[1:]) if len(tour) <= _REORDERED else tour[1:]
