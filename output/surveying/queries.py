@@ -107,11 +107,12 @@ class _Visits:
         from pdecm.output.views.query import LEVELS, QueryResult
         from pdecm.runtime.learning.posteriors.param_queries import Asked
         from pdecm.runtime.surveys.learned_queries import answer_learned, summary_learned
+        from pdecm.runtime.surveys.queries import Visited
 
         if param_query.asks_for_params(query):
             asked = Asked(self._guide.stated, query, self._context.posterior(), np.array(LEVELS))
             return param_query.result_of(asked, *summary_learned(asked, learned))
-        answer = answer_learned(self._lowering, query, self._guide.survey, self._conclusion, self._budget)
+        answer = answer_learned(Visited(self._lowering, query, self._guide.survey, self._conclusion), self._budget)
         return QueryResult(self._lowering, answer)
 
     def _as_run_would(self, query: Query) -> Result:

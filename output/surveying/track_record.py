@@ -70,6 +70,8 @@ def track_record(guide: Guide, history: History, conclusion: Conclusion) -> Trac
     guide.budget.report("Checking the visits against the model")
 
     def record() -> TrackRecord:
+        if conclusion.learned and not starts.any():
+            return TrackRecord()
         if conclusion.learned:
             stages = _stages(distinct(starts))
             rates = running_rates(kinds, visits.sizes, outcomes, stages[np.searchsorted(stages[1:], starts, "right")])
@@ -90,8 +92,6 @@ def track_record(guide: Guide, history: History, conclusion: Conclusion) -> Trac
 
 def _stages(rounds: Ints) -> Ints:
     """The starts of a few rounds, at which params are learned anew. Before the first there are only priors to judge."""
-    if len(rounds) == 1:
-        return rounds
     return rounds[distinct(np.geomspace(1, len(rounds), _STAGES, endpoint=False).astype(int))]
 
 

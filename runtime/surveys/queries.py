@@ -38,19 +38,21 @@ from pdecm.runtime.surveys.survey import Survey
 
 _SECONDS = 0.2  # of counted work
 _CHAIN_SHARE = 0.3  # of the work that a map's chains get
+_PLANNING_WORK = 4_000  # the planner's cells, to plan elimination for one row of a graph
 _DRAW_WORK = 6  # the planner's cells, for one grounding in one exact draw
 _BATCHES = 20
 _FEWEST_DRAWS, _MOST_DRAWS = 10, 1_000  # of a batch
 _TANGLED = Refusal(Diagnostic("the field ties too many variables together for it to be quick"))
+_NOT_MAPPED = Refusal.unsuited("it does not ask for single PRVs of the map")
 _SLOW = Refusal(Diagnostic("exact inference would not be quick, and a longer --time-limit allows it more"))
 
 
-class _Visited(Struct, frozen=True, eq=False):
+class Visited(Struct, frozen=True, eq=False):
     lowering: Lowering  # that observes the visits, and has only the parts that bear on the query
     query: Query
     survey: Survey
     conclusion: Conclusion
-    is_tangled: bool  # it is about the field, whose map was already too much for elimination
+    is_tangled: bool = True  # it is about the field, whose map was already too much for elimination
 
 
 def query_seconds(options: Options) -> float:
@@ -67,7 +69,7 @@ def answer_after(lowering: Lowering, query: Query, survey: Survey, conclusion: C
         field = {part.target.variable for part in (*survey.task.reconstruct, *survey.task.sites)}
         cores = components.cores(read)
         is_tangled = bool(conclusion.chance and cores & components.cores(field))
-        visited = _Visited(components.lowering(cores, read), asked, survey, conclusion, is_tangled)
+        visited = Visited(components.lowering(cores, read), asked, survey, conclusion, is_tangled)
         solved = first_answer(SOLVERS, visited, budget)
         refusal = solved.trace.entries[0].refusal
         return because(solved.answer, refusal.cause) if refusal else solved.answer
@@ -75,9 +77,11 @@ def answer_after(lowering: Lowering, query: Query, survey: Survey, conclusion: C
     return Measuring(lowering, answered).answer(query) if is_measured(lowering, query) else answered(lowering, query)
 
 
-def _exactly(visited: _Visited, budget: Budget) -> Prepared[Answer] | Refusal:
+def _exactly(visited: Visited, budget: Budget) -> Prepared[Answer] | Refusal:
     if visited.is_tangled:
         return _TANGLED
+    if _is_slow_to_plan(visited.lowering, budget):
+        return _SLOW
     question = Question(visited.lowering, [visited.query])
     prepared = prepare_queries(question, budget.renewed(0))
     if isinstance(prepared, Refusal):
@@ -87,32 +91,33 @@ def _exactly(visited: _Visited, budget: Budget) -> Prepared[Answer] | Refusal:
     return mapped(prepared, lambda answers, _: answers[0])
 
 
-def _from_map(visited: _Visited, budget: Budget) -> Prepared[Answer] | Refusal:
+def from_map(visited: Visited, budget: Budget) -> Prepared[Answer] | Refusal:
     """So that a query and the map never disagree."""
-    if (found := read_off_map(visited.lowering, visited.query, visited.survey, visited.conclusion)) is None:
-        return Refusal.unsuited("it does not ask for single PRVs of the map")
-    return in_one_step(Cost(0), Guarantee.HEURISTIC, lambda _: found)
-
-
-def read_off_map(lowering: Lowering, query: Query, survey: Survey, conclusion: Conclusion) -> Answer | None:
-    if not (single_atom(query) and conclusion.chance):
-        return None
-    asked = Asked.of(lowering, query)
-    places = np.full(survey.lowering.variables.declared, -1)
-    places[survey.layout.reconstructed] = np.arange(len(conclusion.values))
+    lowering = visited.lowering
+    conclusion = visited.conclusion
+    variables = visited.survey.lowering.variables
+    if not single_atom(visited.query):
+        return _NOT_MAPPED
+    asked = Asked.of(lowering, visited.query)
     nodes = distinct(asked.nodes[lowering.known[asked.nodes] < 0])
-    places = Assignment(survey.lowering.variables, places).on(lowering.variables)[nodes]
-    if (places < 0).any() or (lowering.variables.nodes.plates[nodes] >= 0).any():
-        return None
-    error = float(conclusion.chance.errors[places].max(initial=0))
-    estimate = Estimate(conclusion.method, conclusion.converged, "read off the map", error, _TANGLED.cause)
+    places = np.full(variables.declared, -1)
+    places[visited.survey.layout.reconstructed] = np.arange(len(conclusion.values))
+    places = Assignment(variables, places).on(lowering.variables)[nodes]
+    if (places < 0).any() or not len(conclusion.values):
+        return _NOT_MAPPED
     answer = asked.answer(nodes, conclusion.chances[places, : asked.atom.variable.range.size])
-    return replace(answer, estimate=estimate if len(nodes) else None)
+    if conclusion.chance and len(nodes):
+        error = float(conclusion.chance.errors[places].max())
+        estimate = Estimate(conclusion.method, conclusion.converged, "read off the map", error, _TANGLED.cause)
+        answer = replace(answer, estimate=estimate)
+    return in_one_step(Cost(0), Guarantee.HEURISTIC, lambda _: answer)
 
 
-def _by_exact_draws(visited: _Visited, budget: Budget) -> Prepared[Answer] | Refusal:
+def _by_exact_draws(visited: Visited, budget: Budget) -> Prepared[Answer] | Refusal:
     if visited.is_tangled:
         return _TANGLED
+    if world_sources.is_weighted(visited.lowering.graph()) and _is_slow_to_plan(visited.lowering, budget):
+        return _SLOW
     from pdecm.runtime.queries.on_worlds import WorldQuery, check_size
 
     size = check_size(visited.lowering)
@@ -132,7 +137,7 @@ def _by_exact_draws(visited: _Visited, budget: Budget) -> Prepared[Answer] | Ref
     return in_one_step(Cost(work), Guarantee.HEURISTIC, drawn)
 
 
-def _by_chains(visited: _Visited, budget: Budget) -> Prepared[Answer]:
+def _by_chains(visited: Visited, budget: Budget) -> Prepared[Answer]:
     from pdecm.runtime.queries.on_worlds import WorldQuery, check_size
 
     check_size(visited.lowering)
@@ -152,14 +157,19 @@ def _by_chains(visited: _Visited, budget: Budget) -> Prepared[Answer]:
     return in_one_step(Cost(query_seconds(budget.options) * WORK_PER_SECOND), Guarantee.HEURISTIC, drawn)
 
 
+def _is_slow_to_plan(lowering: Lowering, budget: Budget) -> bool:
+    rows = sum(len(factor.nodes) for factor in lowering.graph().factors)
+    return rows * _PLANNING_WORK > query_seconds(budget.options) * WORK_PER_SECOND
+
+
 def _random(budget: Budget) -> np.random.Generator:
     return np.random.default_rng(stream(budget.options.seed, Purpose.MAPPING, 1))
 
 
 _GIBBS = "Gibbs sampling"
-SOLVERS: tuple[Solver[_Visited, Answer], ...] = (
+SOLVERS: tuple[Solver[Visited, Answer], ...] = (
     Solver(EXACT, _exactly),
-    Solver("the map", _from_map),
+    Solver("the map", from_map),
     Solver("Monte Carlo", _by_exact_draws),
     Solver(_GIBBS, _by_chains),
 )

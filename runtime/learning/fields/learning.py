@@ -33,6 +33,7 @@ _USUAL_WORK = 1.5e6  # effective draws times the cells of a sweep
 _MOST_GENERATIONS = 12  # beyond twice those that would do if every draw counted
 _MOST_UNSETTLED = 0.1  # the weight of the draws whose messages never came to rest
 _MOST_FORECASTS = 4  # times that the visits are forecast anew
+_FORECAST_WORK = 4e4  # blocks of draws times the cells of a sweep
 _DRAW_SECONDS = 6e-8  # for each cell of a sweep
 
 
@@ -118,6 +119,11 @@ class Learned:
         variance = sum(np.tensordot(weights**2, (chances - mean) ** 2, 1) for weights, chances in blocks)
         return np.asarray(mean / np.sum(mean, axis=1, keepdims=True)), np.sqrt(variance)
 
+    def chances_under_each(self) -> list[Floats]:
+        """[draw, target, value], for a few draws at a time."""
+        self._grow(self._learning.wanted)
+        return self._chances
+
     def right(self, values: Ints) -> Floats:
         """[draw]: how many of the targets are expected to have these values."""
         self._grow(self._learning.wanted)
@@ -140,12 +146,14 @@ class Learned:
     def forecasts(self, ends: Ints) -> Floats:
         """[visit, outcome]: the chances of the visits from `ends[0]` on, given only some that came before.
 
-        `ends` ascend, and are the numbers of visits after which a forecast may be made. A few of them are used. Every
-        other block of the draws serves, weighed by those earlier visits alone.
+        `ends` ascend, and are the numbers of visits after which a forecast may be made. A few of them are used. A
+        few draws from each generation serve, weighed by those earlier visits alone.
         """
         starts = np.unique(ends[np.linspace(0, len(ends), _MOST_FORECASTS, endpoint=False).astype(int)]).tolist()
         stages = list(pairwise([*starts, len(self._nodes)]))
-        draws = np.flatnonzero(np.arange(len(self.weights)) // LANES % 2 == 0)
+        count = len(self.weights)
+        blocks = int(np.clip(_FORECAST_WORK / self._learning.field.work, 1, count // LANES))
+        draws = np.linspace(0, count, blocks * LANES, endpoint=False).astype(int)
         width = int(self._sizes[self._learning.sites].max())
         logs: list[list[Floats]] = [[] for _ in stages]
         chances: list[list[Floats]] = [[] for _ in stages]

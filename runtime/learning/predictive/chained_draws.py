@@ -1,7 +1,6 @@
 """Any query, from a few worlds under each draw of the params. Two Markov chains give them, from opposite starts."""
 
 import numpy as np
-from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
@@ -10,7 +9,7 @@ from pdecm.runtime.approximate.ground.forward_sampling import descend
 from pdecm.runtime.approximate.ground.mcmc import are_possible, no_world, run_chain, split_core
 from pdecm.runtime.exact.answers import Answer, Estimate
 from pdecm.runtime.learning.posteriors.posterior import Draws
-from pdecm.runtime.learning.predictive.draw_graphs import draw_node, under_draws, weights_of
+from pdecm.runtime.learning.predictive.draw_graphs import DrawnGraphs, under_draws
 from pdecm.runtime.queries.on_worlds import WorldQuery
 
 _DOUBLINGS = 2  # of the sweeps, for chains that remember their starts
@@ -21,14 +20,14 @@ _BY_CHANCE = 3  # standard errors
 def by_chains(lowering: Lowering, query: Query, draws: Draws, sweeps: int, rng: np.random.Generator) -> Answer:
     """Each chain warms up for so many sweeps, and then gives a world after each of as many more."""
     asked = WorldQuery(*under_draws(lowering, query, draws))
-    node = draw_node(asked.lowering)
-    factors = weights_of(asked.graph, node)
+    graphs = DrawnGraphs(asked.lowering)
+    node = graphs.node
     last = asked.graph.nodes.sizes - 1
     wanted = asked.wanted[asked.wanted != node]
 
     def under(draw: int, length: int) -> tuple[Floats, Floats]:
         """What is read in its worlds, and how far each [chain, world] is from all first values."""
-        network, descendants = split_core(replace(asked.graph, factors=tuple(factors.at(draw))), wanted)
+        network, descendants = split_core(graphs.at(draw), wanted)
         runs = [run_chain(network, start, rng, 2 * length, 1) for start in (0 * last, last)]
         worlds, energies = (np.stack(part)[:, length:] for part in zip(*runs, strict=True))
         if not (possible := are_possible(energies)).any():

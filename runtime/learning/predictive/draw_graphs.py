@@ -9,6 +9,7 @@ from pdecm.common.arrays import Floats, Ints, distinct
 from pdecm.compiler.interface import Lowering, with_draws
 from pdecm.compiler.ir.graph import Factor, Graph
 from pdecm.compiler.ir.model import Query
+from pdecm.runtime.approximate.graphs import model_graph
 from pdecm.runtime.learning.posteriors.posterior import Draws
 
 
@@ -41,13 +42,21 @@ class DrawnFactors:
                     self.tables[own] = tables
                 self.factors.append(own)
 
-    def at(self, draw: int) -> list[Factor]:
-        return [replace(each, table=self.tables[each][draw]) if each in self.tables else each for each in self.factors]
 
+class DrawnGraphs:
+    """Of a ground lowering. What weighs the draws alone is left out, since their own weights have taken that in."""
 
-def weights_of(graph: Graph, node: int) -> DrawnFactors:
-    """Without what weighs the draws alone, since their own weights have taken that in."""
-    return DrawnFactors((each for each in graph.factors if (each.nodes != node).any()), node)
+    def __init__(self, lowering: Lowering) -> None:
+        graph = model_graph(lowering)
+        self.node = node = draw_node(lowering)
+        self.count = int(graph.nodes.sizes[node])
+        self.weights = DrawnFactors((each for each in graph.factors if (each.nodes != node).any()), node)
+        self.shape = replace(graph, factors=tuple(self.weights.factors))
+
+    def at(self, draw: int) -> Graph:
+        tables = self.weights.tables
+        own = (replace(each, table=tables[each][draw]) if each in tables else each for each in self.shape.factors)
+        return replace(self.shape, factors=tuple(own))
 
 
 def resampled(weights: Floats, most: int, rng: np.random.Generator) -> tuple[Ints, Floats]:

@@ -25,6 +25,7 @@ from pdecm.runtime.planner.choice import first_answer
 from pdecm.runtime.planner.solver import WORK_PER_SECOND, Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
 from pdecm.runtime.queries.measures import Measuring, is_measured
 
+APART = "inference under each draw"
 PROPAGATION = "belief propagation under each draw"
 CHAINS = "Markov chains under each draw"
 
@@ -60,11 +61,15 @@ def answer_under_each(asked: UnderDraws, budget: Budget) -> Answer:
     return answered(asked.lowering, asked.query)
 
 
+def is_total(lowering: Lowering, query: Query) -> bool:
+    """Whether it asks for one plain sum."""
+    term, *others = query_terms(lowering, query)
+    return not (others or query.logvars or query.where) and has_total(term) and is_plain_sum(term)
+
+
 def _by_propagation(asked: UnderDraws, budget: Budget) -> Prepared[Answer] | Refusal:
     query = asked.query
-    term, *others = query_terms(asked.lowering, query)
-    is_total = not (others or query.logvars or query.where) and has_total(term) and is_plain_sum(term)
-    if not (is_total or single_atom(query)):
+    if not (is_total(asked.lowering, query) or single_atom(query)):
         return Refusal.unsuited("it asks for neither single PRVs nor one total")
     each = _PROPAGATION_WORK * _size(asked)
     count = _affordable(asked, each)
@@ -73,7 +78,7 @@ def _by_propagation(asked: UnderDraws, budget: Budget) -> Prepared[Answer] | Ref
         from pdecm.runtime.learning.predictive.propagated_draws import marginals_by_propagation, total_by_propagation
 
         draws = asked.draws(count)
-        if is_total:
+        if not single_atom(query):
             return _over(draws, total_by_propagation(asked.lowering, query, draws, random_stream(budget, PROPAGATION)))
         return _over(draws, marginals_by_propagation(asked.lowering, query, draws))
 

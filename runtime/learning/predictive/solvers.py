@@ -49,7 +49,6 @@ _RARE = 0.004  # a chance of which a batch of ordinary draws has hardly one inst
 _SIFTED_EVENTS = 200  # instances of it
 _FEWEST_EVENTS = 3  # what so many draws should show may well be in none of them: the rule of three
 _RULED_DRAWS = 20  # that a Gauss rule counts as, against random ones, since it may prove its answer
-_APART = "inference under each draw"
 _APART_SECONDS = 0.6  # of counted work, or half of a time limit if that is more
 _ASKED_FOR = Diagnostic("--method asks for draws")
 
@@ -138,7 +137,7 @@ def _under_each_draw(posed: Posed[T], budget: Budget) -> Prepared[Averaged[Any]]
     if not (isinstance(query, Query) and predictive.has_evidence):
         return Refusal.unsuited("it is no query of PRVs that parfactors or evidence weigh")
     lowering = predictive.at_one_draw
-    if not any(is_forced(method, budget) for method in (_APART, *each_draw.METHODS)):
+    if not any(is_forced(method, budget) for method in (each_draw.APART, *each_draw.METHODS)):
         has_rule = predictive.is_smooth and next(finer_rules(predictive, posed.posterior), None) is not None
         work = WORK_PER_SECOND / (_RULED_DRAWS if has_rule else min(predictive.most_shared, EFFECTIVE_DRAWS))
         if not isinstance(
@@ -322,7 +321,7 @@ def _solve(posed: Posed[T], draws: Batched, budget: Budget) -> T:
 
 SOLVERS: tuple[Solver[Posed[Any], Averaged[Any]], ...] = (
     Solver("posterior means", _by_means),
-    Solver(_APART, _under_each_draw, nested=each_draw.METHODS),
+    Solver(each_draw.APART, _under_each_draw, nested=each_draw.METHODS),
     Solver(GAUSS_RULE, _by_quadrature),
     Solver(DRAWS, _by_draws),
 )
