@@ -17,12 +17,16 @@ SheetFile = Annotated[Path | None, Option("--sheet", metavar="FILE", help="The v
 Append = Annotated[
     bool, Option("--append", help="Add the batch to the sheet, as rows to fill in. A missing sheet is created.")
 ]
+NewRound = Annotated[
+    bool, Option("--new-round", help="All crews are back: end the round, even if rows of it are skipped or empty.")
+]
 
 
 def command(
     file: flags.File,
     sheet: SheetFile = None,
     append: Append = False,
+    new_round: NewRound = False,
     task: flags.Task = None,
     policy: flags.Policy = None,
     define: flags.Define = None,
@@ -59,13 +63,13 @@ def command(
                 policy=policy, time_limit=time_limit, method=method, seed=seed, jobs=jobs, cluster=cluster
             ) as chosen:
                 guide = model.guide(task, chosen)
-                visits = Sheet(guide, sheet, creating=append)
-                result = advised(visits.planner, visits.sites, visits.outcomes)
+                visits = Sheet(guide, sheet, creating=append, is_over=new_round)
+                result = advised(visits.planner, visits.sites, visits.outcomes, visits.marks)
                 result.work_out()
             result.interrupted = guide.budget.interrupted or visits.planner.budget.interrupted
             outputs.check(result)
             near = similar_file(sheet) if sheet and is_new else None  # before our own files stand beside it
-            added = visits.append(result.batch) if append and not result.interrupted else 0
+            added = visits.append(result.advice) if append and not result.interrupted else 0
         try:
             session.present_run(model.run_of([result]))
         finally:

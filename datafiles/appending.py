@@ -77,6 +77,39 @@ def _grown(raw: bytes, sheet: str | None, found_by: Sequence[str], columns: Sequ
     return grown
 
 
+def with_columns(raw: bytes, sheet: str | None, found_by: Sequence[str], columns: Sequence[str]) -> bytes:
+    """The table with the columns `found_by` gets an empty column at its end for each of `columns` that it lacks."""
+    if is_parquet(raw) or unpacked(raw) != raw:
+        return raw
+    book = open_book(raw, sheet)
+    before = book.grid(found_by)
+    if not (missing := [name for name in columns if before.place(name) is None]):
+        return raw
+    fault = FileFault(f"needs a column named `{missing[0]}`", "add that heading; the rows so far may leave it empty")
+    layout, header = book.locate(found_by)
+    if not isinstance(book, Delimited) or layout == ONE_COLUMN:
+        raise fault
+    encoding = _exact_encoding(raw, book.encoding)
+    lines = io.StringIO(raw.decode(encoding), newline="").readlines()
+    reader = csv.reader(list(lines), delimiter=layout, skipinitialspace=True)
+    for number, row in enumerate(reader):
+        if number == header or (number > header and len(row) >= before.width):
+            line = lines[reader.line_num - 1]
+            cells = line.rstrip("\r\n\x1a")
+            added = "".join(layout + name * (number == header) for name in missing)
+            lines[reader.line_num - 1] = cells + added + line[len(cells) :]
+    wider = "".join(lines).encode(encoding)
+    kept = range(before.width)
+    if _rows(open_book(wider, sheet).grid(found_by), kept) != _rows(before, kept):
+        raise fault
+    return wider
+
+
+def _exact_encoding(raw: bytes, encoding: str) -> str:
+    """One that neither adds nor drops a byte-order mark."""
+    return next((name for mark, name in _BYTE_ORDERS.items() if raw.startswith(mark)), encoding)
+
+
 def _spelled(rows: NewRows, mark: str) -> Rows:
     """Numbers get all their digits, and no exponent."""
 
@@ -95,7 +128,7 @@ def _columns_around(header: Sequence[str], places: set[int]) -> range:
 
 def _with_lines(raw: bytes, encoding: str, separator: str, rows: Rows, after: int | None) -> bytes:
     """The rows go after the row with that number, or else at the end."""
-    encoding = next((name for mark, name in _BYTE_ORDERS.items() if raw.startswith(mark)), encoding)
+    encoding = _exact_encoding(raw, encoding)
     raw = raw.removesuffix("\x1a".encode(encoding))
     text = raw.decode(encoding)
     place = len(raw)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from pdecm.datafiles.appending import new_csv, with_rows
+from pdecm.datafiles.appending import new_csv, with_columns, with_rows
 from pdecm.datafiles.faults import FileFault
 from pdecm.datafiles.header import NewRows
 from pdecm.datafiles.opening import is_workbook, split_sheet
@@ -39,10 +39,13 @@ def taking_turns(path: Path) -> Iterator[None]:
         yield
 
 
-def append_rows(source: Path, columns: Sequence[str], rows: NewRows, found_by: Sequence[str] = ()) -> None:
+def append_rows(
+    source: Path, columns: Sequence[str], rows: NewRows, found_by: Sequence[str] = (), new: Sequence[str] = ()
+) -> None:
     """Each row has a text or a number for each of `columns`. A missing or empty file is given them as its header.
 
-    The rows go to the table that has the columns `found_by`, which by default are the same.
+    The rows go to the table that has the columns `found_by`, which by default are the same. It is given those of
+    the columns `new` that it lacks.
     """
     if not rows:
         return
@@ -53,7 +56,8 @@ def append_rows(source: Path, columns: Sequence[str], rows: NewRows, found_by: S
             raise FileFault("is read-only")
         guarded = [list(map(as_text, row)) for row in rows]
         if raw.strip():
-            grown = with_rows(raw, sheet, found_by or columns, columns, rows if is_workbook(raw) else guarded)
+            wider = with_columns(raw, sheet, found_by or columns, new) if new else raw
+            grown = with_rows(wider, sheet, found_by or columns, columns, rows if is_workbook(raw) else guarded)
         elif path.suffix.lower() == ".xlsx":
             from pdecm.datafiles.xlsx import new_workbook
 

@@ -8,6 +8,7 @@ from pdecm.common.arrays import Ints
 from pdecm.output.blocks import number
 from pdecm.output.surveying.guide import Guide
 from pdecm.runtime.surveys.backward_induction import Optimum, PolicyNode
+from pdecm.runtime.surveys.standing import Standing
 
 _LEAVES = 20_000  # of a tree that is written; deeper rounds are left to `pdecm next`
 
@@ -22,13 +23,16 @@ def outline(guide: Guide, optimum: Optimum, sites: Ints | None = None, leaves: i
 
     def action(decision: PolicyNode) -> str:
         if not decision.batch:
-            return "stop"
-        return "visit " + ", ".join(names[site] for site in decision.batch) + ("" if decision.then else ", and so on")
+            return "end the round" if decision.then else "stop"
+        trips = [", ".join(names[site] for site in trip) for trip in decision.trips(Standing.start(survey.rules))]
+        by_crew = "; ".join(f"crew {crew} visits {trip}" for crew, trip in enumerate(trips, 1) if trip)
+        plain = "visit " + ", ".join(names[site] for site in decision.batch)
+        return (by_crew if decision.crews else plain) + ("" if decision.then else ", and so on")
 
     def lines(decision: PolicyNode, indent: str) -> Iterator[str]:
         for outcomes, then in decision.then.items():
             seen = ", ".join(f"{names[s]} = {values[s][k]}" for s, k in zip(decision.batch, outcomes, strict=True))
-            yield f"{indent}if {seen} (chance {number(then.chance / decision.chance)}): {action(then)}"
+            yield f"{indent}if {seen or 'so'} (chance {number(then.chance / decision.chance)}): {action(then)}"
             yield from lines(then, indent + "  ")
 
     root = optimum.tree(rounds)

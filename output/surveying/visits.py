@@ -15,8 +15,11 @@ from pdecm.output.surveying.appending import append_rows
 from pdecm.output.surveying.coordinates import Coordinates
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.sheets import Entries, columns_of, read_sheet
+from pdecm.output.surveying.trip_columns import TripColumns
 from pdecm.output.tables import cells
-from pdecm.runtime.surveys.history import PENDING
+from pdecm.runtime.surveys.advice import Advice
+from pdecm.runtime.surveys.history import PENDING, Marks, read_history
+from pdecm.runtime.surveys.trip_log import UNMARKED
 
 
 class Sheet:
@@ -25,7 +28,8 @@ class Sheet:
     So is a missing one, if it is to be created. Visits count even where the model observes them too.
     """
 
-    def __init__(self, guide: Guide, path: Path | None, creating: bool = False) -> None:
+    def __init__(self, guide: Guide, path: Path | None, creating: bool = False, is_over: bool = False) -> None:
+        """`is_over` ends the last round, whatever is open in it."""
         self._path = path
         sheet = read_sheet(path, guide.sampled) if path and _is_begun(path, creating) else []
         self._found_by = columns_of([sheet[0].variable]) if sheet else []
@@ -36,20 +40,29 @@ class Sheet:
         _note_reading(self.planner, sheet)
         rows, sites, outcomes = (part[sites >= 0] for part in (rows, sites, outcomes))
         filled = np.bincount(rows, outcomes != PENDING)[rows] > 0
-        self._blank = set(sites[~filled].tolist())
+        self._columns = TripColumns(self.planner, self._table)
+        marks = self._columns.read(rows, is_over)
+        self._blank = set(zip(sites[~filled].tolist(), marks.rounds[~filled].tolist(), strict=True))
         # A blank row that could be for several PRVs does not say which was asked for, so the policy is asked again.
         kept = np.flatnonzero((outcomes != PENDING) | (np.bincount(rows)[rows] == 1))
         order = kept[np.argsort(rows[kept], kind="stable")]
         self.sites = sites[order]
         self.outcomes = outcomes[order]
+        self.marks = marks.take(order)
 
-    def append(self, batch: Sequence[int]) -> int:
+    def append(self, advice: Advice) -> int:
         """Add a blank row for each site that has none. Returns how many were added."""
         assert self._path
-        sites = [site for site in batch if site not in self._blank]
+        batch = advice.batch
+        crews = {
+            site: crew for crew, trip in enumerate(advice.trips) for site in trip if not self._has_row(site, advice)
+        }
+        sites = list(crews)
         columns = self.planner.rows(sites)
         if self._found_by:  # it need not have a column for a PRV that is not asked for
             columns = {name: columns[name] for name in columns_of(list(map(self.planner.variable, batch)))}
+        of_trips = self._of_trips(advice, crews)
+        columns = {**columns, **of_trips}
         axes = Coordinates(self.planner).headings(self._table)
         places = self.planner.survey.rules.places[sites][:, list(axes.values())].tolist()
         located: dict[tuple[str, ...], list[float]] = {}  # sites that differ only in their PRV share a row
@@ -57,8 +70,37 @@ class Sheet:
             if row not in located or np.isnan(located[row]).any():
                 located[row] = place
         rows = [[*row, *("" if math.isnan(each) else each for each in place)] for row, place in located.items()]
-        append_rows(self._path, [*columns, *axes], rows, self._found_by)
+        append_rows(self._path, [*columns, *axes], rows, self._found_by, list(of_trips))
         return len(rows)
+
+    def _has_row(self, site: int, advice: Advice) -> bool:
+        """Where trips are kept apart, a blank row of an earlier round, or of a blank form, is none."""
+        if not self.planner.survey.rules.has_field_rules:
+            return (site, UNMARKED) in self._blank
+        is_asked_again = (site, UNMARKED) in self._blank and site not in self.sites
+        return is_asked_again or site in advice.history.pending or (site, advice.history.mark) in self._blank
+
+    def _of_trips(self, advice: Advice, crews: dict[int, int]) -> dict[str, list[str]]:
+        """The user's own sheet gets a column for the round only once it would be misread without."""
+        rules = self.planner.survey.rules
+        headings = self._columns
+        columns = {}
+        if rules.crews > 1:
+            columns[headings.crew] = list(map(headings.name, crews.values()))
+        if rules.has_field_rules and (
+            not self._table or headings.has(headings.round) or self._is_misread(advice, crews)
+        ):
+            columns[headings.round] = [str(advice.history.mark + 1)] * len(crews)
+        return columns
+
+    def _is_misread(self, advice: Advice, crews: dict[int, int]) -> bool:
+        rules = self.planner.survey.rules
+        added = np.fromiter(crews, np.int64)
+        named = np.fromiter(crews.values(), np.int64) if rules.crews > 1 else np.full(len(added), UNMARKED)
+        marks = Marks(np.full(len(self.sites) + len(added), UNMARKED), np.append(self.marks.crews, named))
+        outcomes = np.append(self.outcomes, np.full(len(added), PENDING))
+        history = read_history(rules, np.append(self.sites, added), outcomes, marks)
+        return (history.rounds, history.awaited) != (advice.history.rounds, advice.trips)
 
 
 def read_truth(guide: Guide, source: Path | Frame) -> Ints:

@@ -8,6 +8,7 @@ from pdecm.output.blocks import Bars, Block, Line, Table, number
 from pdecm.output.result import FORMAT, Presentable
 from pdecm.output.surveying.coordinates import with_coordinates
 from pdecm.output.surveying.guide import Guide
+from pdecm.output.surveying.trips import trip_fields
 from pdecm.output.tables import Columns
 from pdecm.output.views.meu import view_of
 from pdecm.runtime.surveys.hindsight import replay_plans
@@ -39,6 +40,7 @@ class PlanReplays(Presentable):
                 "task": "replay",
                 **row,
                 "route": self._guide.labels(each.walk.route),
+                **trip_fields(self._guide, each.walk.trips),
                 "plan": view_of(each.decision).plan,
             }
             for row, each in zip(self._rows, self._hindsight.results, strict=True)

@@ -25,6 +25,7 @@ from pdecm.output.surveying.maps import (
 from pdecm.output.surveying.queries import answer_queries, query_blocks, with_query_tables
 from pdecm.output.surveying.track_record import Predicted, TrackRecord, track_record
 from pdecm.output.surveying.trees import outline
+from pdecm.output.surveying.trips import quota_records, quota_warnings, standing_lines, trip_lines, trip_records
 from pdecm.output.tables import Columns
 from pdecm.runtime.surveys.advice import Advice
 
@@ -40,6 +41,7 @@ _REASONS = {
 class NextResult(Result):
     """`next` names the sites to visit, in order. If it is empty, `reason` says why to stop.
 
+    `trips` has the `round`, `crew`, `sites` and `cost` of each trip that they make up.
     `budget_left` and `rounds_left` are from before the batch. `quality` is the criterion's value for the map so far.
     `quality_stderr` is 0 where that is exact, and `converged` is False if it comes from chains that did not mix.
     Under criterion find, `found` is the total over those visited, or its mean if the visits do not show it.
@@ -51,7 +53,7 @@ class NextResult(Result):
 
     def __init__(self, guide: Guide, advice: Advice) -> None:
         self._guide = guide
-        self._advice = advice
+        self.advice = advice
         rules = guide.survey.rules
         history = advice.history
         conclusion = advice.conclusion
@@ -68,6 +70,7 @@ class NextResult(Result):
         self.rounds_left = max(rules.steps - history.rounds, 0)
         self.budget_left = None if rules.budget == math.inf else round(rules.budget - advice.spent, 10)
         self.cost = sum(advice.costs, 0.0)
+        self.trips = trip_records(guide, advice.trips, advice.costs, history.mark)
         self.found = conclusion.found and conclusion.found.total
         self.quality = quality(conclusion)
         self.quality_stderr = quality_stderr(conclusion)
@@ -75,8 +78,8 @@ class NextResult(Result):
 
     @cached_property
     def queries(self) -> list[Result]:
-        history = self._advice.history
-        return answer_queries(self._guide, history.visited, history.outcomes, self._advice.conclusion)
+        history = self.advice.history
+        return answer_queries(self._guide, history.visited, history.outcomes, self.advice.conclusion)
 
     @property
     def predicted(self) -> Predicted | None:
@@ -84,23 +87,28 @@ class NextResult(Result):
 
     @cached_property
     def warnings(self) -> tuple[Diagnostic, ...]:  # type: ignore[override]
-        return self._track_record.warnings
+        return self._track_record.warnings + quota_warnings(self.advice)
 
     @cached_property
     def _track_record(self) -> TrackRecord:
-        return track_record(self._guide, self._advice.history, self._advice.conclusion)
+        return track_record(self._guide, self.advice.history, self.advice.conclusion)
 
     def work_out(self) -> None:
         _ = self.queries, self._track_record
 
     def fields(self) -> dict[str, Any]:
-        advice = self._advice
+        advice = self.advice
         return {
             "name": self.name,
             "next": self.next,
             "stop": not self.next,
             "reason": self.reason,
             "cost": self.cost,
+            **(
+                {"trips": self.trips, "quotas": quota_records(advice)}
+                if advice.history.before.rules.has_field_rules
+                else {}
+            ),
             "visited": len(advice.history.visited),
             "skipped": len(advice.history.skipped),
             "spent": self.spent,
@@ -116,14 +124,14 @@ class NextResult(Result):
         }
 
     def _conclusion_fields(self) -> dict[str, Any]:
-        return conclusion_fields(self._advice.conclusion) | found_fields(self._advice.conclusion)
+        return conclusion_fields(self.advice.conclusion) | found_fields(self.advice.conclusion)
 
     def blocks(self) -> Iterator[Block]:
-        advice = self._advice
-        history = self._advice.history
-        conclusion = self._advice.conclusion
+        advice = self.advice
+        history = self.advice.history
+        conclusion = self.advice.conclusion
         if self.next:
-            yield Line(f"Visit {', '.join(self.next)}. That costs {number(self.cost)}.", "answer")
+            yield from trip_lines(self._guide, advice.trips, advice.costs)
         else:
             yield Line(f"Stop: {self.reason}.", "answer")
         if len(history.pending):
@@ -133,6 +141,7 @@ class NextResult(Result):
         budget = "" if self.budget_left is None else f" Budget left: {number(self.budget_left)}."
         so_far = f"So far {len(history.visited):,} visited{skipped}, at a cost of {number(self.spent)}."
         yield Line(f"{so_far} Rounds left: {self.rounds_left:,}.{budget}")
+        yield from standing_lines(advice)
         yield from self._conclusion_blocks()
         yield from self.predicted.lines() if self.predicted else ()
         yield from mixture_lines(self._guide)
@@ -145,7 +154,7 @@ class NextResult(Result):
         yield from query_blocks(self.queries)
 
     def _conclusion_blocks(self) -> Iterator[Block]:
-        conclusion = self._advice.conclusion
+        conclusion = self.advice.conclusion
         error = f" ± {round(conclusion.chance.stderr, 4):.2g}" if conclusion.chance else ""
         if (log := conclusion.log_probability) is None:
             worth = f"{number(self.quality)}{error} of {len(conclusion.values):,} are expected to be right"
@@ -157,14 +166,14 @@ class NextResult(Result):
         yield from method_lines(conclusion)
 
     def tables(self) -> dict[str, Columns]:
-        tables = conclusion_tables(self._guide, self._advice.conclusion)
-        tables[f"{self.name}_batch"] = batch_table(self._guide, self._advice.trips)
+        tables = conclusion_tables(self._guide, self.advice.conclusion)
+        tables[f"{self.name}_batch"] = batch_table(self._guide, self.advice.trips)
         return with_coordinates(self._guide, with_query_tables(tables, self.queries))
 
     def documents(self) -> dict[str, str]:
         from pdecm.output.surveying.globe_files import next_files
 
-        advice = self._advice
+        advice = self.advice
         files = next_files(self._guide, advice.conclusion, advice.history.visited, advice.trips, advice.history.rounds)
         if advice.optimum:
             files[f"{self.name}_tree.txt"] = "\n".join(outline(self._guide, advice.optimum, advice.remaining)) + "\n"

@@ -14,6 +14,7 @@ from pdecm.output.surveying.finds import FindClaims
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.maps import conclusion_fields, conclusion_tables, method_lines, site_maps
 from pdecm.output.surveying.queries import answer_queries, query_blocks, with_query_tables
+from pdecm.output.surveying.trips import trip_fields
 from pdecm.output.tables import Columns
 from pdecm.runtime.surveys.replay import replay, site_outcomes
 
@@ -45,6 +46,7 @@ class Replays(Presentable):
                 "queries": [result.record() for result in self._queries[each]],
                 "intervals": self._intervals[each],
                 "route": self._guide.labels(each.walk.route),
+                **trip_fields(self._guide, each.walk.trips),
             }
             for row, each in zip(self._rows(), self._replays, strict=True)
         ]

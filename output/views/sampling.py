@@ -12,6 +12,7 @@ from pdecm.runtime.surveys.criteria import criterion_of
 
 if TYPE_CHECKING:
     from pdecm.output.views.next import NextResult
+    from pdecm.runtime.surveys.history import Marks
 
 
 def answer(task: Sampling, context: Context) -> Result:
@@ -24,9 +25,9 @@ def answer(task: Sampling, context: Context) -> Result:
     return SamplingResult(*appraised(task, context))
 
 
-def advised(guide: Guide, sites: Ints, outcomes: Ints) -> "NextResult":
+def advised(guide: Guide, sites: Ints, outcomes: Ints, marks: "Marks | None" = None) -> "NextResult":
     """What to do after these visits. `outcomes` holds positions in each site's range, PENDING or SKIP."""
-    advice = guide.adviser.advise(sites, outcomes)
+    advice = guide.adviser.advise(sites, outcomes, marks)
     if guide.criterion.ends_in_plan:
         from pdecm.output.views.inspection_next import NextInspection
 

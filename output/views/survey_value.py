@@ -18,6 +18,7 @@ from pdecm.output.surveying.batches import batch_table
 from pdecm.output.surveying.guide import Guide, surveyed_models
 from pdecm.output.surveying.maps import method_lines, mixture_fields, mixture_lines, site_maps
 from pdecm.output.surveying.trees import outline
+from pdecm.output.surveying.trips import trip_fields, trip_lines
 from pdecm.output.tables import Columns
 from pdecm.runtime.surveys.appraisals import appraise, proved_value
 from pdecm.runtime.surveys.backward_induction import VisitInduction
@@ -66,7 +67,7 @@ class SamplingResult(Result):
     def fields(self) -> dict[str, Any]:
         compared = {"policies": list(map(self._fields, self._appraisals))} if len(self._appraisals) > 1 else {}
         own = {"name": self.name, "criterion": self._guide.task.criterion, **self._fields(self._best)}
-        return own | compared | mixture_fields(self._guide)
+        return own | trip_fields(self._guide, self._best.trips) | compared | mixture_fields(self._guide)
 
     def summary(self) -> dict[str, float | str]:
         return {self.name: self.value}
@@ -74,7 +75,10 @@ class SamplingResult(Result):
     def blocks(self) -> Iterator[Block]:
         best = self._best
         guide = self._guide
-        yield Line(f"Start with {', '.join(self.next)}." if self.next else "Visit nothing.", "answer")
+        if self.next and guide.survey.rules.has_trips:
+            yield from trip_lines(guide, best.trips)
+        else:
+            yield Line(f"Start with {', '.join(self.next)}." if self.next else "Visit nothing.", "answer")
         yield Line(f"Value {self._figure(best)}: the {self._measure}.", "answer")
         yield from self._worth_blocks()
         yield from mixture_lines(guide)

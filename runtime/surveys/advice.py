@@ -17,6 +17,7 @@ from pdecm.runtime.surveys.backward_induction import Optimum
 from pdecm.runtime.surveys.conclusions import Conclusion
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.history import History, Marks, read_history
+from pdecm.runtime.surveys.refusals import out_of_reach
 from pdecm.runtime.surveys.rules import Trips
 from pdecm.runtime.surveys.solvers import DEFAULT, Planning
 from pdecm.runtime.surveys.survey import Survey
@@ -37,6 +38,7 @@ class Advice(Struct, frozen=True, eq=False):
     optimum: Optimum | None = None  # of what is left, whose sites are numbered as in `remaining`
     remaining: Ints | None = None
     kept: Path | None = None
+    meets_quotas: bool = True  # False if no way is found to meet them all by the end
 
     @property
     def batch(self) -> tuple[int, ...]:
@@ -76,10 +78,12 @@ class Adviser:
             conclude = criterion_of(survey.task).conclude
             conclusion = conclude(survey, history.visited, history.outcomes, self._planning.budget)
             advice = self._advise(Advice(history, conclusion))
+            if not (advice.trips or len(sites) or advice.optimum) and history.standing.owed.any():
+                raise out_of_reach(survey.rules, is_proved=True)
             if survey.rules.has_field_rules and history.begun and not advice.trips:  # nothing takes a skip's place
                 marks = structs.replace(marks or Marks.none(len(sites)), is_over=True)
                 advice = self._advise(Advice(read_history(survey.rules, sites, outcomes, marks), conclusion))
-        return advice
+            return structs.replace(advice, meets_quotas=_meets_quotas(advice))
 
     def _advise(self, advice: Advice) -> Advice:
         history = advice.history
@@ -125,6 +129,21 @@ class Adviser:
         from pdecm.runtime.surveys.following import Follower
 
         return Follower(self._planning.trainer, next(iter(self._planning.policies), DEFAULT))
+
+
+def _meets_quotas(advice: Advice) -> bool:
+    history = advice.history
+    after = history.before
+    for crew, trip in enumerate(advice.trips):
+        after = after.after_trip(np.array(trip, np.int64), crew)
+    if advice.optimum or not after.owed.any():
+        return True
+    if not advice.trips or (rounds := after.rules.steps - history.rounds - 1) < 1:
+        return False
+    from pdecm.runtime.surveys.orienteering.quotas import is_within_reach
+
+    taken = np.isin(np.arange(after.rules.count), [*history.visited, *advice.batch])
+    return bool(is_within_reach(after.next_round(), taken, rounds))
 
 
 def rest_of(survey: Survey, history: History) -> Survey:

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from pdecm.common.arrays import Ints, Mask
+from pdecm.grammar.diagnostics import UsageError
 from pdecm.runtime.surveys.rules import Rules, Trips
 from pdecm.runtime.surveys.standing import Standing
 from pdecm.runtime.surveys.trip_log import UNMARKED, Trip, logged_trips
@@ -62,12 +63,20 @@ class History(Struct, frozen=True, eq=False):
 def read_history(rules: Rules, sites: Ints, outcomes: Ints, marks: Marks | None = None) -> History:
     """Each site counts once, by its best entry: an outcome, else a skip. Visits are facts, whatever rule they break."""
     marks = marks or Marks.none(len(sites))
+    if marks.is_over:
+        check_rounds_may_end(rules)
     rank = np.select([outcomes >= 0, outcomes == SKIP], [0, 1], 2)
     order = np.lexsort((-marks.rounds * (rank == 2), rank, sites))
     kept = np.sort(order[np.diff(sites[order], prepend=-1) != 0])
     if rules.has_field_rules:
         return _by_trips(rules, sites[kept], outcomes[kept], marks.take(kept))
     return _by_count(rules, sites[kept], outcomes[kept])
+
+
+def check_rounds_may_end(rules: Rules) -> None:
+    if not rules.has_field_rules:
+        message = "only a survey with `and back`, a budget per round, crews, quotas or spacing can end a round early"
+        raise UsageError.at(None, message, "this one counts its rounds by their visits")
 
 
 def history_of(rules: Rules, trips: Trips, outcomes: Ints) -> History:

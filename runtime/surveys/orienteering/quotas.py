@@ -57,14 +57,18 @@ def within_quotas(standing: Standing, taken: Mask, going: Mask, rounds: int, bat
     return batches
 
 
+def is_within_reach(standing: Standing, taken: Mask, rounds: int) -> bool | None:
+    """Whether the only state can meet its quotas. None if no way is found, and none is ruled out."""
+    if standing.rules.depth and _find_reserve(standing, taken[None], rounds, _LAST_EFFORTS).is_enough[0]:
+        return True
+    sequences = _every_way(standing, taken, rounds)[0]
+    return sequences.meets_quotas if sequences else None
+
+
 def check_within_reach(rules: Rules) -> None:
     """Of a survey that has not begun."""
-    standing = Standing.start(rules)
-    taken = np.zeros((1, rules.count), bool)
-    if not (rules.depth and _find_reserve(standing, taken, rules.steps, _LAST_EFFORTS).is_enough[0]):
-        sequences = _every_way(standing, taken[0], rules.steps)[0]
-        if not (sequences and sequences.meets_quotas):
-            raise out_of_reach(rules, is_proved=sequences is not None)
+    if not (verdict := is_within_reach(Standing.start(rules), np.zeros(rules.count, bool), rules.steps)):
+        raise out_of_reach(rules, is_proved=verdict is not None)
 
 
 def _laid_out(routes: Ints, width: int) -> Ints:

@@ -1,0 +1,77 @@
+"""A survey's trips and quotas, in words and for JSON."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pdecm.grammar.diagnostics import Diagnostic
+from pdecm.output.blocks import Line, number
+from pdecm.output.surveying.guide import Guide
+from pdecm.runtime.surveys.advice import Advice
+from pdecm.runtime.surveys.rules import Rules, Trips
+
+
+def trip_costs(rules: Rules, trips: Trips) -> list[float]:
+    """Of a survey's trips from its first on, each with its way back."""
+    owners = np.repeat(np.arange(len(trips)), np.fromiter(map(len, trips), np.int64))
+    return np.bincount(owners, rules.walked(trips), len(trips)).astype(float).tolist()
+
+
+def trip_records(guide: Guide, trips: Trips, costs: Sequence[float] = (), done: int = 0) -> list[dict[str, Any]]:
+    """Those that visit a site, after so many rounds. Without `costs`, they are the survey's first."""
+    rules = guide.survey.rules
+    costs = costs or trip_costs(rules, trips)
+    return [
+        {"round": done + at // rules.crews + 1, "crew": at % rules.crews + 1, "sites": guide.labels(trip), "cost": cost}
+        for at, (trip, cost) in enumerate(zip(trips, costs, strict=True))
+        if trip
+    ]
+
+
+def trip_fields(guide: Guide, trips: Trips) -> dict[str, Any]:
+    return {"trips": trip_records(guide, trips)} if guide.survey.rules.has_field_rules else {}
+
+
+def trip_lines(guide: Guide, trips: Trips, costs: Sequence[float] = ()) -> Iterator[Line]:
+    """Of one round."""
+    rules = guide.survey.rules
+    for crew, (trip, cost) in enumerate(zip(trips, costs or trip_costs(rules, trips), strict=True), 1):
+        who = "Visit" if rules.crews == 1 else f"Crew {crew}: visit"
+        back = ", and go back to the start" if rules.returns else ""
+        text = f"{who} {', '.join(guide.labels(trip))}{back}. That costs {number(cost)}."
+        yield Line(text if trip else f"Crew {crew}: nothing to visit now.", "answer")
+
+
+def quota_records(advice: Advice) -> list[dict[str, Any]]:
+    before = advice.history.before
+    return [
+        {
+            "line": quota.span and quota.span.line,
+            "visited": visited,
+            "at_least": quota.least,
+            "at_most": None if quota.most == np.inf else int(quota.most),
+        }
+        for quota, visited in zip(before.rules.quotas, before.counts[0].tolist(), strict=True)
+    ]
+
+
+def standing_lines(advice: Advice) -> Iterator[Line]:
+    history = advice.history
+    if history.begun and advice.trips and history.before.rules.has_field_rules:
+        how = "If it is over, say so with --new-round, or `end_round()` in Python."
+        yield Line(f"Round {history.mark + 1:,} is still open, so this goes on from the last visit. {how}", "note")
+    for quota in quota_records(advice):
+        limits = [f"at least {quota['at_least']:,}"] * bool(quota["at_least"])
+        limits += [] if quota["at_most"] is None else [f"at most {quota['at_most']:,}"]
+        yield Line(f"The quota on line {quota['line']}: {quota['visited']:,} visited, of {' and '.join(limits)}.")
+
+
+def quota_warnings(advice: Advice) -> tuple[Diagnostic, ...]:
+    if advice.meets_quotas:
+        return ()
+    before = advice.history.before
+    first, *others = (quota.span for quota, owed in zip(before.rules.quotas, before.owed[0], strict=True) if owed)
+    message = f"no way is found to meet {'all these quotas' if others else 'this quota'} in what is left of the survey"
+    hint = "the advice comes as near as it can; more rounds or a larger budget may do"
+    return (Diagnostic(message, first, hint, "warning", tuple(filter(None, others))),)
