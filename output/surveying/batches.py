@@ -1,14 +1,11 @@
 """The sites to visit next, as a table."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from pdecm.output.surveying.coordinates import Coordinates
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.tables import Columns, Detailed, unused
-
-Trips = Sequence[Sequence[int]]  # one for each crew
+from pdecm.runtime.surveys.rules import Trips
 
 
 def batch_table(guide: Guide, trips: Trips) -> Columns:
@@ -19,6 +16,6 @@ def batch_table(guide: Guide, trips: Trips) -> Columns:
     details = Coordinates(guide).columns(rules.places[batch])
     if rules.crews > 1:
         details[unused("crew", plain | details)] = np.repeat(np.arange(len(trips)) + 1, list(map(len, trips)))
-    if rules.travel or rules.crews > 1:
+    if rules.travel or rules.has_trips:
         details[unused("order", plain | details)] = [place + 1 for trip in trips for place in range(len(trip))]
     return Detailed(plain, details)

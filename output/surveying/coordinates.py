@@ -32,7 +32,7 @@ class Coordinates:
     def __init__(self, guide: Guide) -> None:
         self._rules = guide.survey.rules
         lines = [sites for sites in guide.task.sites if sites.at]
-        self._taken = {*map(fold, columns_of(list(guide.variables.families))), "confidence", "crew", "order"}
+        self._taken = {*map(fold, columns_of(list(guide.variables.families))), "confidence", "round", "crew", "order"}
         own = [_spellings(lines, axis) for axis in range(2)]
         if own[0][:1] == own[1][:1]:  # as in (Place(P, east), Place(P, north))
             own = [(), ()]

@@ -9,15 +9,15 @@ import numpy as np
 from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.common.constants import Constants
 from pdecm.output.files.geodata import Waypoint, geojson, gpx
-from pdecm.output.surveying.batches import Trips
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.maps import conclusion_columns
 from pdecm.output.surveying.places import layers
 from pdecm.output.tables import Column, Columns, cells, unused
 from pdecm.runtime.surveys.conclusions import Conclusion
+from pdecm.runtime.surveys.rules import Trips
 
 if TYPE_CHECKING:
-    from pdecm.runtime.surveys.replay import ReplayedWalk
+    from pdecm.runtime.surveys.walks import ReplayedWalk
 
 _START = "start"
 

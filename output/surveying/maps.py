@@ -12,13 +12,12 @@ from pdecm.common.arrays import Floats, Ints, Mask, distinct
 from pdecm.grammar.source import printable
 from pdecm.output.blocks import Block, Drawing, Line, SiteMap
 from pdecm.output.estimates import doubt_of, not_converged
-from pdecm.output.surveying.batches import Trips
 from pdecm.output.surveying.coordinates import Coordinates
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.places import Layer, layers
 from pdecm.output.tables import Coded, Columns, Detailed, unused
 from pdecm.runtime.surveys.conclusions import Conclusion
-from pdecm.runtime.surveys.rules import Rules
+from pdecm.runtime.surveys.rules import Rules, Trips
 
 _WIDEST = 100  # characters
 _TALLEST = 50

@@ -174,7 +174,7 @@ class NextResult(Result):
         from pdecm.output.surveying.globe_files import next_files
 
         advice = self.advice
-        files = next_files(self._guide, advice.conclusion, advice.history.visited, advice.trips, advice.history.rounds)
+        files = next_files(self._guide, advice.conclusion, advice.history.visited, advice.trips, advice.history.mark)
         if advice.optimum:
             files[f"{self.name}_tree.txt"] = "\n".join(outline(self._guide, advice.optimum, advice.remaining)) + "\n"
         return files

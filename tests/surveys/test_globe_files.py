@@ -85,6 +85,23 @@ def test_gdal_reads_the_trip_from_and_to_the_start_where_it_goes_there(ask, tmp_
     assert route["points"] == near(*[GATE] * before, *map(TREES.get, batch), *[GATE] * after)
 
 
+def test_each_crew_has_a_route_of_its_own_and_the_batch_reads_back_as_the_same_trips(cli, tmp_path, out):
+    model = orchard(tmp_path, rules=f"steps 1; batch 2; crews 2; {WALK} and back")
+
+    def trips(*flags):
+        return [[site[5:-1] for site in trip["sites"]] for trip in cli(*flags, "--json").json["results"][0]["trips"]]
+
+    for command in "run", "next":
+        planned = trips(command, model, "--out", out)
+        routes = ogrinfo(out / "survey_trips.gpx")["routes"]
+        assert [each["name"][1] for each in routes] == ["survey, round 1, crew 1", "survey, round 1, crew 2"]
+        assert [each["points"] for each in routes] == [near(GATE, *map(TREES.get, trip), GATE) for trip in planned]
+        assert [(row["crew"], row["order"], row["T"]) for row in records(out / "survey_batch.csv")] == [
+            (str(crew), str(order), tree) for crew, trip in enumerate(planned, 1) for order, tree in enumerate(trip, 1)
+        ]
+        assert trips("next", model, "--sheet", out / "survey_batch.csv") == planned
+
+
 def test_names_stay_text_and_places_stay_within_the_formats(ask, tmp_path, out):
     trees = {"<a&b>": (180.0, -0.00001), "=1+1": (-0.00002, 0.0), "é\x01\uffff(树)": (179.5, 1.0), "start": (1.0, 2.0)}
     ask(orchard(tmp_path, trees=trees, rules=f"steps 1; batch 4; {WALK}"))
@@ -132,7 +149,9 @@ def test_run_writes_the_first_trip_of_the_model_and_of_each_scenario(cli, tmp_pa
     assert len(ogrinfo(out / "survey_trips.few.gpx")["waypoints"]) == 1
 
 
-@pytest.mark.parametrize(("aim", "extra", "layer"), [("mpm", "", "Sick"), ("meu", SPRAY, "survey_sites")])
+@pytest.mark.parametrize(
+    ("aim", "extra", "layer"), [("mpm", "", "Sick"), ("find Sick(T)", "", "Sick"), ("meu", SPRAY, "survey_sites")]
+)
 def test_replay_writes_every_trip(cli, tmp_path, out, aim, extra, layer):
     model = orchard(tmp_path, aim=aim, extra=extra)
     (tmp_path / "truth.csv").write_text("T,Sick\n" + "".join(f"{tree},true\n" for tree in TREES))
