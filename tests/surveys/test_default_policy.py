@@ -24,6 +24,7 @@ from pdecm.runtime.surveys.worlds import LazyWorlds
 
 SQUARE = {"rows": 7, "cols": 7}
 WALKED = FIELD.replace("  alpha alpha", "  alpha alpha\n  travel 0.3 from (0, 0)")
+DAYS = FIELD.replace("  alpha alpha", "  travel 0.3 from (0, 0) and back\n  budget 6 per round\n  crews 2")
 
 
 def drawn_outcomes(survey):
@@ -48,10 +49,11 @@ def setting_of(survey, **options):
 @pytest.mark.parametrize(
     ("text", "params", "policy"),
     [
-        (FIELD, {**SQUARE, "steps": 9}, None),
-        (FIELD, {**SQUARE, "steps": 4, "batch": 4}, None),
+        (FIELD, {**SQUARE, "steps": 6}, None),
+        (FIELD, {**SQUARE, "steps": 3, "batch": 4}, None),
         (FIELD, {**SQUARE, "steps": 3, "batch": 3, "aim": "map"}, None),
-        (WALKED, {**SQUARE, "steps": 20, "budget": 12}, None),
+        (WALKED, {**SQUARE, "steps": 4, "batch": 3, "budget": 16}, None),
+        (DAYS, {**SQUARE, "steps": 3, "batch": 4}, None),
         (FIELD, {**SQUARE, "steps": 3, "batch": 2}, "random"),
     ],
 )
@@ -142,6 +144,9 @@ class Unasked:
 
     def take(self, rows):
         return Unasked(self.seen[rows])
+
+    def end_round(self):
+        pass
 
     def observe(self, sites, outcomes):
         self.seen[0, sites[0]] = outcomes[0]
