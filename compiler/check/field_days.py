@@ -7,10 +7,10 @@ from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import ModelError
 
 
-def quota(reader: Expressions, node: tree.Sites) -> tuple[int, int | None]:
-    least = 0 if node.at_least is None else _count(reader, node.at_least, "`at least`")
+def quota(reader: Expressions, node: tree.Sites) -> tuple[int | None, int | None]:
+    least = None if node.at_least is None else _count(reader, node.at_least, "`at least`")
     most = None if node.at_most is None else _count(reader, node.at_most, "`at most`")
-    if most is not None and least > most:
+    if least and most is not None and least > most:
         raise ModelError.at(node.span, f"no number of visits is at least {least:,} and at most {most:,}")
     return least, most
 
@@ -53,7 +53,7 @@ def check(node: tree.Sampling, task: Sampling) -> None:
         if not has_place and (task.travel is not None or task.spacing):
             setting = "spacing" if task.travel is None else "travel"
             raise ModelError.at(sites.span, f"with `{setting}`, every site needs a place", "add `at (x, y)`")
-        if sites.at_least > task.most_visits:
+        if sites.at_least and sites.at_least > task.most_visits:
             message = f"this asks for at least {sites.at_least:,} visits, but the survey has {task.most_visits:,}"
             raise ModelError.at(sites.span, message, "lower the quota, or raise `steps`, `batch` or `crews`")
 

@@ -113,12 +113,12 @@ class Sites(Selection, frozen=True, eq=False):
     cost: Term | None  # a line with a quota may leave it to another line that lists the site
     at: tuple[Term, Term] | None
     is_on_globe: bool = False
-    at_least: int = 0
+    at_least: int | None = None
     at_most: int | None = None
 
     @property
     def has_quota(self) -> bool:
-        return self.at_least > 0 or self.at_most is not None
+        return self.at_least is not None or self.at_most is not None
 
 
 class Finds(Statement, frozen=True, eq=False):

@@ -25,7 +25,7 @@ def site_facts(lowering: Lowering, sites: Sites) -> tuple[Rows, Floats]:
         which = lowering.grounder.scope(rows).describe(int(row))
         message = f"a site is off the globe, at ({xs[row]:.12g}, {ys[row]:.12g}){which}"
         raise ModelError.at(sites.span, message, LONLAT_HINT)
-    if sites.at_least > (count := rows.counts.sum()):
+    if sites.at_least and sites.at_least > (count := rows.counts.sum()):
         message = f"this asks for at least {sites.at_least:,} visits, but names {count:,.0f} sites"
         raise ModelError.at(sites.span, message, "lower the quota, or widen the `where`")
     return rows, facts

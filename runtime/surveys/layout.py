@@ -90,7 +90,7 @@ def lay_out(lowering: Lowering, task: Sampling) -> Layout:
         trip_budget=math.inf if task.trip_budget is None else task.trip_budget,
         spacing=task.spacing,
         quotas=tuple(
-            Quota(own, sites.at_least, math.inf if sites.at_most is None else sites.at_most, sites.span)
+            Quota(own, sites.at_least or 0, math.inf if sites.at_most is None else sites.at_most, sites.span)
             for sites, own in zip(task.sites, members, strict=True)
             if sites.has_quota
         ),
