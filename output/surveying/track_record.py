@@ -59,9 +59,8 @@ def track_record(guide: Guide, history: History, conclusion: Conclusion) -> Trac
     outcomes = history.outcomes
     if not len(outcomes) or (unaware := guide.unaware) is None:
         return TrackRecord()
-    rules = guide.survey.rules
     nodes = guide.survey.layout.sites[history.visited]
-    starts = np.arange(len(nodes)) // (rules.batch * rules.crews) * (rules.batch * rules.crews)
+    starts = history.starts
     visits = Visits(unaware.survey, unaware.sites_like(guide, nodes), outcomes, starts, bool(conclusion.chance))
     kinds = np.zeros(len(nodes), np.int64)
     for variable, own, _ in guide.variables.among(nodes):

@@ -11,6 +11,7 @@ from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.trips import trip_fields
 from pdecm.output.tables import Columns
 from pdecm.output.views.meu import view_of
+from pdecm.output.views.survey_queries import answer_queries, query_blocks, with_query_tables
 from pdecm.runtime.surveys.hindsight import replay_plans
 
 
@@ -20,6 +21,10 @@ class PlanReplays(Presentable):
         self._guide = guide
         self._hindsight = hindsight
         self.title = f"Replay of {guide.task.name}"
+        self._queries = {
+            each: answer_queries(guide, each.walk.route, hindsight.outcomes[each.walk.route], each.conclusion)
+            for each in hindsight.results
+        }
         self._rows: list[dict[str, Any]] = [
             {
                 "policy": each.walk.policy,
@@ -42,6 +47,7 @@ class PlanReplays(Presentable):
                 "route": self._guide.labels(each.walk.route),
                 **trip_fields(self._guide, each.walk.trips),
                 "plan": view_of(each.decision).plan,
+                "queries": [result.record() for result in self._queries[each]],
             }
             for row, each in zip(self._rows, self._hindsight.results, strict=True)
         ]
@@ -70,12 +76,14 @@ class PlanReplays(Presentable):
             },
         )
         yield Bars("Value", [row["policy"] for row in self._rows], [row["value"] for row in self._rows])
+        yield from query_blocks(self._queries[hindsight.results[self._rows.index(best)]])
 
     def tables(self) -> dict[str, Columns]:
         tables = {"policies": self._columns()}
         for each in self._hindsight.results:
             plan = with_coordinates(self._guide, view_of(each.decision).tables())
             tables |= {f"{name}.{each.walk.policy}": own for name, own in plan.items()}
+            tables = with_query_tables(tables, self._queries[each], f".{each.walk.policy}")
         return tables
 
     def documents(self) -> dict[str, str]:

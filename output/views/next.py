@@ -22,11 +22,11 @@ from pdecm.output.surveying.maps import (
     quality_stderr,
     site_maps,
 )
-from pdecm.output.surveying.queries import answer_queries, query_blocks, with_query_tables
 from pdecm.output.surveying.track_record import Predicted, TrackRecord, track_record
 from pdecm.output.surveying.trees import outline
 from pdecm.output.surveying.trips import quota_records, quota_warnings, standing_lines, trip_lines, trip_records
 from pdecm.output.tables import Columns
+from pdecm.output.views.survey_queries import answer_queries, query_blocks, with_query_tables
 from pdecm.runtime.surveys.advice import Advice
 
 _REASONS = {

@@ -13,9 +13,9 @@ from pdecm.output.surveying.coordinates import with_coordinates
 from pdecm.output.surveying.finds import FindClaims
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.maps import conclusion_fields, conclusion_tables, method_lines, site_maps
-from pdecm.output.surveying.queries import answer_queries, query_blocks, with_query_tables
 from pdecm.output.surveying.trips import trip_fields
 from pdecm.output.tables import Columns
+from pdecm.output.views.survey_queries import answer_queries, query_blocks, with_query_tables
 from pdecm.runtime.surveys.replay import replay, site_outcomes
 
 

@@ -69,11 +69,11 @@ class Claims(Struct, frozen=True, eq=False):
         confidence = self.confidence
         bands = np.searchsorted(_BANDS[1:-1], confidence + 1e-12, side="right")
         counts, claimed, real = (np.bincount(bands, each) for each in (None, confidence, self.guesses == self.real))
-        return [
-            Band(
-                *_BANDS[band : band + 2].tolist(),
-                int(counts[band]),
-                *(float(x[band] / counts[band]) for x in (claimed, real)),
-            )
-            for band in np.flatnonzero(counts)
-        ]
+        filled = np.flatnonzero(counts)
+        columns = (
+            _BANDS[filled],
+            _BANDS[filled + 1],
+            counts[filled],
+            *(x[filled] / counts[filled] for x in (claimed, real)),
+        )
+        return list(map(Band, *(column.tolist() for column in columns)))

@@ -11,6 +11,7 @@ from pdecm.runtime.meu import best_plan
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.structure.graph_structure import Structure
 from pdecm.runtime.surveys.budgets import counted, stop_if_interrupted
+from pdecm.runtime.surveys.conclusions import Conclusion
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.criteria.meu import check_possible
 from pdecm.runtime.surveys.exchangeable.census import knowing
@@ -22,14 +23,20 @@ from pdecm.runtime.surveys.walks import ReplayedWalk, walks
 class PlanReplay(Struct, frozen=True, eq=False):
     walk: ReplayedWalk
     cost: float
-    decision: Decision
+    conclusion: Conclusion
     utility: float  # that its plan is expected to earn, given the truth
+
+    @property
+    def decision(self) -> Decision:
+        assert self.conclusion.decision
+        return self.conclusion.decision
 
 
 class Hindsight(Struct, frozen=True, eq=False):
     results: list[PlanReplay]
     at_once: float  # the same for the plan that is made with no visit
     drawn: int  # sites whose outcomes the truth did not give
+    outcomes: Ints  # of all sites
 
 
 def replay_plans(survey: Survey, truth: Ints, budget: Budget) -> Hindsight:
@@ -42,18 +49,17 @@ def replay_plans(survey: Survey, truth: Ints, budget: Budget) -> Hindsight:
     check_possible(knowing(survey, np.flatnonzero(truth >= 0), truth[truth >= 0]))
     truth[sites] = outcomes = site_outcomes(survey, truth, budget)
 
-    def decide(route: Ints) -> Decision:
-        decision = criterion_of(survey.task).conclude(survey, route, outcomes[route], budget).decision
-        assert decision
-        return decision
+    def decide(route: Ints) -> tuple[Conclusion, float]:
+        conclusion = criterion_of(survey.task).conclude(survey, route, outcomes[route], budget)
+        assert conclusion.decision
+        return conclusion, _earned(survey, conclusion.decision, truth, budget)
 
-    at_once = _earned(survey, decide(NO_INTS), truth, budget)
+    at_once = decide(NO_INTS)[1]
     results = []
     for walk in walks(survey, outcomes, budget):
-        decision = decide(walk.route)
         cost = float(survey.rules.walked(walk.trips).sum())
-        results.append(PlanReplay(walk, cost, decision, _earned(survey, decision, truth, budget)))
-    return Hindsight(results, at_once, drawn)
+        results.append(PlanReplay(walk, cost, *decide(walk.route)))
+    return Hindsight(results, at_once, drawn, outcomes)
 
 
 def _earned(survey: Survey, decision: Decision, truth: Ints, budget: Budget) -> float:

@@ -31,6 +31,7 @@ class Marks(Struct, frozen=True, eq=False):
 class History(Struct, frozen=True, eq=False):
     visited: Ints
     outcomes: Ints
+    starts: Ints  # for each visit, how many were made before its round
     awaited: Trips  # for each crew, the rest of a trip that is under way
     skipped: Ints
     rounds: int  # that are over
@@ -113,7 +114,10 @@ def _by_count(rules: Rules, sites: Ints, outcomes: Ints) -> History:
     standing = structs.replace(before.after_trip(pending, 0), filled=np.array([[begun]]))
     waiting = bool(len(pending)) and not has_gap
     awaited = (tuple(pending.tolist()),)
-    return History(visited, outcomes[outcomes >= 0], awaited, skipped, rounds, rounds, waiting, before, standing)
+    starts = np.arange(len(visited)) // rules.batch * rules.batch
+    return History(
+        visited, outcomes[outcomes >= 0], starts, awaited, skipped, rounds, rounds, waiting, before, standing
+    )
 
 
 def _by_trips(rules: Rules, sites: Ints, outcomes: Ints, marks: Marks) -> History:
@@ -123,6 +127,7 @@ def _by_trips(rules: Rules, sites: Ints, outcomes: Ints, marks: Marks) -> Histor
     made = {trip.round for trip in trips if (outcomes[trip.rows] >= 0).any()}
     before = _start(rules, sites[outcomes == SKIP])
     order = np.array([row for trip in trips for row in trip.rows if outcomes[row] >= 0], np.int64)
+    rounds = [trip.round for trip in trips for row in trip.rows if outcomes[row] >= 0]
     for earlier, trip in zip([*trips[:1], *trips], trips, strict=False):
         before = before.next_round() if earlier.round < trip.round <= last else before
         before = before.after_trip(sites[trip.rows][outcomes[trip.rows] >= 0], trip.crew)
@@ -144,6 +149,7 @@ def _by_trips(rules: Rules, sites: Ints, outcomes: Ints, marks: Marks) -> Histor
     return History(
         sites[order],
         outcomes[order],
+        np.searchsorted(rounds, rounds),
         tuple(map(tuple, awaited)),
         sites[outcomes == SKIP],
         len(made - {last} if is_open else made),

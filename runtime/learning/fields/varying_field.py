@@ -7,8 +7,8 @@ import numpy as np
 from pdecm.common.arrays import NO_INTS, Floats, Ints
 from pdecm.compiler.interface import Lowering, without_slots_in_totals
 from pdecm.runtime.approximate.ground.bethe import Lanes
-from pdecm.runtime.approximate.ground.bethe_kernels import LANES
 from pdecm.runtime.approximate.ground.bethe_graph import Wiring
+from pdecm.runtime.approximate.ground.bethe_kernels import LANES
 from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.likelihood.tables import Tables
 from pdecm.runtime.learning.likelihood.weights import Weights

@@ -144,7 +144,7 @@ def _by_draws(asked: Asked, budget: Budget) -> Prepared[Summary]:
     def errors(values: Floats, weights: Floats) -> Floats:
         found = errors_of_means(values, weights)
         if (convergence := asked.posterior.convergence(asked.names)) and convergence.worlds:
-            return np.hypot(found, sample_statistics.deviations(values, weights) / convergence.worlds**0.5)
+            found = np.hypot(found, sample_statistics.deviations(values, weights) / convergence.worlds**0.5)
         return found
 
     return in_one_step(Cost(0), Guarantee.HEURISTIC, lambda _: over_draws(asked, asked.posterior.draws(), errors))
