@@ -113,8 +113,8 @@ class FitResult(Presentable):
                     self.stderrs[label] = deviation
                     self.quantiles[label] = quantiles
         self.converged = (not found or found.peak.converged) and (not learned or learned.converged)
-        is_drawn = (found and found.draws) or (learned and not learned.is_exact)
-        self.status = "approximate" if is_drawn or not self.converged else "exact"
+        is_estimate = (found and not found.is_exact) or (learned and not learned.is_exact)
+        self.status = "approximate" if is_estimate or not self.converged else "exact"
         self.method = ", ".join(each.method for each in (found, learned) if each)
 
     def record(self) -> dict[str, Any]:
@@ -123,7 +123,7 @@ class FitResult(Presentable):
         }
         for name, quantiles in self.quantiles.items():
             params[name]["quantiles"] = quantiles
-        log = self._fit.peak.value if self._fit and not self._fit.draws else None
+        log = self._fit.peak.value if self._fit and self._fit.is_exact else None
         facts = {"status": self.status, "method": self.method, "converged": self.converged}
         notes = {"read": self.readings, "warnings": list(self._warnings())}
         return {"format": FORMAT, "params": params, **facts, "log_likelihood": log, **notes}
@@ -167,6 +167,8 @@ def _standing(found: Fit) -> str:
         return f"By {found.method}, on {found.draws:,} draws of the uncertain params a step."
     if found.draws:
         return f"By {found.method}, on {found.draws:,} worlds a step, since ln Z costs too much."
+    if not found.is_exact:
+        return f"By {found.method}, an approximation. The log likelihood is about {found.peak.value:.2f}."
     return f"By {found.method}. The log likelihood is {number(found.peak.value)}."
 
 
@@ -184,5 +186,20 @@ def _doubts(found: Fit) -> Iterator[str]:
             )
         elif at_edge:
             yield f"{name} is at the edge of what the model allows, so it has no standard error."
-        elif math.isnan(error):
+        elif math.isnan(error) and found.loose is None:
             yield f"The evidence does not settle {name}: other values fit as well, so it is not identified."
+    if found.loose is not None and (loose := _loose(found)):
+        yield (
+            f"These observations do not pin down {' or '.join(loose)}: quite other values fit about as well. "
+            f"Give {'it a prior' if len(loose) == 1 else 'them priors'}, with `~` in place of `=`, so that a survey "
+            "keeps that doubt and learns from its visits."
+        )
+
+
+def _loose(found: Fit) -> list[str]:
+    """Of a pilot. One that runs off has its own advice."""
+    assert found.loose is not None
+    peak = found.peak
+    is_lost = not (peak.converged or peak.runs_off.any())
+    facts = zip(found.names, found.loose, peak.errors, peak.runs_off, strict=True)
+    return [name for name, is_loose, error, way in facts if not way and (is_lost or is_loose or math.isnan(error))]

@@ -32,6 +32,7 @@ _TINY = 1e-300
 
 class MarginalLikelihood:
     draws = EFFECTIVE_DRAWS
+    is_rough = False
 
     def __init__(self, lowering: Lowering, plain: Layout, pinned: Pinned, budget: Budget) -> None:
         model = lowering.model

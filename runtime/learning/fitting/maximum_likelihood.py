@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pdecm.common.arrays import Floats
+from pdecm.common.arrays import Floats, Mask
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.walk import params_in
 from pdecm.grammar.diagnostics import LimitError, ModelError, UsageError
@@ -28,8 +28,10 @@ class Fit(Struct, frozen=True, eq=False):
     names: list[str]  # in the order of the peak's arrays
     peak: Peak
     method: str
-    draws: int  # of worlds or of uncertain params, behind each estimate of the likelihood; 0 if it is exact
+    draws: int  # of worlds or of uncertain params, behind each estimate of the likelihood; 0 if none is drawn
     mixed: bool
+    is_exact: bool = False
+    loose: Mask | None = None  # of a pilot: the params that it does not pin down
 
 
 class _Estimates:
@@ -39,6 +41,7 @@ class _Estimates:
         self._surfaces = surfaces
         self._worlds = worlds
         self.noise = math.sqrt(surfaces.places / worlds) if worlds else 0.0
+        self.is_rough = surfaces.is_rough
         self.mixed = True
 
     def around(self, point: Floats) -> Surface:
@@ -72,7 +75,8 @@ def fit(lowering: Lowering, pinned: Pinned, budget: Budget) -> Fit:
     if sample := surfaces.thinned():
         rough = _Estimates(sample, 0)
     peak = _peak(estimates, plain.typical, names, lowering, report, rough)
-    return Fit(names, peak, surfaces.method, surfaces.most_worlds, estimates.mixed)
+    loose = surfaces.pilot.leaves_loose(peak.point, peak.errors) if surfaces.pilot else None
+    return Fit(names, peak, surfaces.method, surfaces.most_worlds, estimates.mixed, surfaces.is_exact, loose)
 
 
 def _peak(

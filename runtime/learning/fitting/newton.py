@@ -22,6 +22,11 @@ _NUDGE = 0.01  # a probability of 0 or 1 is a natural start, though the evidence
 _SMALL_RISE = 1e-6
 _HIDDEN_RISE = 1e-4  # that rounding may keep a search from finding
 _LONG_MOVE = 50  # steps
+_ROUGH_ITERATIONS = 15
+_ROUGH_RISE = 1e-3  # below which a rough surface is not followed
+_CREEPING = 0.03  # the share of the foreseen rise that a move gains, where a jump is in its way
+_ROUGH_MISS = 0.1  # the rise that a jump may keep a search from, at a peak that still counts as found
+_LENGTHS = np.append([4, 2, 1.4, 1, 0.7], 0.5 ** np.arange(1, 12))  # of a move on a rough surface, all tried at once
 _FAR = np.array([[4.0], [30.0]])  # times a move
 
 
@@ -29,6 +34,10 @@ class Likelihood(Protocol):
     @property
     def noise(self) -> float:
         """Of a maximum that is found, in standard errors. 0 if surfaces are exact, and so hold everywhere."""
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether it is an approximation that holds everywhere, but may have small errors and jumps."""
 
     def around(self, point: Floats) -> Surface:
         """The log likelihood near a point, up to a constant if it is estimated."""
@@ -70,6 +79,8 @@ def climb(likelihood: Likelihood, here: Quadratic, report: Callable[[], None]) -
     Where that has turned back, the peak is short of that place, and later moves go at most halfway there. This finds a
     peak at a phase transition, of which the curvature on either side gives no warning.
     """
+    if likelihood.is_rough:
+        return _climb_roughly(here, report)
     noise = likelihood.noise
     inside = here.centre
     beyond = None
@@ -78,7 +89,7 @@ def climb(likelihood: Likelihood, here: Quadratic, report: Callable[[], None]) -
         report()
         at_edge, free = along_edges(here)
         move = _move(here, free, beyond)
-        if (runs_off := _running_off(here, free, noise)).any():
+        if (runs_off := _running_off(here, free, max(_SMALL_RISE, (3 * noise) ** 2), here.rounding)).any():
             converged = False
             break
         is_near = here.rise(move) <= max(3 * noise, here.precision(free)) ** 2
@@ -98,6 +109,31 @@ def climb(likelihood: Likelihood, here: Quadratic, report: Callable[[], None]) -
     if converged and (value := float(here.surface.at(here.point[None] + move)[0])) >= here.value - here.rounding:
         return Peak(here.point + move, value, errors, at_edge, runs_off, converged)
     return Peak(here.point, here.value, errors, at_edge, runs_off, converged)
+
+
+def _climb_roughly(here: Quadratic, report: Callable[[], None]) -> Peak:
+    """It ends as soon as a move gains little, since a jump would draw a finer search into ever shorter moves."""
+    inside = here.centre
+    for _ in range(_ROUGH_ITERATIONS):
+        report()
+        move = _move(here, along_edges(here)[1], None)
+        tried = here.point + _LENGTHS[:, None] * move
+        if here.rise(move) <= _ROUGH_RISE or (values := here.surface.at(tried)).max() == -np.inf:
+            break
+        point = tried[values.argmax()]
+        there = _examined(here.surface, point, here.next_steps(point), inside)
+        if there is None or there.value <= here.value:
+            break
+        has_stalled = there.value - here.value <= max(_ROUGH_RISE, _CREEPING * here.rise(move))
+        here = there
+        if has_stalled:
+            break
+    at_edge, free = along_edges(here)
+    rise = here.rise(here.response(free, here.slope))
+    is_far = np.abs(_FAR[-1] * here.response(free, here.slope)) > np.maximum(np.abs(here.point), 1)
+    runs_off = _running_off(here, free, _ROUGH_MISS, rise) * is_far
+    errors = np.where(at_edge | (runs_off != 0), np.nan, here.errors(free))
+    return Peak(here.point, here.value, errors, at_edge, runs_off, rise <= _ROUGH_MISS and not runs_off.any())
 
 
 def _examined(surface: Surface, point: Floats, steps: Floats, inside: Floats) -> Quadratic | None:
@@ -125,15 +161,15 @@ def _move(here: Quadratic, free: Floats, beyond: Quadratic | None) -> Floats:
     return move * min(1.0, float(reach.min()))
 
 
-def _running_off(here: Quadratic, free: Floats, noise: float) -> Floats:
+def _running_off(here: Quadratic, free: Floats, small: float, slack: float) -> Floats:
     """Short of a peak, moves shrink with what they gain. Under separation they stay long, and no length loses.
 
     Albert and Anderson (1984), "On the existence of maximum likelihood estimates in logistic regression models".
     """
     move = here.response(free, here.slope)
     is_long = np.abs(move) > _LONG_MOVE * here.steps
-    if here.rise(move) <= max(_SMALL_RISE, (3 * noise) ** 2) and is_long.any():
-        is_long &= (here.surface.at(here.point + _FAR * move) >= here.value - here.rounding).all()
+    if here.rise(move) <= small and is_long.any():
+        is_long &= (here.surface.at(here.point + _FAR * move) >= here.value - slack).all()
         return np.asarray(np.sign(move) * is_long)
     return np.zeros(len(move))
 

@@ -26,9 +26,9 @@ class Surface(Protocol):
 
 
 def differenced(with_gradient: Callable[[Floats], tuple[Floats, Floats]], point: Floats, steps: Floats) -> Expansion:
-    """By central differences of the gradient, in one batch."""
-    axes = np.diag(steps)
-    values, gradients = with_gradient(np.vstack([point, point - axes, point + axes]))
+    """By central differences of the gradient, in one batch. The two ends of a step are neighbours, and so err alike."""
+    ends = point + np.diag(steps)[:, None] * np.array([[-1], [1]])
+    values, gradients = with_gradient(np.vstack([*ends, point]))
     slopes = np.where(np.isfinite(values)[:, None], gradients * steps, np.nan)
-    changes = np.subtract(*np.split(slopes[1:], 2))
-    return float(values[0]), slopes[0], (changes + changes.T) / 4
+    changes = slopes[:-1:2] - slopes[1::2]
+    return float(values[-1]), slopes[-1], (changes + changes.T) / 4

@@ -1,9 +1,10 @@
-"""A log likelihood whose parts are chosen: each is exact everywhere, or estimated around a point."""
+"""A log likelihood whose parts are chosen: each holds everywhere, or is estimated around a point."""
 
 from copy import copy
 
 from pdecm.common.arrays import Floats
 from pdecm.runtime.learning.likelihood.monte_carlo_likelihood import GroundField
+from pdecm.runtime.learning.likelihood.pilots import Pilot
 from pdecm.runtime.learning.likelihood.records import Records
 from pdecm.runtime.learning.likelihood.sums import Sum, Summand
 
@@ -16,8 +17,15 @@ class Surfaces:
         self.places = places
         self.method = method
         self.constant = 0.0
-        self.exact: list[tuple[float, Summand]] = []  # each with its sign
+        self.is_exact = True
+        self.pilot: Pilot | None = None
+        self.lasting: list[tuple[float, Summand]] = []  # each with its sign
         self.fields: list[tuple[float, GroundField]] = []
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether it is approximate, though it holds everywhere."""
+        return not (self.is_exact or self.fields)
 
     @property
     def most_worlds(self) -> int:
@@ -26,13 +34,13 @@ class Surfaces:
 
     def around(self, centre: Floats, worlds: int) -> Sum:
         drawn = [(sign, field.around(centre, worlds)) for sign, field in self.fields]
-        return Sum([*self.exact, *drawn], self.constant, self.places, not drawn, all(part.mixed for _, part in drawn))
+        return Sum([*self.lasting, *drawn], self.constant, self.places, self.is_exact, all(part.mixed for _, part in drawn))
 
     def thinned(self) -> "Surfaces | None":
         """On a sample of the records, if they are very many and nothing is estimated."""
-        step = sum(len(part.counts) for _, part in self.exact if isinstance(part, Records)) // _SAMPLED_ROWS
-        if self.fields or step < _LEAST_THINNING:
+        step = sum(len(part.counts) for _, part in self.lasting if isinstance(part, Records)) // _SAMPLED_ROWS
+        if not self.is_exact or step < _LEAST_THINNING:
             return None
         other = copy(self)
-        other.exact = [(sign, part.thinned(step) if isinstance(part, Records) else part) for sign, part in self.exact]
+        other.lasting = [(sign, part.thinned(step) if isinstance(part, Records) else part) for sign, part in self.lasting]
         return other
