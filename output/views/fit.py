@@ -176,6 +176,11 @@ def _doubts(found: Fit) -> Iterator[str]:
     peak = found.peak
     if not (peak.converged or peak.runs_off.any()):
         yield "The search did not converge: these are the values that it reached."
+    if found.has_phases:
+        yield (
+            "At these values the whole field tends to one pattern. The approximation is poor there, and may be off by "
+            "two standard errors. Priors that keep the coupling weaker avoid that."
+        )
     if not found.mixed:
         yield "The Markov chains did not mix, so these values may be far off."
     for name, error, at_edge, way in zip(found.names, peak.errors, peak.at_edge, peak.runs_off, strict=True):

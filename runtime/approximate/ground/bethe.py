@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from pdecm.common.arrays import NO_INTS, Floats, Ints, Mask, expand, spans
+from pdecm.common.arrays import NO_INTS, Floats, Ints, Mask, distinct, expand, spans
 from pdecm.runtime.approximate.ground import bethe_kernels, binary_pairs
 from pdecm.runtime.approximate.ground.bethe_graph import Wiring
 from pdecm.runtime.approximate.ground.bethe_kernels import LANES
@@ -20,20 +20,25 @@ _SWEEPS = 120
 _UNDAMPED = 40  # sweeps, after which messages may be going round in circles
 _MOST_EXTREMES = 4
 _LEAN = 8.0  # how many times a first message favours its start's value
+_REPELS = 0.9  # the odds ratio of a pair, below which it counts as repelling
 _APART = 0.1  # the difference in some chance at which two fixed points are two
 
 
 class _FixedPoint:
     """One start's messages, in every lane."""
 
-    def __init__(self, wiring: Wiring, weights: Floats, clamps: Ints, lean: float | None) -> None:
-        """`lean` runs from 0, for each node's first value, to 1 for its last. With none, messages start even."""
+    def __init__(self, wiring: Wiring, weights: Floats, clamps: Ints, lean: float | Floats | None) -> None:
+        """`lean` runs from 0, for each node's first value, to 1 for its last; or it has that for each node.
+
+        With none, messages start even.
+        """
         self._net = net = wiring.net
         self._weights = weights
         members, values = wiring.message_rows
         sizes = wiring.message_sizes[members]
         tilt = 1.0 if lean is None else _LEAN
-        first = np.where(values == np.round((lean or 0) * (sizes - 1)), tilt, 1) / (tilt + sizes - 1)
+        leans = lean[net.members[members, 0]] if isinstance(lean, np.ndarray) else lean or 0
+        first = np.where(values == np.round(leans * (sizes - 1)), tilt, 1) / (tilt + sizes - 1)
         self._messages = np.repeat(first[:, None], LANES, axis=1)
         widest = wiring.message_sizes.max(initial=0) * net.factors[:, 1].max(initial=0)
         self._scratch = np.empty((2 * widest + 5, LANES))
@@ -89,6 +94,12 @@ class _FixedPoint:
             bethe_kernels.weigh_factors(*self._arrays, self._scratch, z, expected)
 
 
+def _repels(wiring: Wiring, weights: Floats) -> bool:
+    """Whether some pair of binary nodes would rather differ, in some lane."""
+    first = distinct(wiring.net.pairs[:, 4].astype(np.int64))
+    return bool(np.any(weights[first] * weights[first + 3] < _REPELS * weights[first + 1] * weights[first + 2]))
+
+
 class Lanes:
     """Up to `LANES` weightings [weighting, place] of one graph, under the same observations.
 
@@ -107,9 +118,16 @@ class Lanes:
         self._clamps = np.full(len(wiring.net.priors), -1)
         self._clamps[nodes] = values
         extremes = min(int(wiring.message_sizes.max(initial=1)), _MOST_EXTREMES) if wiring.has_loops else 0
-        leans = None, *np.linspace(0, 1, extremes).tolist()
+        leans: list[float | Floats | None] = [None, *np.linspace(0, 1, extremes).tolist()]
+        if extremes and _repels(wiring, weights):  # then a fixed point may be a pattern, which no even start reaches
+            leans.append(np.random.default_rng(0).random(len(self._clamps)))
         self.settled = True
         self._settle((_FixedPoint(wiring, weights, self._clamps, lean) for lean in leans), np.arange(len(self._clamps)))
+
+    @property
+    def has_phases(self) -> bool:
+        """Whether some weighting has several fixed points, or reaches none. Its ln Z is then least sure."""
+        return len(self._points) > 1 or not self.settled
 
     def observe(self, nodes: Ints, values: Ints) -> None:
         self._clamps[nodes] = values

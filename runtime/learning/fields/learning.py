@@ -16,9 +16,9 @@ from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import InfeasibleError
 from pdecm.runtime.approximate.ground.bethe_kernels import LANES
-from pdecm.runtime.learning.fields.adaptive_sampling import Generations
 from pdecm.runtime.learning.fields.varying_field import VaryingField
 from pdecm.runtime.learning.posteriors import ancestral_sampling
+from pdecm.runtime.learning.posteriors.adaptive_sampling import Generations
 from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.learning.posteriors.parts import Part
 from pdecm.runtime.learning.posteriors.posterior import Draws

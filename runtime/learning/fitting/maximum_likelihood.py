@@ -32,6 +32,7 @@ class Fit(Struct, frozen=True, eq=False):
     mixed: bool
     is_exact: bool = False
     loose: Mask | None = None  # of a pilot: the params that it does not pin down
+    has_phases: bool = False  # the field tends to one state as a whole, where an approximate likelihood is poor
 
 
 class _Estimates:
@@ -76,7 +77,8 @@ def fit(lowering: Lowering, pinned: Pinned, budget: Budget) -> Fit:
         rough = _Estimates(sample, 0)
     peak = _peak(estimates, plain.typical, names, lowering, report, rough)
     loose = surfaces.pilot.leaves_loose(peak.point, peak.errors) if surfaces.pilot else None
-    return Fit(names, peak, surfaces.method, surfaces.most_worlds, estimates.mixed, surfaces.is_exact, loose)
+    standing = surfaces.is_exact, loose, surfaces.has_phases(peak.point)
+    return Fit(names, peak, surfaces.method, surfaces.most_worlds, estimates.mixed, *standing)
 
 
 def _peak(

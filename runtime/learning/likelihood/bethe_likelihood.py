@@ -32,6 +32,9 @@ class BetheLogZ:
         self.work = _SWEEPS * self._wiring.work + tables.work
         self.memory = _LANE_BYTES * LANES * self._wiring.rows
 
+    def has_phases(self, point: Floats) -> bool:
+        return Lanes(self._wiring, self._tables.with_pullback(point[None])[0], tolerance=_SLOPE_TOLERANCE).has_phases
+
     def evaluate(self, points: Floats, with_gradient: bool) -> tuple[Floats, Floats | None]:
         logs, pullback = self._tables.with_pullback(points)
         if not np.any((logs < np.inf).all(axis=1)):

@@ -1,5 +1,7 @@
 """How ln Z of the hidden nodes becomes a function of the params. It is chosen twice: without the evidence, and with."""
 
+from typing import TYPE_CHECKING, cast
+
 from msgspec import Struct
 
 from pdecm.common import limits
@@ -18,6 +20,9 @@ from pdecm.runtime.planner.candidates import is_forced
 from pdecm.runtime.planner.choice import first_answer
 from pdecm.runtime.planner.shattering import lifted
 from pdecm.runtime.planner.solver import WORK_PER_SECOND, Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
+
+if TYPE_CHECKING:
+    from pdecm.runtime.learning.likelihood.bethe_likelihood import BetheLogZ
 
 EXACT = "exact likelihood"
 BETHE = "Bethe likelihood"
@@ -50,6 +55,8 @@ def surfaces_of(lowering: Lowering, budget: Budget) -> Surfaces:
                 own = budget if is_demanded else budget.renewed(_EXACT_SECONDS)
                 solved = first_answer(SOLVERS, _Side(weights, surfaces.pilot, other), own)
                 weights, hidden = solved.answer
+                if solved.method == BETHE and not other:
+                    surfaces.has_phases = cast("BetheLogZ", hidden).has_phases
                 other = solved.method
                 surfaces.method = max(surfaces.method, solved.method, key=METHODS.index)
                 surfaces.is_exact &= solved.method == EXACT

@@ -1,5 +1,6 @@
 """A log likelihood whose parts are chosen: each holds everywhere, or is estimated around a point."""
 
+from collections.abc import Callable
 from copy import copy
 
 from pdecm.common.arrays import Floats
@@ -19,6 +20,7 @@ class Surfaces:
         self.constant = 0.0
         self.is_exact = True
         self.pilot: Pilot | None = None
+        self.has_phases: Callable[[Floats], bool] = lambda point: False  # where an approximation is poor
         self.lasting: list[tuple[float, Summand]] = []  # each with its sign
         self.fields: list[tuple[float, GroundField]] = []
 
@@ -34,7 +36,9 @@ class Surfaces:
 
     def around(self, centre: Floats, worlds: int) -> Sum:
         drawn = [(sign, field.around(centre, worlds)) for sign, field in self.fields]
-        return Sum([*self.lasting, *drawn], self.constant, self.places, self.is_exact, all(part.mixed for _, part in drawn))
+        return Sum(
+            [*self.lasting, *drawn], self.constant, self.places, self.is_exact, all(part.mixed for _, part in drawn)
+        )
 
     def thinned(self) -> "Surfaces | None":
         """On a sample of the records, if they are very many and nothing is estimated."""
@@ -42,5 +46,7 @@ class Surfaces:
         if not self.is_exact or step < _LEAST_THINNING:
             return None
         other = copy(self)
-        other.lasting = [(sign, part.thinned(step) if isinstance(part, Records) else part) for sign, part in self.lasting]
+        other.lasting = [
+            (sign, part.thinned(step) if isinstance(part, Records) else part) for sign, part in self.lasting
+        ]
         return other

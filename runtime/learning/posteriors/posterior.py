@@ -39,6 +39,7 @@ class Convergence(Struct, frozen=True, omit_defaults=True):
     modes: int = 1
     worlds: int | None = None  # from which the likelihood is estimated
     disagreement: float | None = None  # of two such estimates, in the logarithm
+    likelihood: str | None = None  # the method of one that is approximate, with no worlds drawn
 
 
 class Marginals(Protocol):

@@ -19,6 +19,7 @@ from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Sol
 from pdecm.runtime.queries.posed import allowance
 
 CONJUGATE = "conjugate prior"
+ADAPTIVE = "adaptive importance sampling"
 IMPORTANCE = "importance sampling"
 _ESTIMATED = "the probability of the evidence is past the limit on exact work"
 _SPARE_NODES = 8  # times the usual number, that a grid may always take
@@ -35,6 +36,12 @@ def posterior_of(lowering: Lowering, budget: Budget) -> Posterior:
 def _solved(part: Part, budget: Budget) -> Solved[PartPosterior]:
     if part.likelihood.is_exact or budget.options.exact:
         return first_answer(SOLVERS, part, budget)
+    if part.surfaces.is_rough:
+        solved = first_answer(SOLVERS, part, budget)
+        found = solved.answer
+        assert isinstance(found, Sampled)  # the exact methods decline
+        convergence = replace(found.convergence, likelihood=part.surfaces.method)
+        return replace(solved, answer=found.with_verdict(convergence, found.log_evidence))
     from pdecm.runtime.learning.posteriors.anchoring import Anchored
 
     anchored = Anchored(part, budget.child(0.5))
@@ -71,6 +78,19 @@ def _quadrature(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal
     return in_one_step(Cost(usual * work), Guarantee.EXACT, lambda own: quadrature.Integrated(part, most, rng, own))
 
 
+def _adaptive(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
+    if not (part.surfaces.is_rough or is_forced(ADAPTIVE, budget)):
+        return Refusal.unsuited("the likelihood is cheap enough for more draws")
+    from pdecm.runtime.learning.posteriors import pilot_sampling
+
+    density = Density(part)
+    if density.size > pilot_sampling.MOST_NUMBERS:
+        return Refusal.unsuited(f"{density.size:,} uncertain numbers are too many to learn from so few draws")
+    rng = random_stream(budget, ADAPTIVE, *part.names)
+    cost = Cost(pilot_sampling.USUAL_DRAWS * density.work, _memory(part))
+    return in_one_step(cost, Guarantee.HEURISTIC, lambda own: pilot_sampling.adaptively_sampled(density, rng, own))
+
+
 def _importance(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
     from pdecm.runtime.learning.posteriors.importance_sampling import importance_sampled
 
@@ -100,6 +120,7 @@ def _memory(part: Part) -> float:
 SOLVERS: tuple[Solver[Part, PartPosterior], ...] = (
     Solver(CONJUGATE, _conjugate),
     Solver(QUADRATURE, _quadrature),
+    Solver(ADAPTIVE, _adaptive),
     Solver(IMPORTANCE, _importance),
     Solver("NUTS", _nuts),
 )

@@ -23,6 +23,7 @@ _NORMAL_WIDTH = 3.2897  # between the first and the last of those levels
 _NO_NARROWER = 0.97  # of the prior's width
 _SURPRISE = 3.9  # normal deviations, which are passed once in 10,000 times
 _LEAST_LEARNED = 0.25  # share of the variance; below it, the width's own error would decide
+_FOR_MEAN = 200  # draws
 _FAR = np.outer([-1, 1], [4, 8, 16, 32, 100]).ravel()  # in the prior's spreads
 
 
@@ -39,6 +40,7 @@ def worst(each_part: Sequence[Convergence | None]) -> Convergence | None:
         max(each.modes for each in found),
         min((each.worlds for each in found if each.worlds is not None), default=None),
         max((each.disagreement for each in found if each.disagreement is not None), default=None),
+        next((each.likelihood for each in found if each.likelihood), None),
     )
 
 
@@ -55,6 +57,8 @@ def report(convergence: Convergence) -> str:
     if convergence.worlds:
         figures.append(f"on a likelihood from {convergence.worlds:,} worlds")
         figures.append(f"whose logarithm is off by about {convergence.disagreement:.2g}")
+    if convergence.likelihood:
+        figures.append(f"on the {convergence.likelihood}, which is an approximation")
     return ", ".join(figures)
 
 
@@ -82,9 +86,21 @@ def warnings(part: Part, solved: Solved[PartPosterior]) -> Iterator[Diagnostic]:
         hint = "allow more time with --time-limit, or use narrower priors, under which one set of values fits best"
         yield Diagnostic(message, part.priors[0].span, hint, "warning")
         return
+    if part.surfaces.is_rough and part.surfaces.has_phases(_mean_point(part, solved.answer)):
+        message = f"under the posterior of {', '.join(part.names)} the whole field tends to one pattern"
+        hint = "the approximation is poor there; use priors that keep the coupling weaker"
+        yield Diagnostic(message, part.priors[0].span, hint, "warning")
     for prior in part.priors:
         if form := closed_form(prior):
             yield from _compared(part, solved.answer, prior, form)
+
+
+def _mean_point(part: Part, answer: PartPosterior) -> Floats:
+    sample = answer.draws(BATCHES * math.ceil(answer.draws_worth(_FOR_MEAN) / BATCHES), np.random.default_rng(0))
+    point = part.layout.typical
+    for name, values in sample.values.items():
+        point[part.layout.places[name]] = sample.weights @ values.reshape(len(values), -1)
+    return point
 
 
 def _compared(part: Part, answer: PartPosterior, prior: Prior, form: ClosedForm) -> Iterator[Diagnostic]:

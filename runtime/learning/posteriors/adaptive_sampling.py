@@ -51,6 +51,11 @@ class Generations:
         weights = np.exp(ratios - ratios.max())
         return np.asarray(weights / weights.sum())
 
+    def log_ratios(self) -> Floats:
+        """Of the target to the density of all the draws. The mean of those ratios is the target's integral."""
+        scale = math.log(len(self._proposals)) + self.positions.shape[1] * math.log(2 * math.pi) / 2
+        return self.logs - self._log_mixture(self.positions) + scale
+
     def grow(self) -> None:
         centre, root = self._matched() if self.effective else self._first
         fresh = centre + _even_scores(len(self.logs), self.size, self._shift) @ root.T
