@@ -24,10 +24,12 @@ def check_methods(options: Options, offered: Iterable[str]) -> None:
 
 def of_tasks(model: Model, tasks: Iterable[Task]) -> Iterator[str]:
     if model.priors:
+        from pdecm.runtime.learning.likelihood import solvers as likelihoods
         from pdecm.runtime.learning.posteriors import solvers as posteriors
         from pdecm.runtime.learning.predictive import solvers as averages
 
         yield from posteriors.METHODS
+        yield from likelihoods.METHODS
         yield from averages.METHODS
     for task in tasks:
         if isinstance(task, Sampling):

@@ -114,7 +114,8 @@ def test_monte_carlo_agrees_with_the_exact_fit(fit, tmp_path):
 
 @pytest.mark.parametrize(("side", "method"), [(6, "exact likelihood"), (18, MONTE_CARLO), (40, MONTE_CARLO)])
 def test_a_wide_field_is_estimated(side, method):
-    model = pdecm.load(FIELD + "observe Weed(1, 1) = true", {"rows": side, "cols": side}).for_fitting(["pull"])
+    model = pdecm.load(FIELD + "observe Weed(R, C) = true where R > 2", {"rows": side, "cols": side})
+    model = model.for_fitting(["pull"])
     assert surfaces_of(model.lowering, Budget(Options())).method == method
 
 

@@ -87,7 +87,7 @@ def _adaptive(part: Part, budget: Budget) -> Prepared[PartPosterior] | Refusal:
     if density.size > pilot_sampling.MOST_NUMBERS:
         return Refusal.unsuited(f"{density.size:,} uncertain numbers are too many to learn from so few draws")
     rng = random_stream(budget, ADAPTIVE, *part.names)
-    cost = Cost(pilot_sampling.USUAL_DRAWS * density.work, _memory(part))
+    cost = Cost(2 * pilot_sampling.wanted_draws(density) * density.work, _memory(part))
     return in_one_step(cost, Guarantee.HEURISTIC, lambda own: pilot_sampling.adaptively_sampled(density, rng, own))
 
 
