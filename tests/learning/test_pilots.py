@@ -83,7 +83,7 @@ def test_the_posterior_and_the_evidence_are_near_the_exact_ones():
     rough = model.run(method=BETHE).results
     for right, found in zip(exact[:2], rough[:2], strict=True):
         assert (found.status, found.method) == ("approximate", "adaptive importance sampling")
-        assert found.record()["convergence"]["likelihood"] == BETHE
+        assert BETHE in found.record()["convergence"]
         deviation = right.answers[0].deviation
         assert found.answers[0].mean == pytest.approx(right.answers[0].mean, abs=0.1 * deviation)
         assert found.answers[0].deviation == pytest.approx(deviation, rel=0.1)

@@ -23,11 +23,14 @@ class Survey:
             match item:
                 case tree.Setting(name=tree.Name(text="criterion")):
                     self.criterion = item.value.text
+                case tree.Finds():
+                    self.criterion, self.finds = "find", item
                 case tree.Reconstruct():
                     self.targets = list(dict.fromkeys(self.targets + selected(self.model, item.target, item.where)))
         if self.criterion != "meu" and not self.model.pinned.keys() >= self.model.actions.keys():
             raise Invalid("an action is not fixed")
         self.prior = worlds.best[0]
+        self.prizes = self._prizes(statement) if self.criterion == "find" else []
         self._check_size()
         self._check_that_no_plan_moves_the_sites()
         self._value, self._reward = cache(self._value), cache(self._reward)
@@ -38,6 +41,22 @@ class Survey:
         if not (values or self.rules.may_stop([])):
             raise Impossible("the quotas cannot be met")
         return values
+
+    def _prizes(self, statement):
+        """For each individual: its sites, and what it adds in each world."""
+        scope, finds = self.model.scope, self.finds
+        logvars, sites = scope.free(finds), {}
+        for line in (item for item in statement.items if isinstance(item, tree.Sites)):
+            if not set(logvars) <= set(scope.free(line)):
+                raise Invalid("these sites lack a logvar of what is found")
+            for at, site in self.model.each(line, lambda at, line=line: (at, scope.variable(line.target, at))):
+                sites.setdefault(tuple(at[logvar] for logvar in logvars), set()).add(site)
+
+        def prize(at):
+            values = self.prior.values(self.model.tabulate(finds, scope.formula(finds.value, at)))
+            return sites.get(tuple(at[logvar] for logvar in logvars), set()), np.broadcast_to(values, self.worlds.count)
+
+        return self.model.each(finds, prize)
 
     def _check_size(self):
         values = max((len(self.model.ranges[site]) for site in self.sites), default=1)
@@ -60,6 +79,9 @@ class Survey:
 
     def _reward(self, history):
         seen = self._mask(history)
+        if self.criterion == "find":
+            chances = self.prior.probability(seen)
+            return sum(float(chances @ values) for sites, values in self.prizes if sites & dict(history).keys())
         if self.criterion == "map":
             return float(self.prior.joint(self.targets, seen).max())
         if self.criterion == "mpm":
