@@ -234,7 +234,9 @@ class Trainer:
         if self._fitting(_LEARNING) >= _ENOUGH_TO_LEARN:
             candidates += [self._fixed, self.recipe("grid"), *self._opened(), self._linear]
         candidates = list(dict.fromkeys(candidates))
-        ranked = [candidates[place] for place in np.argsort(-self._contest(candidates, 0)[0], kind="stable")]
+        ranked: list[Recipe] = [
+            candidates[place] for place in np.argsort(-self._contest(candidates, 0)[0], kind="stable")
+        ]
         finalists = ranked[:_FINALISTS]
         if self._whole_breadth() >= min(_LEAST_BREADTH, self._rules.count):
             bases = [recipe for recipe in ranked if recipe.kind == "lookahead"]

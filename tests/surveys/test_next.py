@@ -172,7 +172,7 @@ def test_a_learned_policy_is_kept_as_plain_data(ask):
     assert ask(*flags, pull=0.6)["policy_file"] != str(path)
     path.write_text(path.read_text()[:50])
     assert ask(*flags) == first
-    path.write_text(json.dumps({"kind": "bpmax"}))
+    path.write_text(json.dumps({"kind": "bpmax", "seconds": 0.3}))
     assert ask(*flags)["description"] == "the most uncertain site"
 
 
