@@ -157,7 +157,7 @@ def test_a_small_survey_does_not_load_numba(process, model_file):
         (FIELD.replace("rows = 3", "rows = 30"), {"policy": "exact"}, LimitError, "90 sites"),
         (FIELD.replace("rows = 3", "rows = 900"), {"policy": "qlearning"}, LimitError, "Q-table"),
         (FIELD.replace("rows = 3", "rows = 10^9"), {}, LimitError, "limit|survey"),
-        (FIELD.replace(" at (C, R)", " cost 1 - R"), {}, ModelError, r"cost of Weed\(2, 1\) is -1"),
+        (FIELD.replace(" at (C, R)", " cost 1 - R"), {}, ModelError, "cost is -1 for R = 2, C = 1"),
         (FIELD.replace("  recon", "  sites Weed(1, C) cost 2\n  recon"), {}, ModelError, "two costs"),
         ("action Spray: bool\n" + FIELD, {}, ModelError, "Spray is not"),
     ],
