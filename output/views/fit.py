@@ -179,7 +179,7 @@ def _doubts(found: Fit) -> Iterator[str]:
     if found.has_phases:
         yield (
             "At these values the whole field tends to one pattern. The approximation is poor there, and may be off by "
-            "two standard errors. Priors that keep the coupling weaker avoid that."
+            "two standard errors or more. Priors that keep the coupling weaker avoid that."
         )
     if not found.mixed:
         yield "The Markov chains did not mix, so these values may be far off."

@@ -64,7 +64,8 @@ def generated(random, style):
     shared = [x for x in draft.domains if all(x in each.split(", ") for each in listed)]
     parts = e.terms(draft, draft.prvs, shared, draft.pick(1, 1, 2))
     found = e.real(draft, parts, ("1", "2", "-1")) if parts else "1"
-    return draft.text().replace("criterion meu", f"criterion find {found}{draft.pick('', '', ' - 0.2', ' + 1')}")
+    text = draft.text().replace("criterion meu", f"criterion find {found}{draft.pick('', '', ' - 0.2', ' + 1')}")
+    return "\n".join(sorted(text.splitlines(), key=lambda line: line.startswith("sampling")))  # after any new `let`
 
 
 @pytest.mark.parametrize("style", [ALIKE_SITES, FIELDS, replace(ALIKE_SITES, aggregates=30, bits=7)])
