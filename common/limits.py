@@ -101,6 +101,7 @@ QUEUE_LISTED_CELLS = 40_000_000  # of all the worlds that are listed, step by st
 SURVEY_SECONDS = 30.0  # of counted work to train and score named sampling policies, unless --time-limit says otherwise
 DEFAULT_POLICY_SECONDS = 1.0  # likewise, to score the default policy alone
 SURVEY_SITES = 1_000_000  # and as many PRVs to reconstruct
+SURVEY_CREWS = 100
 SURVEY_CELLS = 150_000_000  # held at once by the tables of an exact sampling policy
 SURVEY_WORK = 4_000_000_000  # cells that it visits
 MAP_WORK = 20_000_000  # edges that Markov chains visit for a map or a plan, unless they are slow to mix

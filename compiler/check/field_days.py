@@ -1,10 +1,11 @@
 """The lines of a sampling task that say where trips go: places, quotas, the way back and budgets for a round."""
 
+from pdecm.common import limits
 from pdecm.common.globe import LONLAT_HINT, off_the_globe
 from pdecm.compiler.check.expressions import Expressions
 from pdecm.compiler.ir.model import Sampling
 from pdecm.grammar import tree
-from pdecm.grammar.diagnostics import ModelError
+from pdecm.grammar.diagnostics import LimitError, ModelError
 
 
 def quota(reader: Expressions, node: tree.Sites) -> tuple[int | None, int | None]:
@@ -41,6 +42,9 @@ def scoped(node: tree.Setting | tree.Travel, name: str) -> str:
 
 
 def check(node: tree.Sampling, task: Sampling) -> None:
+    if task.crews > limits.SURVEY_CREWS:
+        message = f"this survey has {task.crews:,} crews; the limit is {limits.SURVEY_CREWS:,}"
+        raise LimitError.at(node.name.span, message, "survey one part at a time")
     points = [item.at for item in node.items if isinstance(item, tree.Sites) and item.at]
     points += [item.start for item in node.items if isinstance(item, tree.Travel) and item.start]
     plain, on_globe = ([point.span for point in points if point.is_on_globe == kind] for kind in (False, True))

@@ -142,6 +142,12 @@ class Rules(Struct, frozen=True, eq=False, kw_only=True, dict=True):
         return min(self.steps * self.crews * self.trip_room, self._affordable(self.allowance))
 
     @property
+    def usual_round(self) -> float:
+        """About how many sites a round visits, if it goes from neighbour to neighbour."""
+        price = float(self.costs.mean()) + (self.dearest - self.costs.max()) / 4 / math.sqrt(self.count)
+        return float(min(self.room(), self.crews * self.trip_budget / price if price else math.inf))
+
+    @property
     def rounds(self) -> int:
         """The most rounds that any history can use, since each visits a site, unless it was begun."""
         is_begun = self.has_field_rules and any(outset.filled for outset in self.outsets)

@@ -13,6 +13,8 @@ from pdecm.runtime.surveys.rules import Rules
 _CELLS = 1 << 23  # of the states that are held at once
 _CELL_BYTES = 32  # at the peak, for each of those
 _LEAST_CELLS = 64  # that a state takes, with what a policy keeps of it
+_ROUTING_SECONDS = 4e-5  # for each pair of sites in a round
+_RESERVING_SECONDS = 1e-4  # for each round and each visit that a quota asks for
 _SUMMED_BATCHES = 16  # of states, that summing over every history may hold
 
 
@@ -63,7 +65,14 @@ class Setting(Struct, frozen=True, eq=False):
         return 2.5e-7 * (len(self.sites) + 4)
 
     def episode_seconds(self, with_gains: bool = True) -> float:
-        return max(self.rules.depth, 1) * self.belief.seconds(with_gains)
+        return max(self.rules.depth, 1) * self.visit_seconds(with_gains)
+
+    def visit_seconds(self, with_gains: bool = True) -> float:
+        """With its share of planning the trips, and of keeping the quotas within reach."""
+        rules = self.rules
+        routing = _ROUTING_SECONDS * (1 + rules.usual_round) if with_gains and rules.plans_routes and rules.count else 0.0
+        reserving = _RESERVING_SECONDS * sum(quota.least for quota in rules.quotas) / max(rules.room(), 1)
+        return self.belief.seconds(with_gains) + routing + reserving
 
     def begin(self, policy: VisitPolicy, worlds: Ints) -> tuple[States, DrawnWorlds]:
         """For a random policy, state i is and stays that of world i."""

@@ -193,7 +193,7 @@ class Trainer:
             * 2
             * breadth
             * math.pow(self.setting.width, horizon)
-            * self.setting.belief.seconds(with_gains=True)
+            * self.setting.visit_seconds()
         )
 
     def _whole_breadth(self) -> int:

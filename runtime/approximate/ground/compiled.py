@@ -51,6 +51,15 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
+def subroutine(function: F) -> F:
+    """For the kernels of its file to call. It counts no references, so it must neither make nor return an array.
+
+    That, and having no entry from Python, makes it quicker to compile than a kernel.
+    """
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, _numba.njit(error_model="numpy", **options)(function))
+
+
 @contextmanager
 def keeping_ctrl_c() -> Iterator[None]:
     """LLVM calls back into Python through ctypes, which drops a KeyboardInterrupt, and numba then fails for it."""

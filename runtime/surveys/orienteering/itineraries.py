@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.common.globe import EARTH_RADIUS
-from pdecm.runtime.surveys.orienteering.ruin_and_recreate import Asked, Terrain, appraise, improve
+from pdecm.runtime.surveys.orienteering.ruin_and_recreate import Asked, Terrain, Scratch, appraise, improve, scratch
 from pdecm.runtime.surveys.rules import NO_SITE, Rules
 from pdecm.runtime.surveys.standing import Standing
 
@@ -95,8 +95,8 @@ class Itineraries(Struct, frozen=True, eq=False):
         self.stops[..., 1 : width + 1] = routes[..., :width]
         self.sizes[:] = np.sum(routes != NO_SITE, axis=-1)
 
-    def search(self, prizes: Floats, efforts: Floats | float, seed: int) -> Floats:
-        """Improve the trips, and say what they are worth. For `efforts`, see `improve`; `seed` is above 0."""
+    def search(self, prizes: Floats, effort: float, seed: int) -> Floats:
+        """Improve the trips, and say what they are worth. For `effort`, see `improve`; `seed` is above 0."""
         rules = self.rules
         prizes = np.where(self.allowed & ~self.kept, prizes, 0)
         dearest = rules.dearest or 1.0
@@ -105,19 +105,20 @@ class Itineraries(Struct, frozen=True, eq=False):
         numbers = np.column_stack([self.purse, rules.alpha / scale + _THRIFT / dearest, self.overlaps])
         asked = (prizes / scale[:, None], self.kept, self.rooms, self.purses, self.dues, self.caps, numbers)
         is_due = (self.dues > 0) @ rules.members.T
-        listed = self._listed(asked, self.allowed & ~self.kept & ((prizes > rules.alpha * rules.costs) | is_due), seed)
+        room = scratch(self.land, self.stops[0])
+        listed = self._listed(asked, room, self.allowed & ~self.kept & ((prizes > rules.alpha * rules.costs) | is_due), seed)
         worths = np.empty(len(scale))
-        improve(self.land, asked, self.stops, self.sizes, listed, np.full(len(scale), efforts, float), seed, worths)
+        improve(self.land, asked, self.stops, self.sizes, room, listed, effort, seed, worths)
         return np.asarray(worths * scale)
 
-    def _listed(self, asked: Asked, wanted: Mask, seed: int) -> Ints:
+    def _listed(self, asked: Asked, room: Scratch, wanted: Mask, seed: int) -> Ints:
         """[state, place], filled up with -1. Of too many, half suit the trips as they are, and half lie anywhere."""
         count = min(_LISTED + _LISTED_FOR_EACH * self.stops[0].size, _MOST_LISTED)
         if self.rules.count <= count:
             listed = np.argsort(~wanted, axis=1, kind="stable")
         else:
             merits = np.where(wanted, 0.0, -np.inf)
-            appraise(self.land, asked, self.stops, self.sizes, merits)
+            appraise(self.land, asked, self.stops, self.sizes, room, merits)
             near = np.argpartition(-merits, count // 2, axis=1)[:, : count // 2]
             lots = np.random.default_rng(seed).random(self.rules.count) + 1
             merits = np.where(wanted, (asked[0] + _THRIFT) * lots, -np.inf)

@@ -15,8 +15,8 @@ from pdecm.runtime.surveys.unfinished_batches import UnfinishedBatches
 
 Gains = Callable[[UnfinishedBatches], Floats]
 
-_FIRST_EFFORTS = (8.0, 6.0, 6.0)  # steps for each site; each search lists the candidates anew
-_LATER_EFFORT = 3.0
+_FIRST_EFFORTS = (10.0, 4.0, 4.0)  # steps for each site; each search lists the candidates anew
+_LATER_EFFORT = 2.0
 _ROUGH_EFFORT = 2.0
 _SETTLED_SHARE = 1 / 3  # of the planned sites, between two searches
 _PROBES = 4  # sites whose visit is imagined, to see how far gains overlap

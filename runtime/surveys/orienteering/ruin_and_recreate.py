@@ -11,15 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints, Mask
-from pdecm.runtime.approximate.ground.compiled import kernel
+from pdecm.runtime.approximate.ground.compiled import kernel, subroutine
 
 _MOST_RUINED = 16  # sites, unless a whole trip is
 _POOL = 24  # sites that may fill a gap, and _POOL_FOR_EACH more for each that was taken out
 _POOL_FOR_EACH = 4
 _SEEDED = 0.3  # share of the steps that force in a site from anywhere
+_WHOLE = 1.0  # sites in a step, on average, that go because their whole trip does
+_SCATTERED = 0.4  # share of the steps that take out sites anywhere
+_FAR = 0.8  # up to this share, the others make room for a seed far from it
 _HEAT = 0.15  # at first, in usual prizes
 _NOISE = 0.3  # of a site's merit
+_NEAR_ENOUGH = 0.97  # of the next best merit, which may be stale too
 _ROUNDING = 1e-12
+_STRICT = np.True_  # not literals, for each of which numba would compile anew
+_LOOSE = np.False_
 
 
 class Terrain(NamedTuple):
@@ -60,14 +66,41 @@ class Tours(NamedTuple):
     planned: Mask
 
 
-@kernel
+class Scratch(NamedTuple):
+    legs: Floats  # these five are for `Tours`
+    spent: Floats
+    counts: Ints
+    shares: Floats
+    planned: Mask
+    keys: Floats  # of each site: the least are taken out
+    pool: Ints  # sites that may be added
+    merits: Floats  # of those
+    odds: Floats
+    now_stops: Ints
+    now_sizes: Ints
+    best_stops: Ints
+    best_sizes: Ints
+    stream: Ints  # the state of the random numbers
+
+
+def scratch(land: Terrain, stops: Ints) -> Scratch:
+    """For trips of this shape [trip, place]."""
+    sites, quotas = land.members.shape
+    pooled = stops.size + sites
+    tallies = np.empty(stops.shape), np.empty(len(stops)), np.empty(quotas, np.int64), np.empty(sites)
+    choices = np.empty(sites, bool), np.empty(sites), np.empty(pooled, np.int64), np.empty(pooled), np.empty(pooled)
+    copies = (np.empty(shape, np.int64) for shape in (stops.shape, len(stops), stops.shape, len(stops), 1))
+    return Scratch(*tallies, *choices, *copies)
+
+
+@subroutine
 def _draw(stream: Ints) -> float:
     """From 0 to 1, by the minimal standard generator, so that a plan depends on nothing but its terms."""
     stream[0] = stream[0] * 48271 % 2147483647
     return float(stream[0] / 2147483647)
 
 
-@kernel
+@subroutine
 def _distance(land: Terrain, here: int, there: int) -> float:
     x = land.points[here, 0] - land.points[there, 0]
     y = land.points[here, 1] - land.points[there, 1]
@@ -80,18 +113,18 @@ def _distance(land: Terrain, here: int, there: int) -> float:
     return math.asin(min(sine, 1.0)) / land.curvature
 
 
-@kernel
+@subroutine
 def _share(terms: Terms, distance: float) -> float:
     return terms.overlap * (1 - distance / terms.reach) ** 2 if distance < terms.reach else 0.0
 
 
-@kernel
+@subroutine
 def _duty(tours: Tours) -> float:
     """The reward for a site that must stay or is due, which outweighs all prizes and prices."""
     return 4.0 * tours.stops.size
 
 
-@kernel
+@subroutine
 def _tally(land: Terrain, terms: Terms, tours: Tours) -> float:
     """Bring all up to date with the stops, and say what they are worth."""
     stops = tours.stops
@@ -130,8 +163,8 @@ def _tally(land: Terrain, terms: Terms, tours: Tours) -> float:
     return worth + duties * _duty(tours)
 
 
-@kernel
-def _offer(land: Terrain, terms: Terms, tours: Tours, site: int, is_strict: bool) -> tuple[float, float, int, int]:
+@subroutine
+def _offer(land: Terrain, terms: Terms, tours: Tours, site: int, is_strict: np.bool) -> tuple[float, float, int, int]:
     """What a site adds, its price, and the trip (-1 if none fits) and the place after which it is cheapest."""
     gain = terms.kept[site] * _duty(tours)
     for quota in range(len(tours.counts)):
@@ -142,6 +175,12 @@ def _offer(land: Terrain, terms: Terms, tours: Tours, site: int, is_strict: bool
     left = terms.purse
     for spent in tours.spent:
         left -= spent
+    has_room = False
+    for trip in range(len(tours.sizes)):
+        money = min(left, terms.purses[trip] - tours.spent[trip])
+        has_room |= tours.sizes[trip] < terms.rooms[trip] and land.costs[site] <= money
+    if is_strict and not has_room:
+        return 0.0, 0.0, -1, 0
     least = math.inf
     best_trip = -1
     best_place = 0
@@ -173,7 +212,7 @@ def _offer(land: Terrain, terms: Terms, tours: Tours, site: int, is_strict: bool
     return gain + terms.prizes[site] / (1 + shares) - terms.alpha * least, least, best_trip, best_place
 
 
-@kernel
+@subroutine
 def _insert(land: Terrain, terms: Terms, tours: Tours, site: int, price: float, trip: int, after: int) -> None:
     stops = tours.stops
     tours.shares[site] = 0.0
@@ -195,13 +234,15 @@ def _insert(land: Terrain, terms: Terms, tours: Tours, site: int, price: float, 
         tours.counts[quota] += land.members[site, quota]
 
 
-@kernel
-def _fill(land: Terrain, terms: Terms, tours: Tours, pool: Ints, thrift: float, noise: float, stream: Ints) -> None:
+@subroutine
+def _fill(land: Terrain, terms: Terms, tours: Tours, room: Scratch, count: int, thrift: float, noise: float) -> None:
     """Add the pool's site of most gain over 1 + thrift x price, while one pays. A merit is renewed when it leads."""
-    merits = np.full(len(pool), math.inf)
-    odds = np.empty(len(pool))
-    for at in range(len(pool)):
-        odds[at] = 1 + noise * _draw(stream)
+    pool = room.pool[:count]
+    merits = room.merits
+    odds = room.odds
+    for at in range(count):
+        merits[at] = math.inf
+        odds[at] = 1 + noise * _draw(room.stream)
     unknown = 0  # no merit before this one is infinite
     while True:
         while unknown < len(pool) and merits[unknown] < math.inf:
@@ -219,22 +260,22 @@ def _fill(land: Terrain, terms: Terms, tours: Tours, pool: Ints, thrift: float, 
         merits[at] = -1.0
         if tours.planned[site]:
             continue
-        gain, price, trip, after = _offer(land, terms, tours, site, True)
+        gain, price, trip, after = _offer(land, terms, tours, site, _STRICT)
         if trip < 0:
             continue
         merit = odds[at] * max(gain, 0.0) / (1 + thrift * max(price, 0.0))
-        if unknown < len(pool) or merit < second or merit == 0:
+        if unknown < len(pool) or merit < _NEAR_ENOUGH * second or merit == 0:
             merits[at] = merit
             continue
         _insert(land, terms, tours, site, price, trip, after)
-        near = max(tours.legs[trip, after], tours.legs[trip, after + 1])
+        near = (tours.legs[trip, after] + tours.legs[trip, after + 1]) / 3
         for other in range(len(pool)):  # these may be on the way now
             if merits[other] >= 0 and _distance(land, site, pool[other]) < near:
                 merits[other] = math.inf
         unknown = 0
 
 
-@kernel
+@subroutine
 def _two_opt(land: Terrain, stops: Ints, legs: Floats, size: int) -> None:
     saved = land.travel > 0
     while saved:
@@ -251,7 +292,7 @@ def _two_opt(land: Terrain, stops: Ints, legs: Floats, size: int) -> None:
                     saved = True
 
 
-@kernel
+@subroutine
 def _take_out(tours: Tours, keys: Floats) -> int:
     """The site of least key."""
     trip = 0
@@ -269,7 +310,7 @@ def _take_out(tours: Tours, keys: Floats) -> int:
     return site
 
 
-@kernel
+@subroutine
 def _copy(stops: Ints, sizes: Ints, to_stops: Ints, to_sizes: Ints) -> None:
     for trip in range(len(sizes)):
         to_sizes[trip] = sizes[trip]
@@ -277,7 +318,7 @@ def _copy(stops: Ints, sizes: Ints, to_stops: Ints, to_sizes: Ints) -> None:
             to_stops[trip, place] = stops[trip, place]
 
 
-@kernel
+@subroutine
 def _ruin(land: Terrain, terms: Terms, tours: Tours, listed: Ints, pool: Ints, keys: Floats, stream: Ints) -> int:
     """Take some sites out, and perhaps force one in. Returns how many sites it put in the pool."""
     total = 0
@@ -289,15 +330,16 @@ def _ruin(land: Terrain, terms: Terms, tours: Tours, listed: Ints, pool: Ints, k
     if tours.sizes[chosen] and not is_seeded:
         centre = tours.stops[chosen, 1 + int(_draw(stream) * tours.sizes[chosen])]
     way = _draw(stream)
-    wanted = tours.sizes[chosen] if way < 0.06 else 1 + int(_draw(stream) * min(total, _MOST_RUINED))
+    is_whole = way < _WHOLE / max(tours.sizes[chosen], _MOST_RUINED)
+    wanted = tours.sizes[chosen] if is_whole else 1 + int(_draw(stream) * min(total, _MOST_RUINED))
     for trip in range(len(tours.sizes)):
         for site in tours.stops[trip, 1 : tours.sizes[trip] + 1]:
-            if way < 0.06:  # a whole trip
+            if is_whole:
                 keys[site] = _draw(stream) + (trip != chosen)
-            elif way < 0.4 or not land.travel:  # anywhere, but rather those that may go
+            elif way < _SCATTERED or not land.travel:  # anywhere, but rather those that may go
                 keys[site] = _draw(stream) * (1 + 3 * terms.kept[site])
             else:  # near the centre, or far from a seed
-                keys[site] = _distance(land, site, centre) * (-1 if is_seeded and way < 0.8 else 1)
+                keys[site] = _distance(land, site, centre) * (-1 if is_seeded and way < _FAR else 1)
     count = 0
     while True:
         while count < min(wanted, total):
@@ -306,7 +348,7 @@ def _ruin(land: Terrain, terms: Terms, tours: Tours, listed: Ints, pool: Ints, k
         _tally(land, terms, tours)
         if not is_seeded:
             break
-        _, price, trip, after = _offer(land, terms, tours, centre, True)
+        _, price, trip, after = _offer(land, terms, tours, centre, _STRICT)
         if trip >= 0:
             _insert(land, terms, tours, centre, price, trip, after)
         if trip >= 0 or count == total:
@@ -326,7 +368,7 @@ def _ruin(land: Terrain, terms: Terms, tours: Tours, listed: Ints, pool: Ints, k
     return count + extra
 
 
-@kernel
+@subroutine
 def _thrift(terms: Terms) -> float:
     """The places that a unit of money is worth, if both are to run out together."""
     places = 0
@@ -337,23 +379,19 @@ def _thrift(terms: Terms) -> float:
     return places / max(min(money, terms.purse), 1e-100)
 
 
-@kernel
-def _tours(land: Terrain, stops: Ints, sizes: Ints) -> Tours:
-    count, quotas = land.members.shape
-    legs = np.empty(stops.shape)
-    return Tours(
-        stops, sizes, legs, np.empty(len(sizes)), np.empty(quotas, np.int64), np.empty(count), np.zeros(count, np.bool_)
-    )
-
-
-@kernel
-def _search(land: Terrain, terms: Terms, tours: Tours, listed: Ints, steps: int, is_hasty: bool, stream: Ints) -> float:
+@subroutine
+def _search(land: Terrain, terms: Terms, tours: Tours, room: Scratch, listed: Ints, effort: float) -> float:
     stops = tours.stops
     sizes = tours.sizes
-    pool = np.empty(stops.size + len(listed), np.int64)
-    keys = np.empty(len(terms.prizes))
-    now_stops, best_stops = np.empty_like(stops), np.empty_like(stops)
-    now_sizes, best_sizes = np.empty_like(sizes), np.empty_like(sizes)
+    pool = room.pool
+    keys = room.keys
+    stream = room.stream
+    is_hasty = effort < 0
+    free = 2
+    for trip in range(len(sizes)):
+        for site in stops[trip, 1 : sizes[trip] + 1]:
+            free += not terms.kept[site]
+    steps = int(abs(effort) * free)
     now = best = -math.inf
     usual = 0.0
     for step in range(-1, steps + 2):
@@ -374,16 +412,16 @@ def _search(land: Terrain, terms: Terms, tours: Tours, listed: Ints, steps: int,
         elif step > 0:
             count = _ruin(land, terms, tours, listed, pool, keys, stream)
         thrift = _thrift(terms) * (1.0 if is_whole else 10 ** (3 * _draw(stream) - 1.5))
-        _fill(land, terms, tours, pool[:count], thrift, 0.0 if is_whole else _NOISE * _draw(stream), stream)
+        _fill(land, terms, tours, room, count, thrift, 0.0 if is_whole else _NOISE * _draw(stream))
         for trip in range(len(sizes) if step >= 0 else 0):
             _two_opt(land, stops[trip], tours.legs[trip], sizes[trip])
         worth = _tally(land, terms, tours)
         if worth > best + _ROUNDING:
             best = worth
-            _copy(stops, sizes, best_stops, best_sizes)
+            _copy(stops, sizes, room.best_stops, room.best_sizes)
         if worth >= now + _HEAT * usual * max(1 - 1.3 * step / (steps + 1), 0.0) * math.log(_draw(stream)):
             now = worth
-            _copy(stops, sizes, now_stops, now_sizes)
+            _copy(stops, sizes, room.now_stops, room.now_sizes)
         is_met = True
         for quota in range(len(terms.dues)):
             is_met &= tours.counts[quota] >= terms.dues[quota]
@@ -396,9 +434,9 @@ def _search(land: Terrain, terms: Terms, tours: Tours, listed: Ints, steps: int,
                 prizes += terms.prizes[site]
         usual = prizes / max(free, 1)
         if step >= steps or (is_hasty and is_met):
-            _copy(best_stops, best_sizes, stops, sizes)
+            _copy(room.best_stops, room.best_sizes, stops, sizes)
         else:
-            _copy(now_stops, now_sizes, stops, sizes)
+            _copy(room.now_stops, room.now_sizes, stops, sizes)
         for trip in range(len(sizes)):
             for site in stops[trip, 1 : sizes[trip] + 1]:
                 tours.planned[site] = True
@@ -408,51 +446,41 @@ def _search(land: Terrain, terms: Terms, tours: Tours, listed: Ints, steps: int,
 
 
 @kernel
-def improve(
-    land: Terrain,
-    asked: Asked,
-    stops: Ints,
-    sizes: Ints,
-    listed: Ints,
-    efforts: Floats,
-    seed: int,
-    worths: Floats,
-) -> None:
-    """For each state, search among its `listed` sites, which -1 ends.
-
-    It takes `efforts` steps for each site that is planned and free to go. If that is negative, it ends once the dues
-    are met.
-    """
-    for row in range(len(stops)):
-        terms = _terms(asked, row)
-        count = 0
-        while count < listed.shape[1] and listed[row, count] >= 0:
-            count += 1
-        free = 2
-        for trip in range(sizes.shape[1]):
-            for site in stops[row, trip, 1 : sizes[row, trip] + 1]:
-                free += not terms.kept[site]
-        tours = _tours(land, stops[row], sizes[row])
-        steps = int(abs(efforts[row]) * free)
-        worths[row] = _search(land, terms, tours, listed[row, :count], steps, efforts[row] < 0, np.full(1, seed))
+def _state(asked: Asked, stops: Ints, sizes: Ints, room: Scratch, row: int) -> tuple[Terms, Tours]:
+    prizes, kept, rooms, purses, dues, caps, numbers = asked
+    purse, alpha, overlap, reach = numbers[row, 0], numbers[row, 1], numbers[row, 2], numbers[row, 3]
+    terms = Terms(prizes[row], kept[row], rooms[row], purses[row], dues[row], caps[row], purse, alpha, overlap, reach)
+    for site in range(len(room.planned)):
+        room.planned[site] = False
+    return terms, Tours(stops[row], sizes[row], room.legs, room.spent, room.counts, room.shares, room.planned)
 
 
 @kernel
-def appraise(land: Terrain, asked: Asked, stops: Ints, sizes: Ints, out: Floats) -> None:
+def improve(
+    land: Terrain, asked: Asked, stops: Ints, sizes: Ints, room: Scratch, listed: Ints, effort: float, seed: int, out: Floats
+) -> None:
+    """For each state, search among its `listed` sites, which -1 ends. `out` gets what its trips are then worth.
+
+    It takes `effort` steps for each site that is planned and free to go. If that is negative, it ends once the dues are
+    met.
+    """
+    for row in range(len(stops)):
+        terms, tours = _state(asked, stops, sizes, room, row)
+        count = 0
+        while count < listed.shape[1] and listed[row, count] >= 0:
+            count += 1
+        room.stream[0] = seed
+        out[row] = _search(land, terms, tours, room, listed[row][:count], effort)
+
+
+@kernel
+def appraise(land: Terrain, asked: Asked, stops: Ints, sizes: Ints, room: Scratch, out: Floats) -> None:
     """`out` [state, site] gets each site's merit, were there room for it, unless it holds -inf."""
     for row in range(len(stops)):
-        terms = _terms(asked, row)
-        tours = _tours(land, stops[row], sizes[row])
+        terms, tours = _state(asked, stops, sizes, room, row)
         _tally(land, terms, tours)
         thrift = _thrift(terms)
         for site in range(out.shape[1]):
             if out[row, site] > -math.inf:
-                gain, price, _, _ = _offer(land, terms, tours, site, False)
+                gain, price, _, _ = _offer(land, terms, tours, site, _LOOSE)
                 out[row, site] = gain / (1 + thrift * max(price, 0.0))
-
-
-@kernel
-def _terms(asked: Asked, row: int) -> Terms:
-    prizes, kept, rooms, purses, dues, caps, numbers = asked
-    purse, alpha, overlap, reach = numbers[row]
-    return Terms(prizes[row], kept[row], rooms[row], purses[row], dues[row], caps[row], purse, alpha, overlap, reach)
