@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from pdecm.common.arrays import Ints
 from pdecm.compiler.interface import Lowering
@@ -15,7 +16,10 @@ from pdecm.output.context import Context
 from pdecm.output.result import Result
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.tables import Columns, unused
+from pdecm.runtime.exact.answers import combined
 from pdecm.runtime.planner.budget import OutOfTime
+from pdecm.runtime.planner.candidates import attempt
+from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.surveys.budgets import counted
 from pdecm.runtime.surveys.conclusions import Conclusion
 from pdecm.runtime.surveys.revisiting import observing
@@ -86,7 +90,7 @@ class _Visits:
                 return self._with_plain_params(query)
             if learned := self._conclusion.learned:
                 return self._with_learned_params(query, learned)
-            return self._as_run_would(query)
+            return self._with_shared_cause(query)
 
     @cached_property
     def _lowering(self) -> Lowering:
@@ -114,6 +118,24 @@ class _Visits:
             return param_query.result_of(asked, *summary_learned(asked, learned))
         answer = answer_learned(Visited(self._lowering, query, self._guide.survey, self._conclusion), self._budget)
         return QueryResult(self._lowering, answer)
+
+    def _with_shared_cause(self, query: Query) -> Result:
+        """Where the survey itself needs random draws of the params, `run` would only take longer over an estimate."""
+        from pdecm.output.views.query import QueryResult
+        from pdecm.runtime.learning.posteriors.posterior import DRAWS
+        from pdecm.runtime.surveys.exchangeable.census import knowing
+        from pdecm.runtime.surveys.queries import answer_after, is_within
+
+        survey = self._guide.survey
+        mixture = self._guide.mixture
+        if not (mixture and is_within(survey, query)):
+            return self._as_run_would(query)
+        if mixture.method != DRAWS and not isinstance(found := attempt(lambda: self._as_run_would(query)), Refusal):
+            return found
+        lowering = knowing(survey, survey.layout.sites[self._sites], self._outcomes)
+        answer = answer_after(lowering, query, survey, self._conclusion, self._budget)
+        estimate = combined([mixture, *filter(None, [answer.estimate])])
+        return QueryResult(lowering, replace(answer, estimate=estimate, exact_means=None))
 
     def _as_run_would(self, query: Query) -> Result:
         from pdecm.output.views import param_query

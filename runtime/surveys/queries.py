@@ -8,7 +8,7 @@ from pdecm.common import limits
 from pdecm.common.arrays import distinct
 from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.model import Query
-from pdecm.compiler.ir.walk import variables_in
+from pdecm.compiler.ir.walk import params_in, variables_in
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.approximate import world_sources
 from pdecm.runtime.exact.answers import Answer, Estimate
@@ -61,7 +61,7 @@ def query_seconds(options: Options) -> float:
 
 
 def answer_after(lowering: Lowering, query: Query, survey: Survey, conclusion: Conclusion, budget: Budget) -> Answer:
-    """`lowering` observes the visits that led to the `conclusion`, and has no uncertain param and no open action."""
+    """`lowering` observes the visits that led to the `conclusion`, and has no prior and no open action."""
 
     def answered(finer: Lowering, asked: Query) -> Answer:
         components = Components(finer)
@@ -75,6 +75,18 @@ def answer_after(lowering: Lowering, query: Query, survey: Survey, conclusion: C
         return because(solved.answer, refusal.cause) if refusal else solved.answer
 
     return Measuring(lowering, answered).answer(query) if is_measured(lowering, query) else answered(lowering, query)
+
+
+def is_within(survey: Survey, query: Query) -> bool:
+    """Whether it reads only PRVs that are all sites, mapped or known. The survey's own model then has all it needs."""
+    lowering = survey.lowering
+    is_covered = lowering.known >= 0
+    is_covered[np.append(survey.layout.sites, survey.layout.reconstructed)] = True
+    families = lowering.variables.families
+    terms = [target.term for target in query.targets]
+    if not terms or params_in(*terms) or lowering.open_actions.any():
+        return False
+    return all(each in families and is_covered[families[each].nodes].all() for each in variables_in(*terms))
 
 
 def _exactly(visited: Visited, budget: Budget) -> Prepared[Answer] | Refusal:

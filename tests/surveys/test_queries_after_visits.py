@@ -172,6 +172,15 @@ def test_learned_params_widen_a_total_by_as_much_as_they_should(patchy):
     assert param.answers[0].mean == pytest.approx(rate, abs=0.015)
 
 
+def test_a_small_field_answers_on_the_draws_that_it_is_planned_on():
+    text = PATCHY.replace("param rows = 8\nparam cols = 9", "param rows = 2\nparam cols = 3\nparam lean ~ normal(0, 1)")
+    text += "parfactor edge = exp(lean * Weed(1, C))\nquery count(Weed(R, C) for R, C)\n" + SURVEY
+    found = after(text, {"Weed(1, 1)": True, "Weed(2, 3)": True})
+    [total] = found.queries
+    assert (total.status, total.method) == ("approximate", "posterior draws")
+    assert total.answers[0].mean == pytest.approx(found.to_pandas(details=True)["P(true)"].sum())
+
+
 @pytest.mark.parametrize("method", ["belief propagation under each draw", "Markov chains under each draw"])
 def test_run_infers_under_each_draw_what_enumeration_gives(method):
     """On a chain of cells, with a param that the evidence bears on."""
