@@ -25,14 +25,3 @@ def in_space(places: Floats) -> Floats:
 def arcs(chords: Floats) -> Floats:
     """The great circles over straight lines of these lengths."""
     return np.asarray(2 * EARTH_RADIUS * np.arcsin(np.minimum(chords / (2 * EARTH_RADIUS), 1)))
-
-
-def flattened(places: Floats) -> Floats:
-    """[place, 2], in metres east and north of their middle: the view from straight above, for drawing."""
-    points = in_space(places)
-    x, y, z = np.nanmean(points, axis=0)
-    lon = np.arctan2(y, x)
-    lat = np.arctan2(z, np.hypot(x, y))
-    east = (-np.sin(lon), np.cos(lon), 0)
-    north = (-np.sin(lat) * np.cos(lon), -np.sin(lat) * np.sin(lon), np.cos(lat))
-    return np.asarray(points @ np.transpose([east, north]))
