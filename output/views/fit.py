@@ -205,6 +205,6 @@ def _loose(found: Fit) -> list[str]:
     """Of a pilot. One that runs off has its own advice."""
     assert found.loose is not None
     peak = found.peak
-    is_lost = not (peak.converged or peak.runs_off.any())
+    is_lost = not (peak.converged or peak.runs_off.any() or found.has_phases)
     facts = zip(found.names, found.loose, peak.errors, peak.runs_off, strict=True)
     return [name for name, is_loose, error, way in facts if not way and (is_lost or is_loose or math.isnan(error))]

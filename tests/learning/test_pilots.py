@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import pdecm
+from pdecm.runtime.learning.likelihood.solvers import surfaces_of
+from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.options import Options
 
 BETHE = "Bethe likelihood"
 GRID = """
@@ -89,3 +92,17 @@ def test_the_posterior_and_the_evidence_are_near_the_exact_ones():
         assert found.answers[0].deviation == pytest.approx(deviation, rel=0.1)
     assert rough[2].status == "approximate"
     assert rough[2].log_z == pytest.approx(exact[2].log_z, abs=0.1)
+
+
+@pytest.mark.parametrize("ring", [3, 4])
+def test_a_single_short_loop_is_allowed_for(ring):
+    text = f"param pull = 0.1\nlogvar P, Q in 1..{ring}\nprv Sick(P): bool\nparfactor lean = exp(0.3 * Sick(P))\n"
+    text += f"parfactor pair = exp(pull * (Sick(P) == Sick(Q))) where Q == P % {ring} + 1\nobserve Sick(1) = true"
+    lowering = pdecm.load(text).for_fitting(["pull"]).lowering
+    points = np.array([[-0.6], [0.5], [0.9]])
+    exact, rough = (
+        surfaces_of(lowering, Budget(Options(methods=methods))).around(points[0], 0).with_gradient(points)
+        for methods in ((), (BETHE,))
+    )
+    assert rough[0] == pytest.approx(exact[0], abs=0.004)
+    assert rough[1] == pytest.approx(exact[1], abs=0.02)

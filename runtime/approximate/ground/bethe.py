@@ -87,6 +87,12 @@ class _FixedPoint:
         np.add.at(expected, priors[nodes[rows]] + values[rows], self.beliefs[rows])
         return expected
 
+    def correlations(self) -> Floats:
+        """[pair of binary nodes, lane]"""
+        found = np.empty((len(self._net.pairs), LANES))
+        binary_pairs.correlate(*self._flat, found.ravel())
+        return found
+
     def _weigh(self, z: Floats, expected: Floats) -> None:
         if len(self._net.pairs):
             binary_pairs.weigh(*self._flat, self._scratch.ravel(), z, expected.ravel())
@@ -147,6 +153,10 @@ class Lanes:
         """[weighting, place]: how often each place is expected to count, which is the derivative of ln Z by it."""
         expected = sum(point.expected() * share for point, share in self._mixture())
         return self._wiring.counts(np.asarray(expected), self._places)[: self._count]
+
+    def correlations(self) -> Iterator[tuple[Floats, Floats]]:
+        """For each fixed point: those [pair of binary nodes, lane], and its share of each lane's Z."""
+        return ((point.correlations(), share) for point, share in self._mixture())
 
     def _mixture(self) -> Iterator[tuple[_FixedPoint, Floats]]:
         return zip(self._points, self._shares, strict=True)

@@ -3,6 +3,8 @@
 Arrays are flat here, and rows are short unsigned numbers. Only then can the compiler vectorise the loops.
 """
 
+import math
+
 from pdecm.common.arrays import Floats, Mask
 from pdecm.runtime.approximate.ground.bethe_graph import Rows
 from pdecm.runtime.approximate.ground.bethe_kernels import LANES, TINY, multiply
@@ -79,6 +81,21 @@ def weigh(
             total = cells[lane] + cells[LANES + lane] + cells[2 * LANES + lane] + cells[3 * LANES + lane]
             for cell in range(lane, 4 * LANES, LANES):
                 expected[pairs[pair, 4] * LANES + cell] += cells[cell] / (total + 1e-300)
+
+
+@kernel
+def correlate(pairs: Rows, weights: Floats, beliefs: Floats, messages: Floats, into: Floats) -> None:
+    for pair in range(len(pairs)):
+        left, right, table, inbox = _places(pairs, pair)
+        for lane in range(LANES):
+            from_left = _cavity(_read(beliefs, left + lane), _read(messages, inbox + lane))
+            from_right = _cavity(_read(beliefs, right + lane), _read(messages, inbox + _NEXT + lane))
+            top = _read(weights, table + lane)
+            bottom = _read(weights, table + _NEXT + lane)
+            top = from_left[0] * top[0] * from_right[0], from_left[0] * top[1] * from_right[1]
+            bottom = from_left[1] * bottom[0] * from_right[0], from_left[1] * bottom[1] * from_right[1]
+            spread = (top[0] + top[1]) * (bottom[0] + bottom[1]) * (top[0] + bottom[0]) * (top[1] + bottom[1])
+            into[pair * LANES + lane] = (top[0] * bottom[1] - top[1] * bottom[0]) / math.sqrt(spread + 1e-300)
 
 
 @kernel

@@ -82,7 +82,7 @@ def _exact_likelihood(side: _Side, budget: Budget) -> Prepared[_Hidden] | Refusa
 
 
 def _bethe(side: _Side, budget: Budget) -> Prepared[_Hidden] | Refusal:
-    """Its bias grows with what is seen, while the noise of drawn worlds matters the more, the less is seen."""
+    """Its bias grows with what is seen, while the noise of drawn worlds matters more when little is."""
     if not (is_forced(BETHE, budget) or (side.pilot and side.other in (None, BETHE))):
         return Refusal.unsuited("the evidence is no pilot, on at most half of a field")
     from pdecm.runtime.learning.likelihood.bethe_likelihood import BetheLogZ  # which loads numba
