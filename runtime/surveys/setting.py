@@ -70,7 +70,9 @@ class Setting(Struct, frozen=True, eq=False):
     def visit_seconds(self, with_gains: bool = True) -> float:
         """With its share of planning the trips, and of keeping the quotas within reach."""
         rules = self.rules
-        routing = _ROUTING_SECONDS * (1 + rules.usual_round) if with_gains and rules.plans_routes and rules.count else 0.0
+        routing = (
+            _ROUTING_SECONDS * (1 + rules.usual_round) if with_gains and rules.plans_routes and rules.count else 0.0
+        )
         reserving = _RESERVING_SECONDS * sum(quota.least for quota in rules.quotas) / max(rules.room(), 1)
         return self.belief.seconds(with_gains) + routing + reserving
 

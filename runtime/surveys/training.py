@@ -188,13 +188,7 @@ class Trainer:
         return partial(self.budget.report, "Training")
 
     def _rollout_seconds(self, breadth: int, horizon: int) -> float:
-        return (
-            self._rules.room()
-            * 2
-            * breadth
-            * math.pow(self.setting.width, horizon)
-            * self.setting.visit_seconds()
-        )
+        return self._rules.room() * 2 * breadth * math.pow(self.setting.width, horizon) * self.setting.visit_seconds()
 
     def _whole_breadth(self) -> int:
         """How many sites rollouts can try at every choice, through to the end of the survey."""

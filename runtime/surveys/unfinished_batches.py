@@ -10,6 +10,10 @@ from pdecm.runtime.surveys.process import States
 from pdecm.runtime.surveys.rules import NO_SITE
 from pdecm.runtime.surveys.standing import by_crew
 
+_OVERLAP = 2.0  # the share of its gain that a site loses, for each unit of its slope on a site of the batch
+_LEAST_MOVE = 0.02  # of a site's own chances, below which the others' moves are mostly rounding
+_LEAST_NOVELTY = 0.05
+
 
 class UnfinishedBatches:
     """That of each state. `batches` has its sites in the order in which they were added, whatever their `crews`."""
@@ -25,6 +29,7 @@ class UnfinishedBatches:
         self.standing = states.standing
         self._belief = states.belief
         self._imagined = 0
+        self._novelty = np.ones((1, 1))
 
     def copy(self) -> "UnfinishedBatches":
         other = copy(self)
@@ -33,6 +38,7 @@ class UnfinishedBatches:
         other.taken = self.taken.copy()
         other._belief = self.states.belief
         other._imagined = 0
+        other._novelty = np.ones((1, 1))
         return other
 
     @property
@@ -82,11 +88,24 @@ class UnfinishedBatches:
     def imagined_belief(self) -> Belief:
         """The belief if each site of the batch so far shows its likeliest outcome. It keeps the batch's sites apart."""
         for sites in self.batches.T[self._imagined : self.place]:
-            if not self._imagined:
-                self._belief = self._belief.take(np.arange(len(sites)))
-            self._belief.observe(sites, self._belief.chances(sites.clip(0)[:, None])[:, 0].argmax(axis=-1))
-            self._imagined += 1
+            self._observe_likeliest(sites)
         return self._belief
+
+    def novelty(self) -> Floats:
+        """[state, site]: how much of what each site would show is left untold by the batch so far, from 0 to 1.
+
+        Each site of the batch takes away in proportion to how far its outcome moves the other's chances. Ask for either
+        this or `imagined_belief`.
+        """
+        every = np.arange(self.rules.count)[None]
+        rows = np.arange(len(self.batches))
+        for sites in self.batches.T[self._imagined : self.place]:
+            before = self._belief.chances(every)
+            self._observe_likeliest(sites)
+            moves = np.abs(self._belief.chances(every) - before).sum(axis=2)
+            slopes = moves / moves[rows, sites, None].clip(min=_LEAST_MOVE)
+            self._novelty = self._novelty * (1 - _OVERLAP * slopes).clip(min=_LEAST_NOVELTY)
+        return self._novelty
 
     def add(self, sites: Ints) -> None:
         """Each goes to the end of the trip in which it costs least. NO_SITE closes a batch."""
@@ -106,6 +125,12 @@ class UnfinishedBatches:
     def trips(self) -> Ints:
         """The batches as a policy gives them."""
         return by_crew(self.batches, self.crews, self.rules.crews, self.batches.shape[1])
+
+    def _observe_likeliest(self, sites: Ints) -> None:
+        if not self._imagined:
+            self._belief = self._belief.take(np.arange(len(sites)))
+        self._belief.observe(sites, self._belief.chances(sites.clip(0)[:, None])[:, 0].argmax(axis=-1))
+        self._imagined += 1
 
     def _unowed(self, barred: Mask) -> Mask:
         """Where the quotas need every place that is left, the sites that none of them is owed."""

@@ -106,7 +106,9 @@ class Itineraries(Struct, frozen=True, eq=False):
         asked = (prizes / scale[:, None], self.kept, self.rooms, self.purses, self.dues, self.caps, numbers)
         is_due = (self.dues > 0) @ rules.members.T
         room = scratch(self.land, self.stops[0])
-        listed = self._listed(asked, room, self.allowed & ~self.kept & ((prizes > rules.alpha * rules.costs) | is_due), seed)
+        listed = self._listed(
+            asked, room, self.allowed & ~self.kept & ((prizes > rules.alpha * rules.costs) | is_due), seed
+        )
         worths = np.empty(len(scale))
         improve(self.land, asked, self.stops, self.sizes, room, listed, effort, seed, worths)
         return np.asarray(worths * scale)

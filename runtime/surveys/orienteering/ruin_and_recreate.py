@@ -457,7 +457,15 @@ def _state(asked: Asked, stops: Ints, sizes: Ints, room: Scratch, row: int) -> t
 
 @kernel
 def improve(
-    land: Terrain, asked: Asked, stops: Ints, sizes: Ints, room: Scratch, listed: Ints, effort: float, seed: int, out: Floats
+    land: Terrain,
+    asked: Asked,
+    stops: Ints,
+    sizes: Ints,
+    room: Scratch,
+    listed: Ints,
+    effort: float,
+    seed: int,
+    out: Floats,
 ) -> None:
     """For each state, search among its `listed` sites, which -1 ends. `out` gets what its trips are then worth.
 

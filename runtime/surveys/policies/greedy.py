@@ -76,7 +76,7 @@ class LookAhead(Orienteering):
 
     def _expected(self, draft: UnfinishedBatches) -> Floats:
         """Softening counts on later visits. So where it would end the survey, the plain gains have the last word."""
-        gains = draft.imagined_belief().gains()
+        gains = _apart(draft)
         weights = self.blend(draft.visits_left() - 1, draft.rules.count)
         softened: Floats = (gains @ weights[..., None])[..., 0]
         if not draft.rules.alpha:
@@ -103,3 +103,14 @@ class LookAhead(Orienteering):
     def merits(self, draft: UnfinishedBatches, prices: Floats, rng: np.random.Generator) -> Floats:
         rates = self.rates(draft, prices)
         return np.where(rates > 0, rates, -np.inf)
+
+
+def _apart(draft: UnfinishedBatches) -> Floats:
+    """[state, site, kind]: the gains, less what the batch so far will gain anyway.
+
+    Where the params are uncertain, an imagined outcome would lay false trails, so real gains are only discounted.
+    """
+    belief = draft.states.belief
+    if belief.learns:
+        return belief.gains() * draft.novelty()[..., None]
+    return draft.imagined_belief().gains()
