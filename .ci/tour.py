@@ -16,6 +16,7 @@ from distributed import LocalCluster
 from pygments.lexers import get_lexer_by_name
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+PLAIN_FIELD = EXAMPLES.parent / "tests" / "surveys" / "plain_field.pdecm"
 BRIEFLY = "--time-limit", "2", "--episodes", "20"
 NETWORK = """network garden {}
 variable Rain { type discrete [ 2 ] { yes, no }; }
@@ -43,7 +44,8 @@ def other_commands():
     pdecm("fmt", "--check", ".")
     assert "digraph" in pdecm("explain", "hospital.pdecm", "--graph")
     assert "Delegate" in pdecm("why", "delegation.pdecm", "Delegate(3) = false")
-    assert "0.4929" in pdecm("fit", "weeds_field.pdecm", "rate", "patchiness", "--sheet", "weeds_field.csv")
+    assert "0.4929" in pdecm("fit", PLAIN_FIELD, "rate", "patchiness", "--sheet", PLAIN_FIELD.with_suffix(".csv"))
+    assert "prevalence" in pdecm("fit", "weeds_field.pdecm", "--sheet", "weeds_field.csv")
     assert pdecm("next", "weeds_2x2.pdecm", "--sheet", "visits.xlsx", "--append")
     assert openpyxl.load_workbook("visits.xlsx").active.max_row > 1
     Path("garden.bif").write_text(NETWORK)
@@ -71,7 +73,7 @@ def accents():
 
 
 def cores_and_a_cluster():
-    survey = "weeds_field.pdecm", "--policy", "random", "--episodes", "200"
+    survey = PLAIN_FIELD, "--policy", "random", "--episodes", "200"
     alone = answers(*survey, "--jobs", "1")
     assert answers(*survey, "--jobs", "2") == alone
     with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:

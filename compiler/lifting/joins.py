@@ -50,7 +50,7 @@ def check_groundings(count: int, span: Span, account: MemoryAccount, logvars: in
         raise LimitError.at(
             span,
             f"this has {count:,} groundings or more that are not alike; the limit{which} is {limit:,}",
-            "tie its logvars together in `where` by a relation, an equality or a short distance, or use smaller domains",
+            "tie its logvars in `where` by a relation, an equality or a short distance, or use smaller domains",
         )
     account.require(count * (memory.ROW_BYTES + logvars * memory.LOGVAR_BYTES), span)
 
