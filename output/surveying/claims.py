@@ -13,6 +13,7 @@ from pdecm.grammar.diagnostics import PdecmError
 from pdecm.output.blocks import Block, Heading, Line, Table, number
 from pdecm.output.result import Result
 from pdecm.output.surveying.guide import Guide
+from pdecm.output.tables import Columns
 from pdecm.runtime.surveys.claims import Claims
 from pdecm.runtime.surveys.conclusions import Conclusion
 from pdecm.runtime.surveys.revisiting import observing
@@ -115,10 +116,10 @@ class MapClaims:
         scores = f"it expected a Brier score of {unseen.expected_brier:.3f}, and had {unseen.brier:.3f} (0 is perfect)"
         yield Line(f"On the {len(unseen.real):,} that were not seen, {scores}.")
         bands = unseen.bands()
-        columns = {
+        columns: Columns = {
             "confidence": [f"{each.low:.0%} to {each.high:.0%}" for each in bands],
             "count": [each.count for each in bands],
             "claimed right": [f"{each.claimed:.1%}" for each in bands],
             "really right": [f"{each.real:.1%}" for each in bands],
         }
-        yield Table("", dict(columns))
+        yield Table("", columns)

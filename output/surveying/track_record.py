@@ -91,7 +91,7 @@ def track_record(guide: Guide, history: History, conclusion: Conclusion) -> Trac
 
 def _stages(rounds: Ints) -> Ints:
     """The starts of a few rounds, at which params are learned anew. Before the first there are only priors to judge."""
-    return rounds[distinct(np.geomspace(1, len(rounds), _STAGES, endpoint=False).astype(int))]
+    return rounds.take(distinct(np.geomspace(1, len(rounds), _STAGES, endpoint=False).astype(int)))
 
 
 def _warning(guide: Guide, found: Contradiction) -> Diagnostic:

@@ -99,7 +99,7 @@ def _from_mixture(visits: Visits, budget: Budget) -> Prepared[Forecasts] | Refus
     times = np.full(survey.rules.count + 1, count)
     times[visits.sites] = np.arange(count)
     times = times[census.sites]  # [individual, slot]
-    individuals, slots = np.divmod(np.argsort(times, axis=None)[:count], times.shape[1])
+    individuals, slots = np.divmod(np.argsort(times, axis=None)[:count], census.sites.shape[1])
     classes = census.owners[individuals]
     moves = census.strides[classes] * (np.append(visits.outcomes, -1)[times[individuals]] + 1)
     strides = census.strides[classes, slots]

@@ -125,7 +125,7 @@ def test_a_total_of_a_large_field_agrees_with_its_map(rows, cols, method):
 
 @pytest.fixture(scope="module")
 def patchy():
-    """Some visits, and the exact mean and deviation of three figures given them, by quadrature over transfer matrices."""
+    """Some visits, the total's mean and deviation, and the rate's mean, by quadrature over transfer matrices."""
     rows, cols = 8, 9
     rng = np.random.default_rng(3)
     cells = [(r, c) for r in range(rows) for c in range(cols)]
