@@ -52,7 +52,7 @@ def test_the_peak_is_near_the_exact_one(rows, cols, errors):
 
 
 def test_a_wide_field_is_fitted_by_it_unless_a_proof_is_asked_for():
-    text = field(PLAIN, 11, 12, pilot(11, 12, 40))
+    text = field(PLAIN, 11, 12, pilot(11, 12, 60))
     assert fitted(text)["method"] == BETHE
     with pytest.raises(pdecm.LimitError, match="proves nothing"):
         fitted(text, method=BETHE, exact=True)

@@ -32,7 +32,7 @@ _TINY = 1e-300
 
 class MarginalLikelihood:
     draws = EFFECTIVE_DRAWS
-    is_rough = False
+    rough_moves = 0
 
     def __init__(self, lowering: Lowering, plain: Layout, pinned: Pinned, budget: Budget) -> None:
         model = lowering.model

@@ -22,6 +22,8 @@ from pdecm.runtime.learning.likelihood.surfaces import Surfaces
 from pdecm.runtime.planner.budget import Budget
 
 MARGINAL = "Monte Carlo marginal likelihood"
+_ROUGH_MOVES = 15
+_VAIN_MOVES = 3
 
 
 class Fit(Struct, frozen=True, eq=False):
@@ -42,7 +44,8 @@ class _Estimates:
         self._surfaces = surfaces
         self._worlds = worlds
         self.noise = math.sqrt(surfaces.places / worlds) if worlds else 0.0
-        self.is_rough = surfaces.is_rough
+        self.is_in_vain = bool(surfaces.is_rough and surfaces.pilot and surfaces.pilot.is_slight)
+        self.rough_moves = _VAIN_MOVES if self.is_in_vain else _ROUGH_MOVES * surfaces.is_rough
         self.mixed = True
 
     def around(self, point: Floats) -> Surface:
@@ -76,7 +79,7 @@ def fit(lowering: Lowering, pinned: Pinned, budget: Budget) -> Fit:
     if sample := surfaces.thinned():
         rough = _Estimates(sample, 0)
     peak = _peak(estimates, plain.typical, names, lowering, report, rough)
-    loose = surfaces.pilot.leaves_loose(peak.point, peak.errors) if surfaces.pilot else None
+    loose = surfaces.pilot.leaves_loose(peak.point, peak.errors) | estimates.is_in_vain if surfaces.pilot else None
     standing = surfaces.is_exact, loose, surfaces.has_phases(peak.point)
     return Fit(names, peak, surfaces.method, surfaces.most_worlds, estimates.mixed, *standing)
 

@@ -22,11 +22,10 @@ _NUDGE = 0.01  # a probability of 0 or 1 is a natural start, though the evidence
 _SMALL_RISE = 1e-6
 _HIDDEN_RISE = 1e-4  # that rounding may keep a search from finding
 _LONG_MOVE = 50  # steps
-_ROUGH_ITERATIONS = 15
 _ROUGH_RISE = 1e-3  # below which a rough surface is not followed
 _CREEPING = 0.03  # the share of the foreseen rise that a move gains, where a jump is in its way
 _ROUGH_MISS = 0.1  # the rise that a jump may keep a search from, at a peak that still counts as found
-_LENGTHS = np.append([4, 2, 1.4, 1, 0.7], 0.5 ** np.arange(1, 12))  # of a move on a rough surface, all tried at once
+_LENGTHS = np.append([2, 1.4, 1, 0.7], 0.5 ** np.arange(1, 13))  # of a move on a rough surface, all tried at once
 _FAR = np.array([[4.0], [30.0]])  # times a move
 
 
@@ -36,8 +35,8 @@ class Likelihood(Protocol):
         """Of a maximum that is found, in standard errors. 0 if surfaces are exact, and so hold everywhere."""
 
     @property
-    def is_rough(self) -> bool:
-        """Whether it is an approximation that holds everywhere, but may have small errors and jumps."""
+    def rough_moves(self) -> int:
+        """The most that are worth making on an approximation that holds everywhere, but may jump. 0 for any other."""
 
     def around(self, point: Floats) -> Surface:
         """The log likelihood near a point, up to a constant if it is estimated."""
@@ -79,8 +78,8 @@ def climb(likelihood: Likelihood, here: Quadratic, report: Callable[[], None]) -
     Where that has turned back, the peak is short of that place, and later moves go at most halfway there. This finds a
     peak at a phase transition, of which the curvature on either side gives no warning.
     """
-    if likelihood.is_rough:
-        return _climb_roughly(here, report)
+    if likelihood.rough_moves:
+        return _climb_roughly(here, likelihood.rough_moves, report)
     noise = likelihood.noise
     inside = here.centre
     beyond = None
@@ -111,10 +110,10 @@ def climb(likelihood: Likelihood, here: Quadratic, report: Callable[[], None]) -
     return Peak(here.point, here.value, errors, at_edge, runs_off, converged)
 
 
-def _climb_roughly(here: Quadratic, report: Callable[[], None]) -> Peak:
+def _climb_roughly(here: Quadratic, moves: int, report: Callable[[], None]) -> Peak:
     """It ends as soon as a move gains little, since a jump would draw a finer search into ever shorter moves."""
     inside = here.centre
-    for _ in range(_ROUGH_ITERATIONS):
+    for _ in range(moves):
         report()
         move = _move(here, along_edges(here)[1], None)
         tried = here.point + _LENGTHS[:, None] * move

@@ -8,7 +8,8 @@ from pdecm.compiler.ir.slots import ways
 from pdecm.runtime.learning.likelihood.tables import Tables
 from pdecm.runtime.learning.likelihood.weights import Weights
 
-MOST_SEEN = 0.5  # observed nodes for each node of the field
+_MOST_SEEN = 0.5  # observed nodes for each node of the field
+_FEW = 50  # observations. They leave several params so flat that a long search would only find the method's errors.
 _DEVIATIONS = 2.0
 _LOOSE = 1.0  # a change in the ln odds of one table
 
@@ -16,10 +17,11 @@ _LOOSE = 1.0  # a change in the ln odds of one table
 class Pilot:
     """`field` has the weights without the evidence."""
 
-    def __init__(self, field: Weights) -> None:
+    def __init__(self, field: Weights, observed: float) -> None:
         graph, varying = field.hidden
         self.cells = sum(len(each.nodes) * each.table[0].size for each in graph.factors)
         self._tables = Tables(varying, field.layout.size)
+        self.is_slight = observed < _FEW and self._tables.reads.sum() > 1
 
     def leaves_loose(self, point: Floats, errors: Floats) -> Mask:
         """For each place, whether values within two standard errors make a very different model, or none."""
@@ -43,4 +45,5 @@ def pilot_of(seen: Weights, field: Weights) -> Pilot | None:
     lowering = seen.lowering
     table = lowering.variables.nodes
     observed = np.flatnonzero((lowering.known >= 0) & (table.kinds[: len(lowering.known)] == CHANCE))
-    return Pilot(field) if ways(table.plates[observed], table.group_sizes).sum() <= MOST_SEEN * len(nodes) else None
+    count = float(ways(table.plates[observed], table.group_sizes).sum())
+    return Pilot(field, count) if count <= _MOST_SEEN * len(nodes) else None

@@ -56,7 +56,7 @@ def surfaces_of(lowering: Lowering, budget: Budget) -> Surfaces:
                 solved = first_answer(SOLVERS, _Side(weights, surfaces.pilot, other), own)
                 weights, hidden = solved.answer
                 if solved.method == BETHE and not other:
-                    surfaces.has_phases = cast("BetheLogZ", hidden).has_phases
+                    surfaces.bethe = cast("BetheLogZ", hidden)
                 other = solved.method
                 surfaces.method = max(surfaces.method, solved.method, key=METHODS.index)
                 surfaces.is_exact &= solved.method == EXACT

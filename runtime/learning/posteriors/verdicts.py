@@ -86,7 +86,7 @@ def warnings(part: Part, solved: Solved[PartPosterior]) -> Iterator[Diagnostic]:
         hint = "allow more time with --time-limit, or use narrower priors, under which one set of values fits best"
         yield Diagnostic(message, part.priors[0].span, hint, "warning")
         return
-    if part.surfaces.is_rough and part.surfaces.has_phases(_mean_point(part, solved.answer)):
+    if part.surfaces.bethe and part.surfaces.has_phases(_mean_point(part, solved.answer)):
         message = f"under the posterior of {', '.join(part.names)} the whole field tends to one pattern"
         hint = "the approximation is poor there; use priors that keep the coupling weaker"
         yield Diagnostic(message, part.priors[0].span, hint, "warning")

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.common.globe import EARTH_RADIUS
-from pdecm.runtime.surveys.orienteering.ruin_and_recreate import Asked, Terrain, Scratch, appraise, improve, scratch
+from pdecm.runtime.surveys.orienteering.ruin_and_recreate import Asked, Scratch, Terrain, appraise, improve, scratch
 from pdecm.runtime.surveys.rules import NO_SITE, Rules
 from pdecm.runtime.surveys.standing import Standing
 
