@@ -15,7 +15,7 @@ from pdecm.runtime.surveys.rules import Rules, Trips
 def trip_costs(rules: Rules, trips: Trips) -> list[float]:
     """Of a survey's trips from its first on, each with its way back."""
     owners = np.repeat(np.arange(len(trips)), np.fromiter(map(len, trips), np.int64))
-    return np.bincount(owners, rules.walked(trips), len(trips)).astype(float).tolist()
+    return list(map(float, np.bincount(owners, rules.walked(trips), len(trips))))
 
 
 def trip_records(guide: Guide, trips: Trips, costs: Sequence[float] = (), done: int = 0) -> list[dict[str, Any]]:

@@ -19,6 +19,7 @@ from pdecm.runtime.surveys.visit_sequences import MOST_SITES, VisitSequences, en
 _EFFORTS = (0.0, 4.0, 4.0)  # steps for each site, in each search for a reserve
 _LAST_EFFORTS = (*_EFFORTS, *[30.0] * 6)  # where there is no other batch to fall back on
 _ENUMERATED = 1e8  # work, to go through every way of going on
+_AT_A_GLANCE = 1e6
 
 Planner = Callable[[Ints, Itineraries], None]  # improves the plans of these rows
 
@@ -59,6 +60,8 @@ def within_quotas(standing: Standing, taken: Mask, going: Mask, rounds: int, bat
 
 def is_within_reach(standing: Standing, taken: Mask, rounds: int) -> bool | None:
     """Whether the only state can meet its quotas. None if no way is found, and none is ruled out."""
+    if sequences := _every_way(standing, taken, rounds, _AT_A_GLANCE)[0]:  # which needs no kernel to be compiled
+        return sequences.meets_quotas
     if standing.rules.depth and _find_reserve(standing, taken[None], rounds, _LAST_EFFORTS).is_enough[0]:
         return True
     sequences = _every_way(standing, taken, rounds)[0]
@@ -123,7 +126,9 @@ def _first_move(standing: Standing, taken: Mask, rounds: int, width: int) -> Int
     return np.asarray(_laid_out(batch.reshape(1, standing.rules.crews, -1), width)[0])
 
 
-def _every_way(standing: Standing, taken: Mask, rounds: int) -> tuple[VisitSequences | None, Ints]:
+def _every_way(
+    standing: Standing, taken: Mask, rounds: int, work: float = _ENUMERATED
+) -> tuple[VisitSequences | None, Ints]:
     """Among the sites that could help, which are given too."""
     rules = standing.rules
     is_open = ~(taken | standing.barred()[0])
@@ -132,7 +137,7 @@ def _every_way(standing: Standing, taken: Mask, rounds: int) -> tuple[VisitSeque
     sites = np.flatnonzero(is_open)
     if len(sites) > MOST_SITES:
         return None, sites
-    return enumerate_sequences(rules.among(is_open, **standing.rest(rounds)), 1, _ENUMERATED), sites
+    return enumerate_sequences(rules.among(is_open, **standing.rest(rounds)), 1, work), sites
 
 
 def _may_go(standing: Standing, taken: Mask, rounds: int, batches: Ints) -> Mask:

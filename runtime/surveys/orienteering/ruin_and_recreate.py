@@ -87,10 +87,22 @@ def scratch(land: Terrain, stops: Ints) -> Scratch:
     """For trips of this shape [trip, place]."""
     sites, quotas = land.members.shape
     pooled = stops.size + sites
-    tallies = np.empty(stops.shape), np.empty(len(stops)), np.empty(quotas, np.int64), np.empty(sites)
-    choices = np.empty(sites, bool), np.empty(sites), np.empty(pooled, np.int64), np.empty(pooled), np.empty(pooled)
-    copies = (np.empty(shape, np.int64) for shape in (stops.shape, len(stops), stops.shape, len(stops), 1))
-    return Scratch(*tallies, *choices, *copies)
+    return Scratch(
+        legs=np.empty(stops.shape),
+        spent=np.empty(len(stops)),
+        counts=np.empty(quotas, np.int64),
+        shares=np.empty(sites),
+        planned=np.empty(sites, bool),
+        keys=np.empty(sites),
+        pool=np.empty(pooled, np.int64),
+        merits=np.empty(pooled),
+        odds=np.empty(pooled),
+        now_stops=np.empty_like(stops),
+        now_sizes=np.empty(len(stops), np.int64),
+        best_stops=np.empty_like(stops),
+        best_sizes=np.empty(len(stops), np.int64),
+        stream=np.empty(1, np.int64),
+    )
 
 
 @subroutine
