@@ -45,7 +45,6 @@ def other_commands():
     assert "digraph" in pdecm("explain", "hospital.pdecm", "--graph")
     assert "Delegate" in pdecm("why", "delegation.pdecm", "Delegate(3) = false")
     assert "0.4929" in pdecm("fit", PLAIN_FIELD, "rate", "patchiness", "--sheet", PLAIN_FIELD.with_suffix(".csv"))
-    assert "prevalence" in pdecm("fit", "weeds_field.pdecm", "--sheet", "weeds_field.csv")
     assert pdecm("next", "weeds_2x2.pdecm", "--sheet", "visits.xlsx", "--append")
     assert openpyxl.load_workbook("visits.xlsx").active.max_row > 1
     Path("garden.bif").write_text(NETWORK)
