@@ -140,6 +140,7 @@ def _up_to_the_actions(lowering: Lowering) -> tuple[Elimination, str]:
 
 
 def _survey(lowering: Lowering, task: Sampling, budget: Budget) -> CostEstimate:
+    from pdecm.output.surveying.trips import rule_notes
     from pdecm.runtime.surveys.criteria import criterion_of
     from pdecm.runtime.surveys.layout import lay_out, singled_out
     from pdecm.runtime.surveys.solvers import ABRIDGED, forecast_survey
@@ -151,4 +152,4 @@ def _survey(lowering: Lowering, task: Sampling, budget: Budget) -> CostEstimate:
     aim = "choose a plan" if criterion_of(task).ends_in_plan else f"reconstruct {len(layout.reconstructed):,} PRVs"
     aim = f"find {task.finds.text}" if task.finds else aim
     note = f"Up to {layout.rules.depth:,} visits among {layout.rules.count:,} sites, to {aim}."
-    return CostEstimate(trace, notes=(note,))
+    return CostEstimate(trace, notes=(note, *rule_notes(layout.rules)))

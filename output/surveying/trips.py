@@ -9,7 +9,7 @@ from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.output.blocks import Line, number
 from pdecm.output.surveying.guide import Guide
 from pdecm.runtime.surveys.advice import Advice
-from pdecm.runtime.surveys.rules import Rules, Trips
+from pdecm.runtime.surveys.rules import Quota, Rules, Trips
 
 
 def trip_costs(rules: Rules, trips: Trips) -> list[float]:
@@ -61,10 +61,8 @@ def standing_lines(advice: Advice) -> Iterator[Line]:
     if history.begun and advice.trips and history.before.rules.has_field_rules:
         how = "If it is over, say so with --new-round, or `end_round()` in Python."
         yield Line(f"Round {history.mark + 1:,} is still open, so this goes on from the last visit. {how}", "note")
-    for quota in quota_records(advice):
-        limits = [f"at least {quota['at_least']:,}"] * bool(quota["at_least"])
-        limits += [] if quota["at_most"] is None else [f"at most {quota['at_most']:,}"]
-        yield Line(f"The quota on line {quota['line']}: {quota['visited']:,} visited, of {' and '.join(limits)}.")
+    for quota, visited in zip(history.before.rules.quotas, history.before.counts[0].tolist(), strict=True):
+        yield Line(f"{_described(quota)}: {visited:,} so far.")
 
 
 def quota_warnings(advice: Advice) -> tuple[Diagnostic, ...]:
@@ -75,3 +73,23 @@ def quota_warnings(advice: Advice) -> tuple[Diagnostic, ...]:
     message = f"no way is found to meet {'all these quotas' if others else 'this quota'} in what is left of the survey"
     hint = "the advice comes as near as it can; more rounds or a larger budget may do"
     return (Diagnostic(message, first, hint, "warning", tuple(filter(None, others))),)
+
+
+def rule_notes(rules: Rules) -> Iterator[str]:
+    """For `explain`."""
+    if rules.has_trips:
+        who = "one trip" if rules.crews == 1 else f"{rules.crews} trips"
+        cost = f" and a cost of {number(rules.trip_budget)}" if rules.trip_budget < np.inf else ""
+        back = ", the way back included" if rules.returns else ""
+        yield f"A round has {who}, of at most {rules.batch:,} sites{cost}{back}."
+    if beyond := int(rules.is_out_of_range.sum()):
+        yield f"No trip can pay for {beyond:,} of the sites."
+    if rules.spacing:
+        yield f"Visited places are at least {number(rules.spacing)}{' metres' * rules.is_on_globe} apart."
+    yield from (f"{_described(quota)}, among {quota.members.sum():,} sites." for quota in rules.quotas)
+
+
+def _described(quota: Quota) -> str:
+    limits = [f"at least {quota.least:,}"] if quota.least or quota.most == np.inf else []
+    limits += [f"at most {quota.most:,.0f}"] if quota.most < np.inf else []
+    return f"The quota on line {quota.span and quota.span.line} is {' and '.join(limits)} visits"
