@@ -18,7 +18,7 @@ _UNSETTLED = not_converged(
 
 
 def learned_fields(learned: Learned) -> dict[str, Any]:
-    return {"params": _summaries(learned), "effective_draws": learned.effective}
+    return {"learned": _summaries(learned), "effective_draws": learned.effective}
 
 
 def learned_lines(learned: Learned, chance: Chance) -> Iterator[Line]:
