@@ -28,6 +28,7 @@ TOPICS = [
     "sensitivity",
     "inspection",
     "sampling",
+    "fields",
     "analysts",
     "networks",
     "fitting",

@@ -17,7 +17,7 @@ METHOD = (
     "that reach that."
 )
 PEER = Path(__file__).parent / "peers" / "pgmax_grid.py"
-POLICIES = "best,lookahead,rollout,lsdp,fixed,bpmax,grid,random"
+POLICIES = "default,lookahead,rollout,lsdp,fixed,bpmax,grid,random"
 FIELD_TARGETS = {10: (61.4, 63.8), 20: (68.3, 70.8), 40: (78.4, 81.2)}  # steps: random, and the default
 REAL_FIELDS = [
     ("pepper", "pepper_f2", "pepper_f1"),
@@ -73,9 +73,9 @@ def large_field(bench: Bench) -> Iterator[Figure]:
         for row in baselines["policies"]:
             bounds = (chance - 0.2, chance + 0.2) if row["policy"] == "random" else ()
             yield Figure(f"{name}: {row['policy']}", row["value"], *bounds, detail=f"± {row['stderr']:.2g}")
-        best, timing = survey(bench, "mpm", **size)
+        best, _ = survey(bench, "mpm", "--episodes", "20000", **size)
         yield Figure(f"{name}: default", best["value"], target, detail=f"± {best['stderr']:.2g}; {best['description']}")
-        yield Figure(f"{name}: seconds for the default", timing.seconds, at_most=120)
+        yield Figure(f"{name}: seconds for a plain `run`", survey(bench, "mpm", **size)[1].seconds, at_most=2)
 
 
 def real_fields(bench: Bench) -> Iterator[Figure]:
@@ -90,8 +90,8 @@ def real_fields(bench: Bench) -> Iterator[Figure]:
             row["policy"]: 100 * row["right"] / row["sites"]
             for row in answer(bench, "replay", model, *flags)[0]["results"]
         }
-        others = ", ".join(f"{policy} {share:.1f}" for policy, share in shares.items() if policy != "best")
-        yield Figure(f"Replay on {field}: per cent right by the default", shares["best"], detail=others)
+        others = ", ".join(f"{policy} {share:.1f}" for policy, share in shares.items() if policy != "default")
+        yield Figure(f"Replay on {field}: per cent right by the default", shares["default"], detail=others)
 
 
 def next_visit(bench: Bench) -> Iterator[Figure]:

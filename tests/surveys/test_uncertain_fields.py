@@ -67,7 +67,9 @@ def posterior(before, likelihood):
 
 def centred_posterior(seen):
     worlds = np.array(list(itertools.product([0, 1], repeat=12))).reshape(-1, 3, 4)
-    pairs = np.hstack([(worlds[:, 1:] + worlds[:, :-1]).reshape(-1, 8), (worlds[..., 1:] + worlds[..., :-1]).reshape(-1, 9)])
+    pairs = np.hstack(
+        [(worlds[:, 1:] + worlds[:, :-1]).reshape(-1, 8), (worlds[..., 1:] + worlds[..., :-1]).reshape(-1, 9)]
+    )
     none, one, both = ((pairs == count).sum(axis=1) for count in range(3))
     sick = worlds.sum(axis=(1, 2))
     p = stats.beta(1.5, 1.5).ppf(MIDDLES[1::3])[:, None, None]
@@ -116,7 +118,9 @@ def test_classes_that_are_seen_imperfectly(seed):
 
 
 def test_many_visits_move_a_param_far_from_its_prior():
-    text = CENTRED.replace("beta(1.5, 1.5)", "beta(12, 12)").replace("0.23 *", "0.001 *").replace("steps 5", "steps 500")
+    text = (
+        CENTRED.replace("beta(1.5, 1.5)", "beta(12, 12)").replace("0.23 *", "0.001 *").replace("steps 5", "steps 500")
+    )
     visits = {f"Sick({r}, {c})": (r + 3 * c) % 25 == 0 for r in range(1, 21) for c in range(1, 26)}
     result, _ = advice_after(text, visits, {"rows": 30, "cols": 30}, method=None)
     true = stats.beta(12 + 20, 12 + 480)
