@@ -14,8 +14,8 @@ from sampling import defines
 
 TITLE = "Surveys from a cold start"
 METHOD = """
-`../shared/fields/run.py` replays five real fields, each in its eight mirror images and transposes: a fifth of the cells,
-in ten rounds, with the same priors for every field. Figures are means over the images, and are pooled with the cells as
+`../shared/fields/run.py` replays five real fields, each in its eight mirror images: a fifth of the cells, in ten
+rounds, with the same priors for every field. Figures are means over the images, and are pooled with the cells as
 weights. The rivals are a systematic design with indicator kriging for the map, and adaptive cluster sampling for finds.
 The fields are those of Besag (`endive`), Gumpertz, Graham and Ristaino (`pepper_f2`), Pethybridge and Madden (`hpmv`,
 `hops_1997`) and Gottwald and others (`ctv`), from the R packages agridat and epiphy.
@@ -49,7 +49,7 @@ def real_fields(bench: Bench) -> Iterator[Figure]:
             right, claimed, kriged, _, brier, kriged_brier, _, found, clustered = map(float, words[:9])
             detail = (
                 f"{right:g} of {cells:,} right, {claimed:g} claimed, {kriged:g} by kriging; Brier {brier:g} against "
-                f"{kriged_brier:g}; {found:g} found against {clustered:g}; {words[10]} and {words[11]} of intervals hold"
+                f"{kriged_brier:g}; {found:g} found against {clustered:g}; intervals hold in {words[10]}, {words[11]}"
             )
             yield Figure(f"{name}: cells wrong / kriging's", (cells - right) / (cells - kriged), detail=detail)
     checks = [found for line in lines if (found := re.fullmatch(r"(?:ok|short) +(.*?) +(\S+), at (\w+) (\S+)", line))]

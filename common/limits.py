@@ -18,6 +18,7 @@ SEARCHED_DRAWS = 400  # on which a plan with a limit on a chance, mean or tail i
 SIFTED_VALUES = 4_000_000  # of uncertain params over all the draws among which extreme ones are sought
 SURVEY_DRAWS = 1_000  # of uncertain params, on which a survey is planned
 SHARED_FIELD_CELLS = 2_000  # of elimination under one draw, past which a survey learns under each draw apart
+SHARED_FIELD_PRVS = 12  # likewise: unknown ones that are told apart, under several uncertain numbers
 FIELD_PARAMS = 40  # uncertain numbers that it can learn in that way
 SENSITIVITY_SECONDS = 60.0  # after the plan is found, unless --time-limit or --draws says otherwise
 SENSITIVITY_DRAWS = 1_000_000

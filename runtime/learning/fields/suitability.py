@@ -4,6 +4,8 @@ A shared cause lets a survey be solved exactly, and values a visit for what it t
 of inference by the number of draws, and needs the exact Z of each.
 """
 
+import numpy as np
+
 from pdecm.common import limits
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Sampling
@@ -23,11 +25,14 @@ def learns_apart(lowering: Lowering, task: Sampling, budget: Budget) -> bool:
         return False
     if is_forced(BELIEF, budget):
         return True
-    if sum(each.values.size for each in lowering.model.parameters) > limits.FIELD_PARAMS:
+    if (numbers := sum(each.values.size for each in lowering.model.parameters)) > limits.FIELD_PARAMS:
         return False
     graph = model_graph(lowering)
     if graph.gathers or any(len(link.merge.values) > _WIDEST_TOTAL for link in graph.links):
         return False
+    # One number needs only a few values of a Gauss rule, and alike sites are counted.
+    if numbers > 1 and graph.is_ground and np.sum(lowering.known < 0) > limits.SHARED_FIELD_PRVS + 1:
+        return True
     if sum(len(factor.nodes) for factor in graph.factors) > limits.SHARED_FIELD_CELLS / 2:
         return True
     plan = attempt(lambda: Elimination(graph, work=limits.SHARED_FIELD_CELLS))
