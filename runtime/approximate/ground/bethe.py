@@ -5,6 +5,7 @@ belief propagation algorithms". A strongly coupled field has several fixed point
 ln Z by far. So messages also start from each extreme, and the fixed points that differ are mixed by their Z.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -16,7 +17,8 @@ from pdecm.runtime.approximate.ground.bethe_kernels import LANES
 from pdecm.runtime.planner.budget import budget_in_force
 
 TOLERANCE = 5e-3  # of messages. The error of ln Z is of the second order in that.
-_SWEEPS = 120
+_SWEEPS = 12  # for each factor of e in the tolerance
+_RESTLESS = 0.02  # the change in some chance, over one sweep, of a lane that has not come to rest
 _UNDAMPED = 40  # sweeps, after which messages may be going round in circles
 _MOST_EXTREMES = 4
 _LEAN = 8.0  # how many times a first message favours its start's value
@@ -54,14 +56,19 @@ class _FixedPoint:
 
     def sweeps(self, is_moved: Mask, tolerance: float) -> Iterator[bool]:
         """Spread the news of these nodes. After each sweep it yields whether all has come to rest."""
-        for number in range(_SWEEPS):
+        self.is_restless = np.zeros(LANES, bool)
+        most = round(-_SWEEPS * math.log(tolerance))
+        for number in range(most):
             budget_in_force().check()
+            before = self.beliefs.copy() if number == most - 1 else None
             was_moved, is_moved = is_moved, np.zeros(len(is_moved), bool)
             manner = number % 2 == 1, tolerance, 0.0 if number < _UNDAMPED else 0.5
             if len(self._net.pairs):
                 binary_pairs.sweep(*self._flat, was_moved, is_moved, self._scratch.ravel(), *manner)
             if len(self._net.factors):
                 bethe_kernels.sweep(*self._arrays, was_moved, is_moved, self._scratch, *manner)
+            if before is not None:
+                bethe_kernels.mark_apart(self.beliefs, before, _RESTLESS, self.is_restless)
             yield not is_moved.any()
 
     def differs(self, others: list["_FixedPoint"]) -> Mask:
@@ -128,12 +135,18 @@ class Lanes:
         if extremes and _repels(wiring, weights):  # then a fixed point may be a pattern, which no even start reaches
             leans.append(np.random.default_rng(0).random(len(self._clamps)))
         self.settled = True
+        self.sweeps = 0  # so far, of all starts
         self._settle((_FixedPoint(wiring, weights, self._clamps, lean) for lean in leans), np.arange(len(self._clamps)))
 
     @property
     def has_phases(self) -> bool:
         """Whether some weighting has several fixed points, or reaches none. Its ln Z is then least sure."""
         return len(self._points) > 1 or not self.settled
+
+    @property
+    def restless(self) -> Floats:
+        """[weighting]: the share of its Z that rests on messages which were still on the move at the last sweep."""
+        return np.sum([point.is_restless * share for point, share in self._mixture()], axis=0)[: self._count]
 
     def observe(self, nodes: Ints, values: Ints) -> None:
         self._clamps[nodes] = values
@@ -169,6 +182,7 @@ class Lanes:
         logs = []
         for point in points:
             for is_at_rest in point.sweeps(is_moved, self._tolerance):
+                self.sweeps += 1
                 is_new = point.differs(kept)
                 if is_at_rest or not is_new.any():
                     break

@@ -13,6 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints
+from pdecm.common.sample_statistics import effective_count
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import InfeasibleError
 from pdecm.runtime.approximate.ground.bethe_kernels import LANES
@@ -26,11 +27,14 @@ from pdecm.runtime.learning.posteriors.samples import random_stream
 from pdecm.runtime.planner.budget import Budget
 
 METHOD = "belief propagation under each draw"
-FEWEST_EFFECTIVE = 30  # draws that count as converged
-_ENOUGH_FOR_CENTRE = 16  # effective draws
+FEWEST_EFFECTIVE = 15  # draws that count as converged
+_ENOUGH_FOR_CENTRE = 20  # effective draws
 _USUAL = 50, 500  # effective draws: the least, and the most where they are cheap
-_USUAL_WORK = 1.5e6  # effective draws times the cells of a sweep
+_USUAL_WORK = 1e6  # effective draws times the cells of a sweep
 _MOST_GENERATIONS = 12  # beyond twice those that would do if every draw counted
+_MOST_WORK = 1e7  # sweeps times their cells, past which a few effective draws will do
+_ROUGH = 8  # those few
+_MOST_SWEEPS = 600  # that are allowed however large the field
 _MOST_UNSETTLED = 0.1  # the weight of the draws whose messages never came to rest
 _MOST_FORECASTS = 4  # times that the visits are forecast anew
 _FORECAST_WORK = 4e4  # blocks of draws times the cells of a sweep
@@ -50,6 +54,7 @@ class FieldLearning:
         part.read = part.read | self.field.read
         self.density = Density(part)
         self.wanted = effort * float(np.clip(_USUAL_WORK / self.field.work, *_USUAL))
+        self.most_sweeps = effort * max(_MOST_WORK / self.field.work, _MOST_SWEEPS)
         self.generation = LANES * max(2, math.ceil(self.density.size**2 / 10))
         self._last: Learned | None = None
 
@@ -77,17 +82,18 @@ class Learned:
         self._sizes = learning.lowering.variables.nodes.sizes
         self._log_priors: list[Floats] = []  # each less ln Z without the visits
         self._chances: list[Floats] = []  # [draw, target, value]
-        self._is_settled: list[bool] = []
+        self._restless: list[Floats] = []
+        self._sweeps = 0
         rng = random_stream(learning.budget, METHOD)
         self._generations = Generations(self._log_target, *learning.density.middle(), learning.generation, rng)
         self._grow(_ENOUGH_FOR_CENTRE)
-        middle = self._generations.weights @ self._generations.positions
+        middle = _truncated(self._generations.weights) @ self._generations.positions
         self.centre = learning.field.layout.values(learning.density.points(middle[None]))  # one typical draw
 
     @cached_property
     def weights(self) -> Floats:
         self._grow(self._learning.wanted)
-        return self._generations.weights
+        return _truncated(self._generations.weights)
 
     @cached_property
     def draws(self) -> Draws:
@@ -109,8 +115,8 @@ class Learned:
 
     @property
     def converged(self) -> bool:
-        unsettled = self.weights @ ~np.array(self._is_settled)
-        return bool(self.effective >= FEWEST_EFFECTIVE and unsettled <= _MOST_UNSETTLED)
+        unsettled = self.weights @ np.concatenate(self._restless)
+        return bool(self._generations.effective >= FEWEST_EFFECTIVE and unsettled <= _MOST_UNSETTLED)
 
     def chances(self) -> tuple[Floats, Floats]:
         """[target, value]: the mean over the draws, and its standard error."""
@@ -174,10 +180,16 @@ class Learned:
     def _points(self, draws: Ints) -> Floats:
         return self._learning.density.points(self._generations.positions[draws])
 
+    @property
+    def _has_done_enough(self) -> bool:
+        """Near a tipping point messages settle slowly, and the posterior has narrow ridges that few draws hit."""
+        is_near = self._generations.effective > 0 and effective_count(_truncated(self._generations.weights)) > _ROUGH
+        return is_near and self._sweeps > self._learning.most_sweeps
+
     def _grow(self, effective: float) -> None:
         generations = self._generations
         most = 2 * effective + _MOST_GENERATIONS * generations.size
-        while generations.effective < effective and len(generations.logs) < most:
+        while generations.effective < effective and len(generations.logs) < most and not self._has_done_enough:
             self._learning.budget.report("Learning the params")
             generations.grow()
         if not generations.effective:
@@ -196,8 +208,15 @@ class Learned:
                     lanes.observe(self._nodes, self.outcomes)
                 logs.append(_or_nothing(self._log_priors[-1] + lanes.log_z))
             self._chances.append(lanes.marginals(learning.targets, width).astype(np.float32))
-            self._is_settled += [lanes.settled] * LANES
+            self._sweeps += lanes.sweeps
+            self._restless.append(lanes.restless)
         return np.concatenate(logs)
+
+
+def _truncated(weights: Floats) -> Floats:
+    """So that no one draw decides: Ionides (2008), "Truncated importance sampling". Even weights are not changed."""
+    weights = np.minimum(weights, len(weights) ** -0.5)
+    return np.asarray(weights / weights.sum())
 
 
 def _or_nothing(logs: Floats) -> Floats:
