@@ -81,7 +81,7 @@ class LearningBelief:
         return np.concatenate([self.own(row).worth() for row in range(len(self.seen))])
 
     def gains(self) -> Floats:
-        return np.concatenate([self.own(row).gains() for row in range(len(self.seen))])
+        return np.concatenate([self.own(row).hedged_gains() for row in range(len(self.seen))])
 
     def score(self, worlds: Ints, owners: Ints) -> Score:
         """With no control variates, since those average zero only under the params that drew the world."""

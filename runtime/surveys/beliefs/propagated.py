@@ -42,6 +42,8 @@ class Valuation(Protocol):
 
     def gains(self, belief: PropagatedBelief) -> Floats: ...
 
+    def hedged_gains(self, belief: PropagatedBelief) -> Floats: ...
+
     def score(self, belief: PropagatedBelief, worlds: Ints, owners: Ints) -> Score: ...
 
 
@@ -125,6 +127,9 @@ class PropagatedBelief:
 
     def gains(self) -> Floats:
         return self._valuation.gains(self)
+
+    def hedged_gains(self) -> Floats:
+        return self._valuation.hedged_gains(self)
 
     def score(self, worlds: Ints, owners: Ints) -> Score:
         return self._valuation.score(self, worlds, owners)

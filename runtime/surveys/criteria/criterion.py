@@ -67,6 +67,10 @@ class Criterion(ABC):
     def conclude(self, survey: Survey, sites: Ints, outcomes: Ints, budget: Budget, effort: float = 1.0) -> Conclusion:
         """What to report after these visits. `effort` scales the work of any Markov chains."""
 
+    def hedged_gains(self, belief: PropagatedBelief) -> Floats:
+        """In the place of `gains`, where the belief's params are only the centre of uncertain ones."""
+        return self.gains(belief)
+
     def check_model(self, lowering: Lowering) -> None:
         """What it asks of the model's actions, without laying out any site."""
         check_actions_fixed(lowering, self.task)

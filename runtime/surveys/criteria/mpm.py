@@ -55,6 +55,17 @@ class Mpm(Reconstruction):
     def gains(self, belief: PropagatedBelief) -> Floats:
         return belief.probed()
 
+    def hedged_gains(self, belief: PropagatedBelief) -> Floats:
+        """A site's own doubt, and the variance that it removes nearby. Which guesses it turns hangs on the params.
+
+        That only ranks sites of one kind, so it does not serve where visits are charged for, or see only signs.
+        """
+        gains = self.gains(belief)
+        if self.task.alpha or not belief.field.is_target.all():
+            return gains
+        doubts = 1 - fold(belief.chances(np.arange(gains.shape[1])[None]), 2, np.maximum)
+        return np.broadcast_to((doubts[..., None] + gains[..., -1:]) / 2, gains.shape)
+
     def score(self, belief: PropagatedBelief, worlds: Ints, owners: Ints) -> Score:
         """The count right. Its control variates are the surprises of the guesses, plain and weighted by their doubt."""
         field = belief.field
