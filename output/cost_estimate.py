@@ -66,10 +66,18 @@ def _certain(lowering: Lowering, task: Task, budget: Budget) -> CostEstimate:
 
 def _on_average(lowering: Lowering, task: Task, budget: Budget) -> CostEstimate:
     from pdecm.runtime.learning.predictive.readers import is_about_params, predictive_for
+    from pdecm.runtime.learning.predictive.solvers import plans_apart
+    from pdecm.runtime.learning.predictive.surveys import learns_apart
 
     if is_about_params(task):
         return CostEstimate(notes=("It is answered by the posterior of the uncertain params.",))
     predictive = predictive_for(lowering, task)
+    if isinstance(task, Sampling) and predictive.names and learns_apart(predictive, lowering, task, budget):
+        found = _survey(lowering, task, budget)
+        return replace(found, notes=("The uncertain params are drawn, and weighed by the visits.", *found.notes))
+    if plans_apart(predictive, budget):
+        note = "The plan is made on the chances of single PRVs, by belief propagation under draws of the params."
+        return CostEstimate(notes=(note,), is_estimated=True)
     foreseen = predictive.foreseen()
     found = _certain(foreseen, foreseen.model.tasks[0] if foreseen.model.tasks else task, budget)
     names = ", ".join(sorted(predictive.names))

@@ -21,10 +21,14 @@ def learned_fields(learned: Learned) -> dict[str, Any]:
     return {"learned": _summaries(learned), "effective_draws": learned.effective}
 
 
-def learned_lines(learned: Learned, chance: Chance) -> Iterator[Line]:
+def param_lines(learned: Learned) -> Iterator[Line]:
     if summaries := _summaries(learned):
         parts = (f"{name} {own['mean']:.3g} ({own['low']:.2g} to {own['high']:.2g})" for name, own in summaries.items())
         yield Line(f"The params, with 95% intervals: {', '.join(parts)}.")
+
+
+def learned_lines(learned: Learned, chance: Chance) -> Iterator[Line]:
+    yield from param_lines(learned)
     if not learned.converged:
         yield Line(_UNSETTLED, "warning")
         return

@@ -33,9 +33,18 @@ class NextInspection(NextResult):
         return with_coordinates(self._guide, self.plan.tables()) | super().tables()
 
     def _conclusion_fields(self) -> dict[str, Any]:
-        return {"going_on_adds": self.gain, "if_stopped": self.plan.record()}
+        fields = {"going_on_adds": self.gain, "if_stopped": self.plan.record()}
+        if learned := self.advice.conclusion.learned:
+            from pdecm.output.surveying.learned import learned_fields
+
+            fields |= learned_fields(learned)
+        return fields
 
     def _conclusion_blocks(self) -> Iterator[Block]:
+        if learned := self.advice.conclusion.learned:
+            from pdecm.output.surveying.learned import param_lines
+
+            yield from param_lines(learned)
         if self.gain:
             yield Line(f"Going on is expected to add {number(self.gain)}, after its costs.")
 

@@ -108,16 +108,21 @@ class _Visits:
 
     def _with_learned_params(self, query: Query, learned: "Learned") -> Result:
         from pdecm.output.views import param_query
+        from pdecm.output.views.inferred import following
         from pdecm.output.views.query import LEVELS, QueryResult
         from pdecm.runtime.learning.posteriors.param_queries import Asked
+        from pdecm.runtime.learning.predictive.plans import with_records
         from pdecm.runtime.surveys.learned_queries import answer_learned, summary_learned
         from pdecm.runtime.surveys.queries import Visited
 
         if param_query.asks_for_params(query):
             asked = Asked(self._guide.stated, query, self._context.posterior(), np.array(LEVELS))
             return param_query.result_of(asked, *summary_learned(asked, learned))
-        answer = answer_learned(Visited(self._lowering, query, self._guide.survey, self._conclusion), self._budget)
-        return QueryResult(self._lowering, answer)
+        lowering = self._lowering
+        if decision := self._conclusion.decision:
+            lowering = with_records(following(decision), lowering)
+        answer = answer_learned(Visited(lowering, query, self._guide.survey, self._conclusion), self._budget)
+        return QueryResult(lowering, answer)
 
     def _with_shared_cause(self, query: Query) -> Result:
         """Where the survey itself needs random draws of the params, `run` would only take longer over an estimate."""

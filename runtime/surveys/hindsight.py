@@ -1,5 +1,8 @@
 """What each policy's plan would have earned on a field whose truth is known."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from msgspec import Struct, structs
 
@@ -15,7 +18,7 @@ from pdecm.runtime.surveys.conclusions import Conclusion
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.criteria.meu import check_possible
 from pdecm.runtime.surveys.exchangeable.census import knowing
-from pdecm.runtime.surveys.replay import site_outcomes
+from pdecm.runtime.surveys.replay import check_covered, site_outcomes
 from pdecm.runtime.surveys.survey import Survey
 from pdecm.runtime.surveys.walks import ReplayedWalk, walks
 
@@ -46,13 +49,15 @@ def replay_plans(survey: Survey, truth: Ints, budget: Budget) -> Hindsight:
     is_usable[sites] = True
     drawn = int(np.sum(truth[sites] < 0))
     truth = np.where(is_usable & (survey.lowering.known < 0), truth, -1)
-    check_possible(knowing(survey, np.flatnonzero(truth >= 0), truth[truth >= 0]))
+    if not survey.learns:
+        check_possible(knowing(survey, np.flatnonzero(truth >= 0), truth[truth >= 0]))
     truth[sites] = outcomes = site_outcomes(survey, truth, budget)
+    earned = _earning_on_field(survey, truth, budget) if survey.learns else partial(_earned, survey, truth, budget)
 
     def decide(route: Ints) -> tuple[Conclusion, float]:
         conclusion = criterion_of(survey.task).conclude(survey, route, outcomes[route], budget)
         assert conclusion.decision
-        return conclusion, _earned(survey, conclusion.decision, truth, budget)
+        return conclusion, earned(conclusion.decision)
 
     at_once = decide(NO_INTS)[1]
     results = []
@@ -62,7 +67,18 @@ def replay_plans(survey: Survey, truth: Ints, budget: Budget) -> Hindsight:
     return Hindsight(results, at_once, drawn, outcomes)
 
 
-def _earned(survey: Survey, decision: Decision, truth: Ints, budget: Budget) -> float:
+def _earning_on_field(survey: Survey, truth: Ints, budget: Budget) -> Callable[[Decision], float]:
+    """The truth must settle the field. Params in the utilities are averaged as all the sites together leave them."""
+    field = criterion_of(survey.task).uncertain_field(survey, budget)
+    ground = survey.ground
+    targets = field.for_plans.targets
+    values = Assignment(survey.lowering.variables, truth).on(ground.lowering.variables)
+    check_covered(ground, values, targets, "it must cover all of the field that the utilities read")
+    draws = field.after(np.arange(survey.rules.count), truth[survey.layout.sites]).resampled()[0]
+    return partial(field.earned, values, draws)
+
+
+def _earned(survey: Survey, truth: Ints, budget: Budget, decision: Decision) -> float:
     """With every action known and no restriction left to judge, the best plan is this one."""
     plan = decision.plan
     known = knowing(survey, np.flatnonzero(truth >= 0), truth[truth >= 0])

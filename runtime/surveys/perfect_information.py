@@ -55,6 +55,8 @@ class Ceiling(Struct, frozen=True):
 
 def ceiling(survey: Survey, budget: Budget) -> Ceiling | None:
     """None if the outcomes can neither be summed nor be drawn and valued quickly."""
+    if survey.learns:
+        return None
     budget = nested(budget)
     budget.report("Valuing perfect information")
     if any(is_forced(method, budget) for method in METHODS):

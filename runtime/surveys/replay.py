@@ -38,7 +38,7 @@ def replay(survey: Survey, truth: Ints, budget: Budget) -> list[Replay]:
     truth = np.where(truth < 0, known, truth)
     if prizes := criterion_of(survey.task).prizes(survey):
         return _replayed_finds(survey, prizes, truth, budget)
-    _check_covered(survey, truth, layout.reconstructed, "it must cover all that is reconstructed")
+    check_covered(survey, truth, layout.reconstructed, "it must cover all that is reconstructed")
     conclude = criterion_of(survey.task).conclude
     outcomes = site_outcomes(survey, truth, budget)
     wanted = truth[layout.reconstructed]
@@ -64,7 +64,7 @@ def _replayed_finds(survey: Survey, prizes: Prizes, truth: Ints, budget: Budget)
     layout = survey.layout
     task = survey.task
     read = read_nodes(survey.lowering, task, prizes)
-    _check_covered(survey, truth, read, "it must cover all that `criterion find` reads")
+    check_covered(survey, truth, read, "it must cover all that `criterion find` reads")
     amounts = settled(survey.given(read, truth[read]).lowering, task, prizes)
     findable = float(amounts.clip(0).sum())
     conclude = criterion_of(task).conclude
@@ -92,7 +92,7 @@ def _costs(survey: Survey, walk: ReplayedWalk) -> Floats:
     return np.append(0, np.cumsum(survey.rules.walked(walk.trips)))
 
 
-def _check_covered(survey: Survey, truth: Ints, nodes: Ints, hint: str) -> None:
+def check_covered(survey: Survey, truth: Ints, nodes: Ints, hint: str) -> None:
     if len(missing := nodes[truth[nodes] < 0]):
         [name] = names(survey.lowering.variables, missing[:1])
         others = f", nor for {len(missing) - 1:,} more" if len(missing) > 1 else ""

@@ -17,12 +17,13 @@ from pdecm.common.sample_statistics import effective_count
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import InfeasibleError
 from pdecm.runtime.approximate.ground.bethe_kernels import LANES
-from pdecm.runtime.learning.fields.varying_field import VaryingField
+from pdecm.runtime.learning.fields.varying_field import MOST_UNSETTLED, VaryingField
 from pdecm.runtime.learning.posteriors import ancestral_sampling
 from pdecm.runtime.learning.posteriors.adaptive_sampling import Generations
+from pdecm.runtime.learning.posteriors.batches import Batched
 from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.learning.posteriors.parts import Part
-from pdecm.runtime.learning.posteriors.posterior import Draws
+from pdecm.runtime.learning.posteriors.posterior import BATCHES, Draws
 from pdecm.runtime.learning.posteriors.samples import random_stream
 from pdecm.runtime.planner.budget import Budget
 
@@ -30,12 +31,14 @@ METHOD = "belief propagation under each draw"
 FEWEST_EFFECTIVE = 15  # draws that count as converged
 _ENOUGH_FOR_CENTRE = 20  # effective draws
 _USUAL = 50, 500  # effective draws: the least, and the most where they are cheap
+_USUAL_SECONDS = 2.0  # the time limit up to which there are no more than that
 _USUAL_WORK = 1e6  # effective draws times the cells of a sweep
 _MOST_GENERATIONS = 12  # beyond twice those that would do if every draw counted
 _MOST_WORK = 1e7  # sweeps times their cells, past which a few effective draws will do
 _ROUGH = 8  # those few
 _MOST_SWEEPS = 600  # that are allowed however large the field
-_MOST_UNSETTLED = 0.1  # the weight of the draws whose messages never came to rest
+_RESAMPLED_CELLS = 1e6  # draws times targets
+_RESAMPLED = 200, 2_000  # draws: the least and the most
 _MOST_FORECASTS = 4  # times that the visits are forecast anew
 _FORECAST_WORK = 4e4  # blocks of draws times the cells of a sweep
 _DRAW_SECONDS = 6e-8  # for each cell of a sweep
@@ -44,7 +47,7 @@ _DRAW_SECONDS = 6e-8  # for each cell of a sweep
 class FieldLearning:
     """The lowering is ground, and has its priors. `sites` may be observed, and `targets` get their chances."""
 
-    def __init__(self, lowering: Lowering, sites: Ints, targets: Ints, budget: Budget, effort: float = 1.0) -> None:
+    def __init__(self, lowering: Lowering, sites: Ints, targets: Ints, budget: Budget) -> None:
         self.lowering = lowering
         self.sites = sites
         self.targets = targets
@@ -53,6 +56,7 @@ class FieldLearning:
         part = Part(lowering, (*lowering.model.pins, *lowering.model.parfactors), budget)
         part.read = part.read | self.field.read
         self.density = Density(part)
+        effort = max(1.0, (budget.options.time_limit or 0) / _USUAL_SECONDS)
         self.wanted = effort * float(np.clip(_USUAL_WORK / self.field.work, *_USUAL))
         self.most_sweeps = effort * max(_MOST_WORK / self.field.work, _MOST_SWEEPS)
         self.generation = LANES * max(2, math.ceil(self.density.size**2 / 10))
@@ -98,11 +102,28 @@ class Learned:
     @cached_property
     def draws(self) -> Draws:
         """Of all the params. Those that nothing informs follow their priors."""
-        learning = self._learning
         weights = self.weights
-        known = learning.density.draws(self._generations.positions, weights).values
+        return Draws(self._values(self._generations.positions, weights), weights)
+
+    def resampled(self) -> tuple[Batched, Floats]:
+        """Many draws of even weight, for the sake of the params that nothing informs, and their targets' chances.
+
+        It is systematic resampling in a random order. So the copies of one draw lie together, and batches are apart.
+        """
+        rng = random_stream(self._learning.budget, METHOD, "resampled")
+        count = int(np.clip(round(_RESAMPLED_CELLS / max(len(self._learning.targets), 1), -1), *_RESAMPLED))
+        order = rng.permutation(np.flatnonzero(self.weights))
+        picks = order[np.searchsorted(np.cumsum(self.weights[order])[:-1], (np.arange(count) + rng.random()) / count)]
+        weights = np.full(count, 1 / count)
+        draws = Batched(self._values(self._generations.positions[picks], weights), weights, True)
+        return draws, np.concatenate(self._chances)[picks]
+
+    def _values(self, positions: Floats, weights: Floats) -> dict[str, Floats]:
+        learning = self._learning
+        known = learning.density.draws(positions, weights).values
         rng = random_stream(learning.budget, METHOD, "others")
-        return Draws(ancestral_sampling.drawn(learning.lowering.model.priors, known, len(weights), rng, True), weights)
+        is_stratified = len(weights) % BATCHES == 0
+        return ancestral_sampling.drawn(learning.lowering.model.priors, known, len(weights), rng, is_stratified)
 
     @property
     def informed(self) -> list[str]:
@@ -116,7 +137,7 @@ class Learned:
     @property
     def converged(self) -> bool:
         unsettled = self.weights @ np.concatenate(self._restless)
-        return bool(self._generations.effective >= FEWEST_EFFECTIVE and unsettled <= _MOST_UNSETTLED)
+        return bool(self._generations.effective >= FEWEST_EFFECTIVE and unsettled <= MOST_UNSETTLED)
 
     def chances(self) -> tuple[Floats, Floats]:
         """[target, value]: the mean over the draws, and its standard error."""

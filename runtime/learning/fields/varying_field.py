@@ -13,6 +13,7 @@ from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.likelihood.tables import Tables
 from pdecm.runtime.learning.likelihood.weights import Weights
 
+MOST_UNSETTLED = 0.1  # the weight of the draws whose messages never came to rest
 _LANE_BYTES = 8 * 3  # for each row: one number in each of the starts that are held at once
 
 
@@ -20,6 +21,8 @@ class VaryingField:
     """The lowering's graph is ground. Only the `wanted` nodes may be observed, or asked for."""
 
     def __init__(self, lowering: Lowering, wanted: Ints) -> None:
+        self._wanted = wanted
+        self._width = int(lowering.variables.nodes.sizes[wanted].max(initial=1))
         self.layout = Layout(lowering.model.parameters)
         model = without_slots_in_totals(lowering.model)
         is_same = (model.probs, model.parfactors) == (lowering.model.probs, lowering.model.parfactors)
@@ -30,6 +33,12 @@ class VaryingField:
         lowering.grounder.require_memory(_LANE_BYTES * LANES * self._wiring.rows, lowering.model.parameters[0].span)
         self.read = {name for name, places in self.layout.places.items() if self._tables.reads[places].any()}
         self.work = self._wiring.work + self._tables.work  # of one sweep under one draw
+
+    def chances(self, points: Floats, weights: Floats) -> tuple[Floats, bool]:
+        """[point, wanted node, value], and whether the messages settled under nearly all of the points' weight."""
+        runs = [(lanes.marginals(self._wanted, self._width), lanes.settled) for lanes in self.lanes(points)]
+        unsettled = weights @ np.concatenate([[not settled] * len(chances) for chances, settled in runs])
+        return np.concatenate([chances for chances, _ in runs]), bool(unsettled <= MOST_UNSETTLED)
 
     def lanes(self, points: Floats, nodes: Ints = NO_INTS, values: Ints = NO_INTS) -> Iterator[Lanes]:
         """For a few of the points at a time."""

@@ -122,14 +122,14 @@ def parts_of(lowering: Lowering, budget: Budget) -> list[Part]:
         (each, {*prvs_among(model, variables_in(*terms_of(each))), *with_hyperparams(model, _names_of([each]))})
         for each in (*observations, *weighed.parfactors, *probs)
     )
-    return [Part(lowering, statements, budget) for statements in _components(ties)]
+    return [Part(lowering, statements, budget) for statements in components(ties)]
 
 
 def _names_of(statements: Iterable[Statement]) -> set[str]:
     return params_in(*(term for statement in statements for term in terms_of(statement)))
 
 
-def _components(ties: Iterable[tuple[Statement, Collection[Hashable]]]) -> list[list[Statement]]:
+def components(ties: Iterable[tuple[Statement, Collection[Hashable]]]) -> list[list[Statement]]:
     """Statements that share anything go together."""
     found: list[tuple[list[Statement], set[Hashable]]] = []
     for statement, shared in ties:

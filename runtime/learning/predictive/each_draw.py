@@ -36,7 +36,7 @@ _SWEEP_WORK = 12  # for one grounding in one sweep of a chain
 _BUILDING = 14  # sweeps that take as long as laying out one draw's graph for the chains
 _CALLS = 4e5  # cells that take as long as the calls for one draw do
 _FEWEST_SWEEPS, _MOST_SWEEPS = 4, 50
-_TANGLED = Diagnostic("the model ties too many variables together for exact inference under each draw of the params")
+TANGLED = Diagnostic("the model ties too many variables together for exact inference under each draw of the params")
 
 
 class UnderDraws(Struct, frozen=True, eq=False):
@@ -53,7 +53,7 @@ def answer_under_each(asked: UnderDraws, budget: Budget) -> Answer:
         answer = replace(solved.answer, query=query)
         if estimate := answer.estimate:
             converged = estimate.converged and asked.converged
-            estimate = replace(estimate, method=solved.method, converged=converged, cause=_TANGLED)
+            estimate = replace(estimate, method=solved.method, converged=converged, cause=TANGLED)
         return replace(answer, estimate=estimate)
 
     if is_measured(asked.lowering, asked.query):

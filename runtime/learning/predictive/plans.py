@@ -17,9 +17,16 @@ from pdecm.runtime.decisions.relia import Walk, relia
 from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.learning.posteriors.posterior import GAUSS_RULE, LazyPosterior
+from pdecm.runtime.learning.predictive.independent_field import FieldChances
 from pdecm.runtime.learning.predictive.margins import Margins, shortfalls, tightened
 from pdecm.runtime.learning.predictive.readers import for_plans
-from pdecm.runtime.learning.predictive.solvers import Averaged, Rebind, over_posterior, relative_difference
+from pdecm.runtime.learning.predictive.solvers import (
+    Averaged,
+    Rebind,
+    on_chances,
+    over_posterior,
+    relative_difference,
+)
 from pdecm.runtime.meu import best_plan
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
@@ -42,6 +49,11 @@ def best_plan_on_average(
     found = over_posterior(predictive, posterior, _Planned(), own, with_error)
     if limits and found.checks:
         return _within_limits(lowering, limits, found, posterior, own)
+    return replace(found.answer, over_draws=found.first_figure())
+
+
+def best_plan_on_chances(chances: FieldChances, budget: Budget) -> Decision:
+    found = on_chances(chances, _Planned(), budget)
     return replace(found.answer, over_draws=found.first_figure())
 
 

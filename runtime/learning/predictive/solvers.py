@@ -16,7 +16,6 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
 from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError, LimitError
 from pdecm.runtime.exact.answers import Estimate, combined
-from pdecm.runtime.exact.lifted_elimination import Elimination
 from pdecm.runtime.learning.posteriors.batches import Batched, errors_of_figures
 from pdecm.runtime.learning.posteriors.posterior import (
     BATCHES,
@@ -29,16 +28,18 @@ from pdecm.runtime.learning.posteriors.posterior import (
 from pdecm.runtime.learning.posteriors.samples import random_stream
 from pdecm.runtime.learning.predictive import each_draw
 from pdecm.runtime.learning.predictive.averages import fewest_draws
+from pdecm.runtime.learning.predictive.independent_field import FieldChances, IndependentField
 from pdecm.runtime.learning.predictive.rare_events import with_extremes
+from pdecm.runtime.learning.predictive.shared_cause import check_within_reach, is_within, is_within_reach
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced, not_exactly
 from pdecm.runtime.planner.choice import first_answer
-from pdecm.runtime.planner.shattering import lifted
 from pdecm.runtime.planner.solver import WORK_PER_SECOND, Cost, Guarantee, Prepared, Refusal, Solver, in_one_step
 
 T = TypeVar("T")
 
+SINGLE_CHANCES = "chances of single PRVs"
 _NODES = (15, 32, 63, 128, 255, 512)  # of one dimension; odd and even, so that symmetry cannot make two rules agree
 _TOLERANCE = 1e-10
 _ROUGHLY = 1e-3  # a rule that is so near the next is better than draws would be
@@ -48,8 +49,10 @@ _FEWEST_BATCHES = 4
 _RARE = 0.004  # a chance of which a batch of ordinary draws has hardly one instance
 _SIFTED_EVENTS = 200  # instances of it
 _FEWEST_EVENTS = 3  # what so many draws should show may well be in none of them: the rule of three
-_RULED_DRAWS = 20  # that a Gauss rule counts as, against random ones, since it may prove its answer
 _APART_SECONDS = 0.6  # of counted work, or half of a time limit if that is more
+_QUICK_Z = Refusal.unsuited("the Z of every draw is quick to find, so they can be one shared cause")
+_EXACTLY = Diagnostic("--exact refuses estimates", None, "leave it out to get one")
+_SHARED = Diagnostic("--method asks for a shared cause", None, "leave it out")
 _ASKED_FOR = Diagnostic("--method asks for draws")
 
 
@@ -76,6 +79,7 @@ class Posed(Struct, Generic[T], frozen=True):
     posterior: Posterior
     task: Averageable[T]
     with_error: bool  # whether an average over draws is to have one
+    is_apart: bool = False  # as `plans_apart` says
 
 
 class Averaged(Struct, Generic[T], frozen=True):
@@ -102,8 +106,10 @@ def over_posterior(
 ) -> Averaged[T]:
     if not predictive.names:
         return Averaged(task.solve(predictive.plain(), budget))
-    solved = first_answer(SOLVERS, Posed(predictive, posterior(), task, with_error), budget)
-    budget.warn(posterior().warnings)
+    posed = Posed(predictive, posterior(), task, with_error, plans_apart(predictive, budget))
+    solved = first_answer(SOLVERS, posed, budget)
+    if solved.method != SINGLE_CHANCES:  # which may do without the posterior
+        budget.warn(posterior().warnings)
     found: Averaged[T] = solved.answer
     refusals = [entry.refusal for entry in solved.trace.entries if entry.refusal]
     if found.estimate and found.estimate.method == DRAWS and refusals:
@@ -137,13 +143,10 @@ def _under_each_draw(posed: Posed[T], budget: Budget) -> Prepared[Averaged[Any]]
     if not (isinstance(query, Query) and predictive.has_evidence):
         return Refusal.unsuited("it is no query of PRVs that parfactors or evidence weigh")
     lowering = predictive.at_one_draw
-    if not any(is_forced(method, budget) for method in (each_draw.APART, *each_draw.METHODS)):
-        has_rule = predictive.is_smooth and next(finer_rules(predictive, posed.posterior), None) is not None
-        work = WORK_PER_SECOND / (_RULED_DRAWS if has_rule else min(predictive.most_shared, EFFECTIVE_DRAWS))
-        if not isinstance(
-            attempt(lambda: lifted(lowering, lambda each: Elimination(each.graph(), work=work))), Refusal
-        ):
-            return Refusal.unsuited("the Z of every draw is quick to find, so they can be one shared cause")
+    is_asked = any(is_forced(method, budget) for method in (each_draw.APART, *each_draw.METHODS))
+    work = limits.QUICK_Z_WORK if each_draw.is_total(lowering, query) else WORK_PER_SECOND  # a total costs far more
+    if not is_asked and is_within(predictive, work):
+        return _QUICK_Z
 
     def draws(count: int) -> Batched:
         predictive.check_values(found := random_draws(posed.posterior, count))
@@ -155,6 +158,43 @@ def _under_each_draw(posed: Posed[T], budget: Budget) -> Prepared[Averaged[Any]]
         return Averaged((lowering, each_draw.answer_under_each(asked, budget.renewed(math.inf))))
 
     return _prepared(Guarantee.HEURISTIC, answered, budget)
+
+
+def plans_apart(predictive: Predictive, budget: Budget) -> bool:
+    """Whether it is a plan that takes the chances of single PRVs. It refuses one that nothing can serve."""
+    if predictive.task or not predictive.has_evidence:
+        return False
+    field = IndependentField(predictive.at_one_draw, predictive.whole.model)
+    is_shared = is_forced(GAUSS_RULE, budget) or is_forced(DRAWS, budget)
+    if obstacle := _EXACTLY if budget.options.exact else _SHARED if is_shared else field.obstacle:
+        check_within_reach(predictive, obstacle)
+        return False
+    is_quick = is_within(predictive, limits.QUICK_Z_WORK) if field.has_neighbours else is_within_reach(predictive)
+    return is_forced(SINGLE_CHANCES, budget) or not is_quick
+
+
+def _on_single_chances(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | Refusal:
+    predictive = posed.predictive
+    if not posed.is_apart:
+        return Refusal.unsuited("it is no plan that reads a large field through single PRVs")
+
+    def planned() -> Averaged[T]:
+        from pdecm.runtime.learning.predictive.field_chances import given_evidence  # which loads numba
+
+        found = given_evidence(predictive, posed.posterior, partial(random_draws, posed.posterior), budget)
+        return on_chances(found, posed.task, budget)
+
+    return _prepared(Guarantee.HEURISTIC, planned, budget)
+
+
+def on_chances(found: FieldChances, task: Averageable[T], budget: Budget) -> Averaged[T]:
+    predictive, draws = found.field.over(found.draws, found.chances)
+    answer = task.solve(predictive.over(draws, budget), budget)
+    batches = [partial(predictive.in_batch, draws=draws, batch=each, budget=budget) for each in range(BATCHES)]
+    figures = attempt(lambda: [task.figures(answer, each, budget) for each in batches])
+    report = f"belief propagation under {found.report}; the standard error is that of the draws alone"
+    estimate = Estimate(SINGLE_CHANCES, found.converged, report, cause=each_draw.TANGLED)
+    return Averaged(answer, estimate, None if isinstance(figures, Refusal) else errors_of_figures(figures))
 
 
 def _by_quadrature(posed: Posed[T], budget: Budget) -> Prepared[Averaged[T]] | Refusal:
@@ -322,6 +362,7 @@ def _solve(posed: Posed[T], draws: Batched, budget: Budget) -> T:
 SOLVERS: tuple[Solver[Posed[Any], Averaged[Any]], ...] = (
     Solver("posterior means", _by_means),
     Solver(each_draw.APART, _under_each_draw, nested=each_draw.METHODS),
+    Solver(SINGLE_CHANCES, _on_single_chances),
     Solver(GAUSS_RULE, _by_quadrature),
     Solver(DRAWS, _by_draws),
 )

@@ -7,14 +7,16 @@ from pdecm.common.sample_statistics import effective_count
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Sampling
 from pdecm.runtime.exact.answers import Estimate
-from pdecm.runtime.learning.fields.suitability import learns_apart
+from pdecm.runtime.learning.fields.suitability import BELIEF, is_large, obstacle_to_learning
 from pdecm.runtime.learning.posteriors.posterior import DRAWS, GAUSS_RULE, LazyPosterior
+from pdecm.runtime.learning.predictive.independent_field import IndependentField
 from pdecm.runtime.learning.predictive.readers import predictive_for
+from pdecm.runtime.learning.predictive.shared_cause import check_within_reach, is_within_reach
 from pdecm.runtime.learning.predictive.solvers import finer_rules
 from pdecm.runtime.learning.predictive.stand_ins import Wanted, stand_ins
-from pdecm.runtime.learning.predictive.task_model import chances_of_draws
+from pdecm.runtime.learning.predictive.task_model import Predictive, chances_of_draws
 from pdecm.runtime.planner.budget import Budget
-from pdecm.runtime.planner.candidates import attempt
+from pdecm.runtime.planner.candidates import attempt, is_forced
 from pdecm.runtime.planner.solver import Refusal
 
 # Of a rule, along each dimension. One of n nodes is exact for 2n - 1 visits that each show a rate.
@@ -31,7 +33,7 @@ def mixtures(
     if not predictive.names:
         yield predictive.plain(), None
         return
-    if learns_apart(lowering.split_for(task.statements).with_model(predictive.slotted), task, budget):
+    if learns_apart(predictive, lowering, task, budget):
         yield lowering, None  # which keeps its priors
         return
     fewest = max(_FEWEST_NODES, min(task.most_visits // 2 + 1, _MOST_NODES))
@@ -39,6 +41,18 @@ def mixtures(
     wanted = Wanted(posterior(), rules, min(limits.SURVEY_DRAWS, predictive.most_shared), task.span)
     for each in stand_ins(wanted, budget):
         yield predictive.over(each.values, budget), each.estimate
+
+
+def learns_apart(predictive: Predictive, lowering: Lowering, task: Sampling, budget: Budget) -> bool:
+    """It refuses what a shared cause cannot serve either. A mixture keeps that for a plan, whatever its size."""
+    field = IndependentField(lowering, lowering.model, task) if task.criterion == "meu" else None
+    if obstacle := obstacle_to_learning(predictive.at_one_draw, budget) or (field and field.obstacle):
+        check_within_reach(predictive, obstacle)
+        return False
+    if is_forced(BELIEF, budget):
+        return True
+    is_mixture = field and not field.has_neighbours and is_within_reach(predictive)
+    return not is_mixture and is_large(predictive.at_one_draw)
 
 
 def is_outgrown(visited: Lowering, mixture: Estimate, budget: Budget) -> bool:

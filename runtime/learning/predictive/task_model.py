@@ -131,6 +131,11 @@ class Predictive:
         return max(limits.FEWEST_DRAWS, int(limits.DRAWN_CELLS / max(self.cells, 1)))
 
     @property
+    def whole(self) -> Lowering:
+        """With the priors and the records."""
+        return self._lowering
+
+    @property
     def slotted(self) -> Model:
         """What bears on the task, with the params still in it."""
         return self._model
@@ -149,6 +154,8 @@ class Predictive:
 
     def over(self, draws: Batched, budget: Budget, is_tabulated: bool = True) -> Lowering:
         """A task that forms no tables can take all the draws."""
+        if not self.names:
+            return self.plain()
         self.check_values(draws)
         self._check_ranges(draws, budget)
         model = self._with_means(draws)

@@ -47,6 +47,13 @@ class ActionChoices:
         values, counts = self._allotter.best(gains, _ones(gains))
         return values, counts.argmax(axis=2)
 
+    def earned(self, options: Ints, worlds: Ints) -> Floats:
+        """By the options [world, choice] in each world [world, node]."""
+        targets = self._field.targets
+        truth = worlds[:, targets, None] == np.arange(self._field.graph.nodes.sizes[targets].max(initial=1))
+        gains = self.option_gains(truth.astype(float))
+        return np.asarray(np.take_along_axis(gains, options[..., None], axis=2).sum(axis=(1, 2)))
+
     def option_gains(self, marginals: Floats) -> Floats:
         """[state, choice, option]"""
         gains = np.repeat(self._utility.menu.gains[:, None], len(marginals), axis=1)

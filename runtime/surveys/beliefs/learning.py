@@ -23,17 +23,22 @@ _CELL_SECONDS = 2e-6  # to compile the model at other params and probe every sit
 class LearningBelief:
     """A state's own belief is made only when it is asked for, and holds until its round ends.
 
-    `at` gives the belief, before any visit, under one draw of the params.
+    `at` gives the belief, before any visit, under one draw of the params. `score` judges such a belief in a world.
     """
 
     exact = False
     learns = True
 
     def __init__(
-        self, learning: FieldLearning, at: Callable[[dict[str, Floats]], PropagatedBelief], batch: int
+        self,
+        learning: FieldLearning,
+        at: Callable[[dict[str, Floats]], PropagatedBelief],
+        batch: int,
+        score: Callable[[PropagatedBelief, Ints], Score],
     ) -> None:
         self._learning = learning
         self._at = at
+        self._score = score
         self._batch = batch
         self.seen: Ints = np.full((1, len(learning.sites)), -1)
         self._routes: list[tuple[int, ...]] = [()]
@@ -84,9 +89,8 @@ class LearningBelief:
         return np.concatenate([self.own(row).hedged_gains() for row in range(len(self.seen))])
 
     def score(self, worlds: Ints, owners: Ints) -> Score:
-        """With no control variates, since those average zero only under the params that drew the world."""
-        first = np.zeros(1, np.int64)
-        scores = [self.own(row).score(world[None], first) for world, row in zip(worlds, owners.tolist(), strict=True)]
+        """Without a belief's control variates, which average zero only under the params that drew the world."""
+        scores = [self._score(self.own(row), world) for world, row in zip(worlds, owners.tolist(), strict=True)]
         logs = [score.log_opinion for score in scores if score.log_opinion is not None]
         earned = np.concatenate([score.earned for score in scores])
         opinions = np.concatenate([score.opinion for score in scores])

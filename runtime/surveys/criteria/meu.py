@@ -71,17 +71,18 @@ class Meu(Criterion):
         marginals = belief.target_marginals()
         values, plans = choices.plans(choices.option_gains(marginals))
         options = plans[owners]
-        truth = (worlds[:, targets, None] == np.arange(marginals.shape[2])).astype(float)
-        earned = np.take_along_axis(choices.option_gains(truth), options[..., None], axis=2).sum(axis=(1, 2))
+        earned = choices.earned(options, worlds)
         places = np.searchsorted(targets, np.repeat(np.arange(len(slopes.first) - 1), np.diff(slopes.first)))
         control = np.zeros(len(worlds))
         for value in range(marginals.shape[2] if len(targets) else 0):
-            surprises = belief.surprises(worlds, owners, np.full(truth.shape[:2], value))
+            surprises = belief.surprises(worlds, owners, np.full((len(worlds), len(targets)), value))
             worth = slopes.table[np.arange(len(places)), value, options[:, slopes.choices]]
             control += np.sum(surprises[:, places] * worth, axis=1)
         return Score(earned - control, control[:, None], values[owners])
 
     def conclude(self, survey: Survey, sites: Ints, outcomes: Ints, budget: Budget, effort: float = 1.0) -> Conclusion:
+        if survey.learns:
+            return self.uncertain_field(survey, budget).best_plan(sites, outcomes, budget)
         lowering = knowing(survey, survey.layout.sites[sites], outcomes)
         try:
             decision = best_plan(lowering, for_last_plan(budget))
@@ -95,7 +96,12 @@ class Meu(Criterion):
         check_passive(lowering, self.task)
 
     def check(self, survey: Survey) -> None:
-        if isinstance(survey.shared(self.mixture), Refusal):  # there is one only where no plan changes any site
+        if survey.learns:  # only where no action bears on the field
+            if refusal := survey.shared(self.check_propagates):
+                message = f"no policy can survey so large a field for this decision: {refusal.cause.message}"
+                hint = "let each utility read the actions of one site, and limit them by resources; or use `solve meu`"
+                raise LimitError.at(self.task.span, message, hint)
+        elif isinstance(survey.shared(self.mixture), Refusal):  # there is one only where no plan changes any site
             self.check_model(survey.origin)
 
     def digest(self, survey: Survey) -> str:
