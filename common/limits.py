@@ -20,6 +20,7 @@ SURVEY_DRAWS = 1_000  # of uncertain params, on which a survey is planned
 SHARED_FIELD_CELLS = 2_000  # of elimination under one draw, past which a survey learns under each draw apart
 SHARED_FIELD_PRVS = 12  # likewise: unknown ones that are told apart, under several uncertain numbers
 QUICK_Z_WORK = 20_000_000  # cells for the Z of all the draws, past which a plan takes the chances of single PRVs
+TINY_Z_WORK = 500_000  # the same where no Gauss rule serves; and for a survey whose plan cannot take those
 SHARED_Z_WORK = 400_000_000  # the same, past which a plan or a survey cannot have the draws as a shared cause
 FIELD_PARAMS = 40  # uncertain numbers that it can learn in that way
 SENSITIVITY_SECONDS = 60.0  # after the plan is found, unless --time-limit or --draws says otherwise

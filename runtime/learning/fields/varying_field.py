@@ -36,8 +36,8 @@ class VaryingField:
 
     def chances(self, points: Floats, weights: Floats) -> tuple[Floats, bool]:
         """[point, wanted node, value], and whether the messages settled under nearly all of the points' weight."""
-        runs = [(lanes.marginals(self._wanted, self._width), lanes.settled) for lanes in self.lanes(points)]
-        unsettled = weights @ np.concatenate([[not settled] * len(chances) for chances, settled in runs])
+        runs = [(lanes.marginals(self._wanted, self._width), lanes.restless) for lanes in self.lanes(points)]
+        unsettled = weights @ np.concatenate([restless for _, restless in runs])
         return np.concatenate([chances for chances, _ in runs]), bool(unsettled <= MOST_UNSETTLED)
 
     def lanes(self, points: Floats, nodes: Ints = NO_INTS, values: Ints = NO_INTS) -> Iterator[Lanes]:

@@ -30,7 +30,7 @@ from pdecm.runtime.learning.predictive import each_draw
 from pdecm.runtime.learning.predictive.averages import fewest_draws
 from pdecm.runtime.learning.predictive.independent_field import FieldChances, IndependentField
 from pdecm.runtime.learning.predictive.rare_events import with_extremes
-from pdecm.runtime.learning.predictive.shared_cause import check_within_reach, is_within, is_within_reach
+from pdecm.runtime.learning.predictive.shared_cause import check_within_reach, is_within, is_within_reach, rule_nodes
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced, not_exactly
@@ -169,7 +169,10 @@ def plans_apart(predictive: Predictive, budget: Budget) -> bool:
     if obstacle := _EXACTLY if budget.options.exact else _SHARED if is_shared else field.obstacle:
         check_within_reach(predictive, obstacle)
         return False
-    is_quick = is_within(predictive, limits.QUICK_Z_WORK) if field.has_neighbours else is_within_reach(predictive)
+    if field.has_neighbours:  # random draws as a shared cause prove nothing, and slow the search
+        is_quick = is_within(predictive, limits.QUICK_Z_WORK if rule_nodes(predictive) else limits.TINY_Z_WORK)
+    else:
+        is_quick = is_within_reach(predictive)
     return is_forced(SINGLE_CHANCES, budget) or not is_quick
 
 

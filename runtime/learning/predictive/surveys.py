@@ -47,7 +47,8 @@ def learns_apart(predictive: Predictive, lowering: Lowering, task: Sampling, bud
     """It refuses what a shared cause cannot serve either. A mixture keeps that for a plan, whatever its size."""
     field = IndependentField(lowering, lowering.model, task) if task.criterion == "meu" else None
     if obstacle := obstacle_to_learning(predictive.at_one_draw, budget) or (field and field.obstacle):
-        check_within_reach(predictive, obstacle)
+        is_hard = field and field.obstacle and field.has_neighbours  # a policy would propagate through the draws
+        check_within_reach(predictive, obstacle, limits.TINY_Z_WORK if is_hard else None)
         return False
     if is_forced(BELIEF, budget):
         return True

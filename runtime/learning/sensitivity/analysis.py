@@ -17,13 +17,14 @@ from msgspec.structs import replace
 from pdecm.common import limits
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
-from pdecm.grammar.diagnostics import LimitError
+from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.learning.posteriors.batches import errors_of_means
 from pdecm.runtime.learning.posteriors.posterior import Posterior
 from pdecm.runtime.learning.posteriors.solvers import posterior_of
 from pdecm.runtime.learning.predictive.plans import best_plan_on_average
 from pdecm.runtime.learning.predictive.readers import for_plans
+from pdecm.runtime.learning.predictive.shared_cause import check_within_reach
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.learning.sensitivity.carrying import Chosen
 from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Information, Regret
@@ -124,6 +125,9 @@ def _at_most(influence: Influence, evpi: float) -> Influence:
 def _decide(lowering: Lowering, posterior: Posterior | None, budget: Budget) -> Decision:
     if posterior is None:
         return best_plan(lowering, budget)
+    check_within_reach(
+        for_plans(lowering), Diagnostic("sensitivity needs that", None, "pin the field's params with -D")
+    )
     return best_plan_on_average(lowering, lambda: posterior, budget, with_error=False)
 
 
