@@ -144,7 +144,8 @@ def _under_each_draw(posed: Posed[T], budget: Budget) -> Prepared[Averaged[Any]]
         return Refusal.unsuited("it is no query of PRVs that parfactors or evidence weigh")
     lowering = predictive.at_one_draw
     is_asked = any(is_forced(method, budget) for method in (each_draw.APART, *each_draw.METHODS))
-    work = limits.QUICK_Z_WORK if each_draw.is_total(lowering, query) else WORK_PER_SECOND  # a total costs far more
+    is_costly = each_draw.is_total(lowering, query) and IndependentField(lowering, lowering.model).has_neighbours
+    work = limits.QUICK_Z_WORK if is_costly else WORK_PER_SECOND  # a total over a field takes far more than its Z
     if not is_asked and is_within(predictive, work):
         return _QUICK_Z
 
