@@ -146,7 +146,7 @@ class Lanes:
     @property
     def restless(self) -> Floats:
         """[weighting]: the share of its Z that rests on messages which were still on the move at the last sweep."""
-        return np.sum([point.is_restless * share for point, share in self._mixture()], axis=0)[: self._count]
+        return np.asarray(sum(point.is_restless * share for point, share in self._mixture()))[: self._count]
 
     def observe(self, nodes: Ints, values: Ints) -> None:
         self._clamps[nodes] = values
