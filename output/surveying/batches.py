@@ -5,13 +5,13 @@ import numpy as np
 from pdecm.output.surveying.coordinates import Coordinates
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.tables import Columns, Detailed, unused
-from pdecm.runtime.surveys.rules import Trips
+from pdecm.runtime.surveys.rules import Trips, sites_of
 
 
 def batch_table(guide: Guide, trips: Trips) -> Columns:
     """Rows of a sheet. Its details say where each site is, who goes there, and in what order."""
     rules = guide.survey.rules
-    batch = [site for trip in trips for site in trip]
+    batch = sites_of(trips)
     plain = guide.rows(batch)
     details = Coordinates(guide).columns(rules.places[batch])
     if rules.crews > 1:

@@ -36,8 +36,7 @@ class Interval(Struct, frozen=True):
 
 def real_values(guide: Guide, truth: Ints) -> list[float | None]:
     """For each query: its value, if it is one number that the truth settles."""
-    queries = [task for task in guide.stated.model.tasks if isinstance(task, Query)]
-    if not queries:
+    if not guide.queries:
         return []
     from pdecm.runtime.queries.on_worlds import settled_value
 
@@ -52,7 +51,7 @@ def real_values(guide: Guide, truth: Ints) -> list[float | None]:
         except PdecmError:  # its own answer says why
             return None
 
-    return list(map(value, queries))
+    return list(map(value, guide.queries))
 
 
 def intervals_of(results: list[Result], reals: list[float | None]) -> list[Interval]:

@@ -14,7 +14,7 @@ from pdecm.output.surveying.maps import conclusion_columns
 from pdecm.output.surveying.places import layers
 from pdecm.output.tables import Column, Columns, cells, unused
 from pdecm.runtime.surveys.conclusions import Conclusion
-from pdecm.runtime.surveys.rules import Trips
+from pdecm.runtime.surveys.rules import Trips, sites_of
 
 if TYPE_CHECKING:
     from pdecm.runtime.surveys.walks import ReplayedWalk
@@ -26,7 +26,7 @@ def next_files(guide: Guide, conclusion: Conclusion | None, visited: Ints, trips
     """The map after so many rounds, and the next round's trips."""
     if not guide.survey.rules.is_on_globe:
         return {}
-    batch = [site for trip in trips for site in trip]
+    batch = sites_of(trips)
     return _map_files(guide, conclusion, visited, batch, "") | _trip_files(guide, trips, done, "")
 
 
@@ -50,7 +50,7 @@ def _map_files(
 def _trip_files(guide: Guide, trips: Trips, rounds_done: int, suffix: str) -> dict[str, str]:
     """`trips` has one for each crew, round after round. There is no file if none of them leads to a place."""
     rules = guide.survey.rules
-    if not (stops := _waypoints(guide, [site for trip in trips for site in trip])):
+    if not (stops := _waypoints(guide, sites_of(trips))):
         return {}
     names = {each.name: None for each in stops.values()}
     start = [Waypoint(unused(_START, names), *rules.start)] if rules.start else []

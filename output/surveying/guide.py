@@ -9,7 +9,7 @@ import numpy as np
 from pdecm.common.arrays import Ints, distinct
 from pdecm.common.spelling import nearest
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.model import Model, Sampling
+from pdecm.compiler.ir.model import Model, Query, Sampling
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import ModelError, UsageError
 from pdecm.output.context import Context
@@ -68,6 +68,11 @@ class Guide:
         self.readings = context.model.readings  # and then that of a sheet
         self.variables = self.survey.lowering.variables
         self.sampled = list(dict.fromkeys(sites.target.variable for sites in task.sites))
+
+    @property
+    def queries(self) -> list[Query]:
+        """In the model's order."""
+        return [task for task in self.stated.model.tasks if isinstance(task, Query)]
 
     def resumed(self) -> "Guide":
         """The same, but deaf to a Ctrl-C that ended some earlier call."""

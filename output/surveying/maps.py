@@ -3,7 +3,6 @@
 import math
 import string
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.places import Layer, layers
 from pdecm.output.tables import Coded, Columns, Detailed, unused
 from pdecm.runtime.surveys.conclusions import Conclusion
-from pdecm.runtime.surveys.rules import Rules, Trips
+from pdecm.runtime.surveys.rules import Rules, Trips, sites_of
 
 _WIDEST = 100  # characters
 _TALLEST = 50
@@ -104,7 +103,7 @@ def conclusion_columns(layer: Layer, conclusion: Conclusion, coordinates: Column
 def site_maps(guide: Guide, conclusion: Conclusion, visited: Ints, trips: Trips, title: str = "") -> Iterator[Block]:
     """A map of each reconstructed PRV that has places. Those sites of the trips that are not visited are next."""
     rules = guide.survey.rules
-    batch = np.setdiff1d(np.array([site for trip in trips for site in trip], np.int64), visited)
+    batch = np.setdiff1d(np.array(sites_of(trips), np.int64), visited)
     for layer in layers(guide):
         if not (placed := layer.is_placed).any():
             continue
@@ -130,7 +129,7 @@ def _route(rules: Rules, visited: Ints, trips: Trips) -> Floats:
         way_out = start * (rules.returns or not len(visited))
         walks = [[*way_out, *rules.places[list(trip)], *start * rules.returns] for trip in trips if trip]
     else:
-        walks = [[*start, *rules.places[list(dict.fromkeys([*visited.tolist(), *chain(*trips)]))]]]
+        walks = [[*start, *rules.places[list(dict.fromkeys([*visited.tolist(), *sites_of(trips)]))]]]
     stops = [stop for walk in walks for stop in (_GAP, *(stop for stop in walk if np.isfinite(stop[0])))]
     return np.reshape(stops[1:], (-1, 2))
 

@@ -50,12 +50,11 @@ class Unanswered(Result):
 
 def answer_queries(guide: Guide, sites: Ints, outcomes: Ints, conclusion: Conclusion) -> list[Result]:
     """One result for each query, in the model's order. `conclusion` is that of the same visits."""
-    queries = [task for task in guide.stated.model.tasks if isinstance(task, Query)]
-    if not queries:
+    if not guide.queries:
         return []
     visits = _Visits(guide, sites, outcomes, conclusion)
     results = list[Result]()
-    for query in queries:
+    for query in guide.queries:
         guide.budget.report(f"Answering the query on line {query.span.line}")
         try:
             results.append(visits.answer(query))
@@ -129,11 +128,11 @@ class _Visits:
         from pdecm.output.views.query import QueryResult
         from pdecm.runtime.learning.posteriors.posterior import DRAWS
         from pdecm.runtime.surveys.exchangeable.census import knowing
-        from pdecm.runtime.surveys.queries import answer_after, is_within
+        from pdecm.runtime.surveys.queries import answer_after, reads_only_surveyed
 
         survey = self._guide.survey
         mixture = self._guide.mixture
-        if not (mixture and is_within(survey, query)):
+        if not (mixture and reads_only_surveyed(survey, query)):
             return self._as_run_would(query)
         if mixture.method != DRAWS and not isinstance(found := attempt(lambda: self._as_run_would(query)), Refusal):
             return found

@@ -9,15 +9,15 @@ import math
 import numpy as np
 from msgspec import structs
 
+from pdecm.runtime.surveys.believed_values import believed_values
 from pdecm.runtime.surveys.criteria import criterion_of
-from pdecm.runtime.surveys.forecasts import forecast
 from pdecm.runtime.surveys.policies.grid import even_design
 from pdecm.runtime.surveys.recipes import LOOKAHEAD, Recipe
 from pdecm.runtime.surveys.setting import Setting
 from pdecm.runtime.surveys.survey import Survey
 
 _PILOT = 30  # visits, which tell a share to within a tenth
-_FORECAST_SECONDS = 0.06  # of counted work, for each policy that is weighed
+_WEIGHING_SECONDS = 0.06  # of counted work, for each policy that is weighed
 _FEWEST_PATHS = 40
 _MOST_PATHS = 64
 _CLEAR = 2.5  # standard errors by which an opening must gain
@@ -25,17 +25,17 @@ _ROUNDING = 1e-9
 _INFLUENCE_CELLS = 4_000_000  # of the states of all first visits
 _COVERING_CELLS = 10_000_000  # that the search for one design may visit
 _MOST_STARTS = 24
-_PLANS = ((1.0, 0.8), (0.6, 0.6))  # the shares of the rounds that a design is made for, and that follow it
+_PLANS = ((1.0, 0.8), (0.6, 0.6))  # the shares of the visits that a design is made for, and that follow it
 
 
 def default_recipe(survey: Survey, setting: Setting) -> Recipe:
     if setting.belief.learns:
         return _cold_start(survey)
-    paths = min(int(_FORECAST_SECONDS / setting.episode_seconds()), _MOST_PATHS)
+    paths = min(int(_WEIGHING_SECONDS / setting.episode_seconds()), _MOST_PATHS)
     if paths < _FEWEST_PATHS or not (rivals := _covering_openings(survey, setting)):
         return LOOKAHEAD
     plain, *others = (
-        forecast(setting, each.policy(setting.rules, setting.width), paths) for each in (LOOKAHEAD, *rivals)
+        believed_values(setting, each.policy(setting.rules, setting.width), paths) for each in (LOOKAHEAD, *rivals)
     )
     gains = np.array(others) - plain
     sure = gains.mean(axis=1) - _CLEAR * gains.std(axis=1, ddof=1) / math.sqrt(paths)

@@ -56,10 +56,10 @@ def running_rates(kinds: Ints, sizes: Ints, outcomes: Ints, starts: Ints) -> Flo
     values = np.arange(sizes.max(initial=1))
     seen = np.zeros((len(kinds) + 1, kinds.max(initial=0) + 1, len(values)))
     seen[np.arange(len(kinds)) + 1, kinds, outcomes] = 1
-    return _scaled((seen.cumsum(axis=0)[starts, kinds] + 1) * (values < sizes[:, None]))
+    return _normalised((seen.cumsum(axis=0)[starts, kinds] + 1) * (values < sizes[:, None]))
 
 
-def _scaled(weights: Floats) -> Floats:
+def _normalised(weights: Floats) -> Floats:
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True).clip(min=1e-300))
 
 
@@ -75,7 +75,7 @@ def _from_joint_table(visits: Visits, budget: Budget) -> Prepared[Forecasts] | R
             for visit, start in enumerate(starts.tolist()):
                 rest = np.moveaxis(joint[tuple(visits.outcomes[:start])], visit - start, 0)
                 weights[visit, : len(rest)] = rest.reshape(len(rest), -1).sum(axis=1)
-            return _scaled(weights)
+            return _normalised(weights)
 
         return Forecasts(given(visits.starts), given(np.arange(len(visits.sites))))
 
@@ -113,13 +113,13 @@ def _from_mixture(visits: Visits, budget: Budget) -> Prepared[Forecasts] | Refus
         order = np.arange(count)
         news = likelihood[columns(order + 1)] - likelihood[columns(order)]
         logs = np.vstack([mixture.log_prior, news]).cumsum(axis=0)
-        causes = _scaled(np.exp(logs - logs.max(axis=1, keepdims=True)))
+        causes = _normalised(np.exp(logs - logs.max(axis=1, keepdims=True)))
 
         def given(starts: Ints) -> Floats:
             before = columns(starts)[:, None]
             after = before + strides[:, None] * is_outcome * np.arange(1, is_outcome.shape[1] + 1)
             chances = np.exp((likelihood[after] - likelihood[before]).clip(max=0))
-            return _scaled(np.einsum("voc,vc->vo", chances, causes[starts]) * is_outcome)
+            return _normalised(np.einsum("voc,vc->vo", chances, causes[starts]) * is_outcome)
 
         return Forecasts(given(visits.starts), given(order))
 
@@ -137,7 +137,7 @@ def _by_propagation(visits: Visits, budget: Budget) -> Prepared[Forecasts] | Ref
         field = visits.survey.ground.field
         forecaster = LoopyForecaster(field.graph, field.sites[visits.sites], visits.starts)
         by_round, by_visit = forecaster.forecasts(visits.outcomes[None])
-        return Forecasts(_scaled(by_round[0]), _scaled(by_visit[0]), forecaster)
+        return Forecasts(_normalised(by_round[0]), _normalised(by_visit[0]), forecaster)
 
     return in_one_step(Cost(_VISIT_WORK * len(visits.sites)), Guarantee.HEURISTIC, forecasts)
 

@@ -40,6 +40,7 @@ _SECONDS = 0.2  # of counted work
 _CHAIN_SHARE = 0.3  # of the work that a map's chains get
 _PLANNING_WORK = 4_000  # the planner's cells, to plan elimination for one row of a graph
 _DRAW_WORK = 6  # the planner's cells, for one grounding in one exact draw
+_GIBBS = "Gibbs sampling"
 _BATCHES = 20
 _FEWEST_DRAWS, _MOST_DRAWS = 10, 1_000  # of a batch
 _TANGLED = Refusal(Diagnostic("the field ties too many variables together for it to be quick"))
@@ -77,7 +78,7 @@ def answer_after(lowering: Lowering, query: Query, survey: Survey, conclusion: C
     return Measuring(lowering, answered).answer(query) if is_measured(lowering, query) else answered(lowering, query)
 
 
-def is_within(survey: Survey, query: Query) -> bool:
+def reads_only_surveyed(survey: Survey, query: Query) -> bool:
     """Whether it reads only PRVs that are all sites, mapped or known. The survey's own model then has all it needs."""
     lowering = survey.lowering
     is_covered = lowering.known >= 0
@@ -178,7 +179,6 @@ def _random(budget: Budget) -> np.random.Generator:
     return np.random.default_rng(stream(budget.options.seed, Purpose.MAPPING, 1))
 
 
-_GIBBS = "Gibbs sampling"
 SOLVERS: tuple[Solver[Visited, Answer], ...] = (
     Solver(EXACT, _exactly),
     Solver("the map", from_map),

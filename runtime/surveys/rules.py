@@ -19,6 +19,11 @@ _DISTANCES_AT_ONCE = 1 << 20
 Trips = tuple[tuple[int, ...], ...]  # the sites of each, in order
 
 
+def sites_of(trips: Trips) -> list[int]:
+    """Trip after trip."""
+    return [site for trip in trips for site in trip]
+
+
 class Quota(Struct, frozen=True, eq=False):
     members: Mask  # of each site
     least: int

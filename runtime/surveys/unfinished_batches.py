@@ -16,7 +16,7 @@ _LEAST_NOVELTY = 0.05
 
 
 class UnfinishedBatches:
-    """That of each state. `batches` has its sites in the order in which they were added, whatever their `crews`."""
+    """One for each state. `batches` has its sites in the order in which they were added, whatever their `crews`."""
 
     def __init__(self, states: States) -> None:
         self.states = states

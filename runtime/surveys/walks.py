@@ -13,7 +13,7 @@ from pdecm.runtime.surveys.backward_induction import Optimum
 from pdecm.runtime.surveys.following import Follower
 from pdecm.runtime.surveys.history import history_of
 from pdecm.runtime.surveys.process import DrawnWorlds, States, advance
-from pdecm.runtime.surveys.rules import NO_SITE, Rules, Trips
+from pdecm.runtime.surveys.rules import NO_SITE, Rules, Trips, sites_of
 from pdecm.runtime.surveys.solvers import DEFAULT, SIMULATION, Planning
 from pdecm.runtime.surveys.standing import Standing
 from pdecm.runtime.surveys.survey import Survey
@@ -27,7 +27,7 @@ class ReplayedWalk(Struct, frozen=True, eq=False):
 
     @property
     def route(self) -> Ints:
-        return _route(self.trips)
+        return np.array(sites_of(self.trips), np.int64)
 
 
 def walks(survey: Survey, outcomes: Ints, budget: Budget) -> list[ReplayedWalk]:
@@ -47,10 +47,6 @@ def walks(survey: Survey, outcomes: Ints, budget: Budget) -> list[ReplayedWalk]:
             trips = trips if planning.policies else _ended_exactly(planning, trips, outcomes)
         found.append(ReplayedWalk(name, SIMULATION, follower.recipe.describe(), trips))
     return found
-
-
-def _route(trips: Trips) -> Ints:
-    return np.array([site for trip in trips for site in trip], np.int64)
 
 
 def _optimal(optimum: Optimum, rules: Rules, sites: Ints, outcomes: Ints) -> Trips:

@@ -11,8 +11,8 @@ from surveys import FIELD, HIDDEN, budget, generated, run, survey_of
 import pdecm
 from pdecm.runtime.surveys import following
 from pdecm.runtime.surveys.advice import Adviser
+from pdecm.runtime.surveys.believed_values import believed_values
 from pdecm.runtime.surveys.default_policy import default_recipe
-from pdecm.runtime.surveys.forecasts import forecast
 from pdecm.runtime.surveys.layout import names
 from pdecm.runtime.surveys.policies.spreading import in_rounds, spread
 from pdecm.runtime.surveys.process import DrawnWorlds, States, advance
@@ -119,7 +119,7 @@ def test_a_look_ahead_makes_a_visit_that_pays_by_itself():
 def test_a_forecast_finds_the_sum_over_all_histories():
     setting = setting_of(survey_of(HIDDEN))
     policy = LOOKAHEAD.policy(setting.rules, setting.width)
-    paths = forecast(setting, policy, 2000)
+    paths = believed_values(setting, policy, 2000)
     assert paths.mean() == pytest.approx(sum_histories(setting, policy).value, abs=3 * paths.std() / np.sqrt(2000))
 
 

@@ -22,7 +22,7 @@ def rule_nodes(predictive: Predictive) -> int | None:
     return _RULE_NODES**numbers if predictive.is_smooth and numbers <= 2 else None
 
 
-def is_within(predictive: Predictive, work: float) -> bool:
+def fits_work(predictive: Predictive, work: float) -> bool:
     """Whether the Z of all the draws take no more cells than these."""
     if not (predictive.names and predictive.has_evidence):
         return True
@@ -34,12 +34,12 @@ def is_within(predictive: Predictive, work: float) -> bool:
 
 def is_within_reach(predictive: Predictive) -> bool:
     """A model whose Z costs only a few passes over its tables always is, however large."""
-    return is_within(predictive, max(limits.SHARED_Z_WORK, _PASSES * limits.FEWEST_DRAWS * predictive.cells))
+    return fits_work(predictive, max(limits.SHARED_Z_WORK, _PASSES * limits.FEWEST_DRAWS * predictive.cells))
 
 
 def check_within_reach(predictive: Predictive, obstacle: Diagnostic, work: float | None = None) -> None:
     """`obstacle` is why the draws cannot be taken one by one instead. `work` is a limit of the task's own."""
-    if not (is_within(predictive, work) if work else is_within_reach(predictive)):
+    if not (fits_work(predictive, work) if work else is_within_reach(predictive)):
         model = predictive.slotted
         message = f"the field is too large for exact inference under each draw of its params, and {obstacle.message}"
         span = obstacle.span or (*model.parfactors, *model.probs[::-1])[0].span

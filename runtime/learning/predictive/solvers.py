@@ -30,7 +30,7 @@ from pdecm.runtime.learning.predictive import each_draw
 from pdecm.runtime.learning.predictive.averages import fewest_draws
 from pdecm.runtime.learning.predictive.independent_field import FieldChances, IndependentField
 from pdecm.runtime.learning.predictive.rare_events import with_extremes
-from pdecm.runtime.learning.predictive.shared_cause import check_within_reach, is_within, is_within_reach, rule_nodes
+from pdecm.runtime.learning.predictive.shared_cause import check_within_reach, fits_work, is_within_reach, rule_nodes
 from pdecm.runtime.learning.predictive.task_model import Predictive
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced, not_exactly
@@ -146,7 +146,7 @@ def _under_each_draw(posed: Posed[T], budget: Budget) -> Prepared[Averaged[Any]]
     is_asked = any(is_forced(method, budget) for method in (each_draw.APART, *each_draw.METHODS))
     is_costly = each_draw.is_total(lowering, query) and IndependentField(lowering, lowering.model).has_neighbours
     work = limits.QUICK_Z_WORK if is_costly else WORK_PER_SECOND  # a total over a field takes far more than its Z
-    if not is_asked and is_within(predictive, work):
+    if not is_asked and fits_work(predictive, work):
         return _QUICK_Z
 
     def draws(count: int) -> Batched:
@@ -171,7 +171,7 @@ def plans_apart(predictive: Predictive, budget: Budget) -> bool:
         check_within_reach(predictive, obstacle)
         return False
     if field.has_neighbours:  # random draws as a shared cause prove nothing, and slow the search
-        is_quick = is_within(predictive, limits.QUICK_Z_WORK if rule_nodes(predictive) else limits.TINY_Z_WORK)
+        is_quick = fits_work(predictive, limits.QUICK_Z_WORK if rule_nodes(predictive) else limits.TINY_Z_WORK)
     else:
         is_quick = is_within_reach(predictive)
     return is_forced(SINGLE_CHANCES, budget) or not is_quick

@@ -16,7 +16,7 @@ from pdecm.runtime.learning.fields.learning import FieldLearning
 from pdecm.runtime.surveys.beliefs import Score
 from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
 
-_ROUNDS_TO_DOUBLE = 8  # times that the params are learned anew while the visits double, at most
+_LEARNINGS_PER_DOUBLING = 8  # times that the params are learned anew while the visits double, at most
 _CELL_SECONDS = 2e-6  # to compile the model at other params and probe every site, for each cell of a sweep
 
 
@@ -107,5 +107,5 @@ class LearningBelief:
 
     def _teaching(self, visits: int) -> int:
         """How many of so many visits the params are learned from: all, until a round adds little to them."""
-        doublings = (visits // (2 * _ROUNDS_TO_DOUBLE * self._batch)).bit_length()
+        doublings = (visits // (2 * _LEARNINGS_PER_DOUBLING * self._batch)).bit_length()
         return visits - visits % (self._batch << doublings) if doublings else visits

@@ -17,7 +17,7 @@ _NOT_OWN = "what is found is not each individual's own"
 
 
 class CountedPrizes(Struct, frozen=True, eq=False):
-    """A valuer."""
+    """The `Valuer` of criterion find."""
 
     mixture: Mixture
     collected: Floats  # [column, cause]: from one individual in that column

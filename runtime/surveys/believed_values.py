@@ -12,7 +12,7 @@ from pdecm.runtime.surveys.process import AllOutcomes, States, VisitPolicy, play
 from pdecm.runtime.surveys.setting import Setting
 
 
-def forecast(setting: Setting, policy: VisitPolicy, paths: int) -> Floats:
+def believed_values(setting: Setting, policy: VisitPolicy, paths: int) -> Floats:
     """The net value of each path. They are the same whatever the survey's seed."""
     rng = np.random.default_rng(0)
     states = States.start(setting.rules, setting.belief, paths)
