@@ -20,6 +20,7 @@ LISTS = {
     "learning/predictive/each_draw": ["SOLVERS"],
     "surveys/queries": ["SOLVERS"],
     "surveys/learned_queries": ["SOLVERS"],
+    "surveys/criteria/find": ["FOUND_SOLVERS"],
     "surveys/prequential": ["SOLVERS"],
     "learning/predictive/stand_ins": ["SOLVERS"],
     "learning/posteriors/solvers": ["SOLVERS"],

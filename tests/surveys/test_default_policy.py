@@ -116,7 +116,7 @@ def test_a_look_ahead_makes_a_visit_that_pays_by_itself():
     assert result["value"] > 50 + 3 * result["stderr"] > 50
 
 
-def test_a_forecast_finds_the_sum_over_all_histories():
+def test_believed_values_find_the_sum_over_all_histories():
     setting = setting_of(survey_of(HIDDEN))
     policy = LOOKAHEAD.policy(setting.rules, setting.width)
     paths = believed_values(setting, policy, 2000)
