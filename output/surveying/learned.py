@@ -11,6 +11,11 @@ from pdecm.runtime.learning.fields.learning import Learned
 from pdecm.runtime.surveys.conclusions import Chance
 
 _LEVELS = np.array([0.025, 0.975])
+_MOST_TIPPED = 0.15
+_TIPPED = (
+    "the field tips into one state as a whole, so a total may be far from what its params suggest. Weaken the pull of "
+    "neighbours, most of all for a rare state, as the example `weeds_field` does."
+)
 _UNSETTLED = not_converged(
     "too few draws of the params fit the visits, or belief propagation did not settle under them, so the map, its "
     "confidence and its totals may be far off. A time limit gives more draws."
@@ -18,7 +23,7 @@ _UNSETTLED = not_converged(
 
 
 def learned_fields(learned: Learned) -> dict[str, Any]:
-    return {"learned": _summaries(learned), "effective_draws": learned.effective}
+    return {"learned": _summaries(learned), "effective_draws": learned.effective, "tipped": learned.tipped}
 
 
 def param_lines(learned: Learned) -> Iterator[Line]:
@@ -29,6 +34,8 @@ def param_lines(learned: Learned) -> Iterator[Line]:
 
 def learned_lines(learned: Learned, chance: Chance) -> Iterator[Line]:
     yield from param_lines(learned)
+    if learned.tipped > _MOST_TIPPED:
+        yield Line(f"Under {learned.tipped:.0%} of the draws of the params, {_TIPPED}", "warning")
     if not learned.converged:
         yield Line(_UNSETTLED, "warning")
         return

@@ -144,6 +144,11 @@ class Lanes:
         return len(self._points) > 1 or not self.settled
 
     @property
+    def tipped(self) -> Floats:
+        """[weighting]: the share of its Z in fixed points that only an extreme start reaches."""
+        return np.asarray(1 - self._shares[0, : self._count])
+
+    @property
     def restless(self) -> Floats:
         """[weighting]: the share of its Z that rests on messages which were still on the move at the last sweep."""
         return np.asarray(sum(point.is_restless * share for point, share in self._mixture()))[: self._count]

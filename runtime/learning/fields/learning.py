@@ -86,6 +86,7 @@ class Learned:
         self._sizes = learning.lowering.variables.nodes.sizes
         self._log_priors: list[Floats] = []  # each less ln Z without the visits
         self._chances: list[Floats] = []  # [draw, target, value]
+        self._tipped: list[Floats] = []
         self._restless: list[Floats] = []
         self._sweeps = 0
         rng = random_stream(learning.budget, METHOD)
@@ -138,6 +139,11 @@ class Learned:
     def converged(self) -> bool:
         unsettled = self.weights @ np.concatenate(self._restless)
         return bool(self._generations.effective >= FEWEST_EFFECTIVE and unsettled <= MOST_UNSETTLED)
+
+    @property
+    def tipped(self) -> float:
+        """The weight of the draws under which the field, before any visit, falls into one state as a whole."""
+        return float(self.weights @ np.concatenate(self._tipped))
 
     def chances(self) -> tuple[Floats, Floats]:
         """[target, value]: the mean over the draws, and its standard error."""
@@ -223,6 +229,7 @@ class Learned:
         priors = learning.density.log_at(positions).reshape(-1, LANES)
         logs = []
         for lanes, prior in zip(learning.field.lanes(learning.density.points(positions)), priors, strict=True):
+            self._tipped.append(lanes.tipped)
             with np.errstate(invalid="ignore"):
                 self._log_priors.append(prior - lanes.log_z)
                 if len(self._nodes):
