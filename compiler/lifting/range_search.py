@@ -6,9 +6,11 @@ Bentley (1975), "Multidimensional binary search trees used for associative searc
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from pdecm.common import limits
 from pdecm.common.arrays import NO_INTS, Floats, Ints, joined, matches, spans, split_rows
@@ -17,6 +19,7 @@ from pdecm.compiler.lifting.windows import Window
 Pairs = tuple[Ints, Ints]
 
 FEW_PAIRS = 400_000  # that are tested in less time than it takes to load a k-d tree
+_KEPT_POINTS = 50_000  # whose last searches are remembered
 _SAMPLE = 256  # centres, or keys, from which it is judged how many pairs there are
 _WIDE = 0.4  # of all pairs: a window that lets more pass is not worth an axis
 _ROUNDING = 1e-14
@@ -57,7 +60,16 @@ def within(windows: Sequence[Window]) -> Proposal | None:
         found = stretches(best.keys, best.lower, best.upper)
         if len(narrow) == 1 or found.count <= FEW_PAIRS:
             return found
-    return _in_boxes(narrow)
+    if max(len(best.keys), len(best.lower)) > _KEPT_POINTS:
+        return _in_boxes(narrow)
+    return _kept_boxes(tuple(tuple(np.asarray(a, np.float64).tobytes() for a in astuple(w)) for w in narrow))
+
+
+@lru_cache(2)
+def _kept_boxes(windows: tuple[tuple[bytes, ...], ...]) -> Proposal:
+    """A survey lowers its model again for each draw of the params that it acts on, with the same neighbours."""
+    found = _in_boxes([Window(*(np.frombuffer(each, np.float64) for each in window)) for window in windows])
+    return Proposal(found.count, cache(found.pairs)) if found.count <= 20 * _KEPT_POINTS else found
 
 
 def _sample(count: int, size: int = _SAMPLE) -> Ints:

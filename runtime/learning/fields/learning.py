@@ -30,7 +30,7 @@ from pdecm.runtime.planner.budget import Budget
 METHOD = "belief propagation under each draw"
 FEWEST_EFFECTIVE = 15  # draws that count as converged
 _ENOUGH_FOR_CENTRE = 20  # effective draws
-_USUAL = 50, 500  # effective draws: the least, and the most where they are cheap
+_USUAL = 40, 500  # effective draws: the least, and the most where they are cheap
 _USUAL_SECONDS = 2.0  # the time limit up to which there are no more than that
 _USUAL_WORK = 1e6  # effective draws times the cells of a sweep
 _MOST_GENERATIONS = 12  # beyond twice those that would do if every draw counted

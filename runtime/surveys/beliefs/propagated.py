@@ -29,6 +29,8 @@ _TOLERANCE = 5e-4  # of messages after a visit
 _SWEEPS = 30
 _PROBE_TOLERANCE = 6e-3  # of messages after an imagined visit
 _PROBE_REACH = 60
+_SHORTEST_REACH = 16
+_PROBING_WORK = 300_000  # sites times their reach, past which that is shortened
 _DRIFT = 6e-3
 _UPDATE_SECONDS = 6e-8
 _CHOICE_UPDATE_SECONDS = 2e-7
@@ -62,8 +64,9 @@ class PropagatedBelief:
         is_target = np.zeros(len(field.graph.nodes.sizes), bool)
         is_target[field.targets] = True
         softness = np.array(SOFTNESS)
+        reach = min(max(_PROBING_WORK // max(len(field.sites), 1), _SHORTEST_REACH), _PROBE_REACH)
         self._probe = probes.ProbeSettings(
-            measures, field.sites, is_target, softness, _PROBE_TOLERANCE, _PROBE_REACH, _DRIFT, probes.stakes_of(field)
+            measures, field.sites, is_target, softness, _PROBE_TOLERANCE, reach, _DRIFT, probes.stakes_of(field)
         )
         self.slopes = choices.slopes(self.target_marginals()) if choices else probes.no_slopes()
         self._measured_at = np.full((*self.seen.shape, field.width), -1.0)
