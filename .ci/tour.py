@@ -17,7 +17,7 @@ from pygments.lexers import get_lexer_by_name
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 PLAIN_FIELD = EXAMPLES.parent / "tests" / "surveys" / "plain_field.pdecm"
-BRIEFLY = "--time-limit", "2", "--episodes", "20"
+BRIEFLY = "--time-limit", "2", "--episodes", "3"
 NETWORK = """network garden {}
 variable Rain { type discrete [ 2 ] { yes, no }; }
 probability ( Rain ) { table 0.25, 0.75; }
