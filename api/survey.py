@@ -10,7 +10,7 @@ import numpy as np
 from pdecm.common.spelling import nearest
 from pdecm.grammar.diagnostics import InfeasibleError, UsageError
 from pdecm.output.surveying.guide import Guide
-from pdecm.output.surveying.maps import UNMIXED
+from pdecm.output.surveying.maps import UNMIXED, UNSETTLED
 from pdecm.output.views.next import NextResult
 from pdecm.output.views.sampling import advised
 from pdecm.runtime.surveys.history import PENDING, SKIP, Marks, check_rounds_may_end
@@ -86,7 +86,7 @@ class Survey:
         `details` adds the coordinates, and a column `P(value)` for each value.
         """
         if not self._advised().converged:
-            warnings.warn(UNMIXED, RuntimeWarning, stacklevel=2)
+            warnings.warn(UNSETTLED if self._guide.survey.learns else UNMIXED, RuntimeWarning, stacklevel=2)
         return self._advised().to_pandas(name, details=details)
 
     def advice(self) -> NextResult:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pdecm.output.blocks import Line
-from pdecm.output.estimates import not_converged
 from pdecm.runtime.learning.fields.learning import Learned
 from pdecm.runtime.surveys.conclusions import Chance
 
@@ -15,10 +14,6 @@ _MOST_TIPPED = 0.15
 _TIPPED = (
     "the field tips into one state as a whole, so a total may be far from what its params suggest. Weaken the pull of "
     "neighbours, most of all for a rare state, as the example `weeds_field` does."
-)
-_UNSETTLED = not_converged(
-    "too few draws of the params fit the visits, or belief propagation did not settle under them, so the map, its "
-    "confidence and its totals may be far off. A time limit gives more draws."
 )
 
 
@@ -37,7 +32,6 @@ def learned_lines(learned: Learned, chance: Chance) -> Iterator[Line]:
     if learned.tipped > _MOST_TIPPED:
         yield Line(f"Under {learned.tipped:.0%} of the draws of the params, {_TIPPED}", "warning")
     if not learned.converged:
-        yield Line(_UNSETTLED, "warning")
         return
     method = f"The map is the mean of belief propagation over draws of the params, worth {learned.effective:,.0f}"
     yield Line(f"{method}. They leave no confidence a standard error above {chance.errors.max(initial=0):.2g}.", "note")

@@ -25,6 +25,10 @@ _NARROWEST_DEGREE = 0.01  # of longitude, in degrees of latitude
 _GAP = (math.nan, math.nan)
 _SURE = 0.6
 _TINY = 1e-4  # a standard error
+UNSETTLED = not_converged(
+    "too few draws of the params fit the visits, or belief propagation did not settle under them, so the map, its "
+    "confidence and its totals may be far off. A time limit gives more draws."
+)
 UNMIXED = not_converged(
     "the Markov chains did not mix, so the map, its confidence and its totals may be off by far more "
     "than their standard errors. A time limit gives them longer."
@@ -71,6 +75,8 @@ def method_lines(conclusion: Conclusion) -> Iterator[Line]:
         from pdecm.output.surveying.learned import learned_lines
 
         yield from learned_lines(conclusion.learned, chance)
+        if not chance.mixed:
+            yield Line(UNSETTLED, "warning")
     elif chance.mixed:
         method = f"The map is from {chance.sweeps:,} sweeps of Markov chains that started far apart and came to agree"
         yield Line(

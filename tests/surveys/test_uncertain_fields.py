@@ -142,3 +142,11 @@ def test_run_scores_on_worlds_that_each_have_params_of_their_own():
     assert result["status"] == "approximate"
     assert result["value"] > 33 + 2 * result["stderr"]
     assert result["stderr"] * 24**0.5 > 4
+
+
+def test_a_field_that_tips_over_is_warned_of():
+    rare = CENTRED.replace("beta(1.5, 1.5)", "beta(2, 98)").replace("beta(2, 1)", "beta(20, 1)")
+    for text, is_tipped in (rare, True), (CENTRED.replace("0.23 *", "0.02 *"), False):
+        advice = pdecm.load(text, {"rows": 12, "cols": 12}).survey(policy="grid").advice()
+        assert (advice.json()["tipped"] > 0.5) == is_tipped
+        assert ("tips into one state" in " ".join(str(advice).split())) == is_tipped
