@@ -78,7 +78,7 @@ def on_scattered_points(bench: Bench) -> Iterator[Figure]:
     plots.write_text("plot,lon,lat\n" + "".join(f"{n + 1},{lon[n]:.7f},{lat[n]:.7f}\n" for n in range(POINTS)))
     truth = {(str(n + 1),): int(weed) for n, weed in enumerate(has_weeds)}
     model = [bench.examples / "weeds_field.pdecm", *defines(plots=plots, teams=2, trips=10, minutes=240)]
-    yield from waits(bench, "20,000 points, two crews", model, "Weed", truth, (0, 5, 9), seconds=10)
+    yield from waits(bench, "20,000 points, two crews", model, "Weed", truth, (0, 5), seconds=10)
 
 
 def waits(

@@ -100,7 +100,7 @@ def test_ctrl_c_keeps_the_best_plan_so_far(text, params, phase):
             reported.append(progress.best)
             signal.raise_signal(signal.SIGINT)
 
-    policy, _ = searched(text, params, report=press, methods=(phase.lower(),))
+    policy, _ = searched(text, params, report=press, methods=(phase.lower(),), gap=1e-9)  # so it cannot stall
     assert policy.interrupted
     assert policy.expected_utility == pytest.approx(reported[0])
     assert policy.expected_utility > idle_value(text, params)
