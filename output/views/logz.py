@@ -1,6 +1,8 @@
 """`solve logz`."""
 
+import decimal
 from collections.abc import Iterator
+from decimal import ROUND_CEILING, ROUND_FLOOR
 from typing import Any
 
 from pdecm.compiler.interface import Lowering
@@ -10,6 +12,8 @@ from pdecm.output.context import Context
 from pdecm.output.views.inferred import Inferred, under_plan
 from pdecm.runtime.exact.answers import LogZ
 from pdecm.runtime.queries.solvers import log_partition
+
+_BOUND_DIGITS = 8
 
 
 def answer(task: Solve, context: Context) -> "LogZResult":
@@ -32,8 +36,15 @@ def _evidence(context: Context) -> "EvidenceResult":
     return result
 
 
+def _rounded(bound: float, rounding: str) -> str:
+    return f"{float(decimal.Context(_BOUND_DIGITS, rounding).create_decimal(bound)):,.12g}"
+
+
 class LogZResult(Inferred):
-    """`log_z` is the natural logarithm of the weight of all worlds that agree with the evidence."""
+    """`log_z` is the natural logarithm of the weight of all worlds that agree with the evidence.
+
+    If it is an estimate, the truth is proved to lie between `lower` and `upper`, each of which may be None.
+    """
 
     task = "logz"
     title = "Total weight"
@@ -41,9 +52,12 @@ class LogZResult(Inferred):
     def __init__(self, lowering: Lowering, found: LogZ) -> None:
         super().__init__(lowering, found.estimate)
         self.log_z = float(found.value)
+        self.lower = found.lower
+        self.upper = found.upper
 
     def fields(self) -> dict[str, Any]:
-        return {"log_z": self.log_z, **self._estimate_fields()}
+        bounds = {name: bound for name, bound in (("lower", self.lower), ("upper", self.upper)) if bound is not None}
+        return {"log_z": self.log_z, **bounds, **self._estimate_fields()}
 
     def summary(self) -> dict[str, float | str]:
         return {"ln Z": self.log_z}
@@ -51,6 +65,10 @@ class LogZResult(Inferred):
     def blocks(self) -> Iterator[Block]:
         yield from self._alarm()
         yield Line(f"ln Z = {self.log_z + 0.0:,.12g}", "answer")
+        sides = (("at least", self.lower, ROUND_FLOOR), ("at most", self.upper, ROUND_CEILING))
+        bounds = [f"{words} {_rounded(bound, outwards)}" for words, bound, outwards in sides if bound is not None]
+        if bounds:
+            yield Line(f"It is proved to be {' and '.join(bounds)}.", "note")
         yield from self._standing()
 
 

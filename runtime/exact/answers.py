@@ -126,8 +126,38 @@ class Answer(Struct, frozen=True, eq=False):
 
 
 class LogZ(Struct, frozen=True):
+    """An estimate has `lower` and `upper` where they are proved. They never rest on chance."""
+
     value: float
     estimate: Estimate | None = None
+    lower: float | None = None
+    upper: float | None = None
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Infinite where none is known."""
+        if self.estimate is None:
+            return self.value, self.value
+        return -math.inf if self.lower is None else self.lower, math.inf if self.upper is None else self.upper
+
+    def within(self, lower: float, upper: float) -> LogZ:
+        """With these bounds too, and its value moved between them."""
+        lower = max(lower, self.bounds[0])
+        upper = min(upper, self.bounds[1])
+        known = (bound if math.isfinite(bound) else None for bound in (lower, upper))
+        return LogZ(min(max(self.value, lower), upper), self.estimate, *known)
+
+    def negated(self) -> LogZ:
+        flipped = (None if bound is None else -bound for bound in (self.upper, self.lower))
+        return LogZ(-self.value, self.estimate, *flipped)
+
+    @staticmethod
+    def total(terms: Sequence[LogZ]) -> LogZ:
+        value = math.fsum(each.value for each in terms)
+        if not (estimates := [each.estimate for each in terms if each.estimate]):
+            return LogZ(value)
+        lower, upper = zip(*(each.bounds for each in terms), strict=True)
+        return LogZ(value, combined(estimates)).within(sum(lower), sum(upper))
 
 
 class World(Struct, frozen=True, eq=False):

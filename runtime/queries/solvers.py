@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,7 +13,7 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query, Solve
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.approximate.solvers import BELIEFS, SIMULATIONS
-from pdecm.runtime.exact.answers import Answer, LogZ, World, combined
+from pdecm.runtime.exact.answers import Answer, LogZ, World
 from pdecm.runtime.exact.marginal_map import MarginalMap
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import first_answer, forecast
@@ -136,10 +135,8 @@ def _log_partition(lowering: Lowering, budget: Budget) -> tuple[PosedQuery[LogZ]
     posed.check()
 
     def total(budget: Budget) -> LogZ:
-        terms = posed.answer(budget)
-        estimates = [each.estimate for each in terms if each.estimate]
-        found = LogZ(math.fsum(each.value for each in terms), combined(estimates) if estimates else None)
-        if estimates:
+        found = LogZ.total(posed.answer(budget))
+        if found.estimate:
             _ESTIMATED_LOG_Z.setdefault(lowering, {})[settings] = found
         return found
 
