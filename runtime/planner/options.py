@@ -8,6 +8,8 @@ from msgspec import Struct, structs
 
 from pdecm.runtime.parallel.executors import Executor, OneCore
 
+_USUAL_SECONDS = 2.0  # the time limit up to which an estimate does its usual work
+
 
 class Progress(Struct, frozen=True):
     activity: str
@@ -32,6 +34,11 @@ class Options(Struct, frozen=True, kw_only=True):
     episodes: int | None = None
     report: Callable[[Progress], None] = unreported
     executor: Executor = OneCore()
+
+    @property
+    def effort(self) -> float:
+        """How many times its usual work an estimate may do. A time limit may raise it."""
+        return max(1.0, (self.time_limit or 0) / _USUAL_SECONDS)
 
     def __reduce__(self) -> tuple[Callable[[], "Options"], tuple[()]]:
         """A worker gets the same settings, but no terminal and no workers of its own."""

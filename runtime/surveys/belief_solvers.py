@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pdecm.common import limits
-from pdecm.runtime.learning.fields.suitability import BELIEF as LEARNING
+from pdecm.runtime.learning.fields.method_names import LEARNING_BELIEF
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced
 from pdecm.runtime.planner.choice import Choice
@@ -16,7 +15,7 @@ from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Sol
 from pdecm.runtime.surveys.budgets import nested
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.field import Field, ground_size
-from pdecm.runtime.surveys.refusals import QUICK, UNLEARNED, too_coupled
+from pdecm.runtime.surveys.refusals import QUICK, too_coupled, with_known_params, with_params_to_learn
 from pdecm.runtime.surveys.survey import Survey
 from pdecm.runtime.surveys.valuing import mixture_valuer, prepare_layers, solving_valuer
 
@@ -33,8 +32,6 @@ _PROPAGATION_BYTES = 3_000  # for each node
 _LEARNING_WORK = 15_000  # likewise, under all the draws of the params
 _LEARNING_BYTES = 12_000
 
-Prepare = Callable[[Survey, Budget], "Prepared[Setting] | Refusal"]
-
 
 def choose_belief(survey: Survey, budget: Budget) -> Choice[Survey, Setting]:
     return Choice(SOLVERS, survey, nested(budget))
@@ -47,16 +44,13 @@ def _on_field(survey: Survey, belief: Belief, field: Field, budget: Budget) -> S
     return Setting(survey.rules, belief, LazyWorlds(field, budget), field.sites, field.width, budget.memory)
 
 
-def _learning(survey: Survey, budget: Budget) -> Prepared[Setting] | Refusal:
-    if not survey.learns:
-        return Refusal.unsuited("no uncertain param is left to learn")
-
+def _learning(survey: Survey, budget: Budget) -> Prepared[Setting]:
     def start(budget: Budget) -> Setting:
         from pdecm.runtime.surveys.setting import Setting
 
         criterion = criterion_of(survey.task)
         field = criterion.uncertain_field(survey, budget)
-        worlds = field.worlds(criterion.propagated)
+        worlds = field.worlds(criterion.propagated_field)
         return Setting(
             survey.rules,
             field.belief(criterion.propagated),
@@ -68,10 +62,6 @@ def _learning(survey: Survey, budget: Budget) -> Prepared[Setting] | Refusal:
 
     nodes = ground_size(survey.field.graph)
     return in_one_step(Cost(_LEARNING_WORK * nodes, _LEARNING_BYTES * nodes), Guarantee.HEURISTIC, start)
-
-
-def _with_known_params(prepare: Prepare) -> Prepare:
-    return lambda survey, budget: Refusal.unsuited(UNLEARNED) if survey.learns else prepare(survey, budget)
 
 
 def _planned(survey: Survey) -> Planned | Refusal:
@@ -148,10 +138,10 @@ def _solved(survey: Survey, budget: Budget) -> Prepared[Setting] | Refusal:
 
 
 SOLVERS: tuple[Solver[Survey, Setting], ...] = (
-    Solver(TABLED, _with_known_params(_tabled)),
-    Solver("mixture belief", _with_known_params(_mixture)),
-    Solver(PROPAGATED, _with_known_params(_propagated)),
-    Solver(SOLVED, _with_known_params(_solved)),
-    Solver(LEARNING, _learning),
+    Solver(TABLED, with_known_params(_tabled)),
+    Solver("mixture belief", with_known_params(_mixture)),
+    Solver(PROPAGATED, with_known_params(_propagated)),
+    Solver(SOLVED, with_known_params(_solved)),
+    Solver(LEARNING_BELIEF, with_params_to_learn(_learning)),
 )
 METHODS = tuple(solver.name for solver in SOLVERS)

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from pdecm.runtime.decisions.solvers import Decision
     from pdecm.runtime.learning.fields.learning import Learned
 
-_USUAL_SECONDS = 2.0  # the time limit up to which the chains do their usual work
-
 
 class Chance(Struct, frozen=True, eq=False):
     """How far a map from Markov chains, or from draws of the params, may be off."""
@@ -57,8 +55,7 @@ class Conclusion(Struct, frozen=True, eq=False):
 
 
 def chain_work(options: Options) -> float:
-    """A time limit may raise it."""
-    return limits.MAP_WORK * max(1.0, (options.time_limit or 0) / _USUAL_SECONDS)
+    return limits.MAP_WORK * options.effort
 
 
 def filled(found: Conclusion, known: Ints, sizes: Ints) -> Conclusion:

@@ -10,6 +10,7 @@ from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.answers import Answer, Estimate
 from pdecm.runtime.exact.marginals import query_terms
 from pdecm.runtime.learning.fields.learning import Learned
+from pdecm.runtime.learning.fields.method_names import PROPAGATION_UNDER_DRAWS
 from pdecm.runtime.learning.posteriors.param_queries import Asked, Summary, over_draws
 from pdecm.runtime.learning.posteriors.posterior import DRAWS, Draws
 from pdecm.runtime.learning.posteriors.samples import random_stream
@@ -67,7 +68,8 @@ def _total_of_map(visited: Visited, budget: Budget) -> Prepared[Answer] | Refusa
         assert found.estimate
         report = f"{_worth(learned)}, and under them {found.estimate.report}"
         return replace(
-            found, estimate=Estimate(each_draw.PROPAGATION, learned.converged, report, found.estimate.stderr, _TANGLED)
+            found,
+            estimate=Estimate(PROPAGATION_UNDER_DRAWS, learned.converged, report, found.estimate.stderr, _TANGLED),
         )
 
     return in_one_step(Cost(0), Guarantee.HEURISTIC, answer)

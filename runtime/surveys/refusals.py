@@ -1,11 +1,35 @@
 """Why a survey's methods decline."""
 
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
 from pdecm.common import limits
 from pdecm.grammar.diagnostics import InfeasibleError, LimitError, Span
+from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.solver import Answer, Prepared, Refusal
 from pdecm.runtime.surveys.rules import Rules
 
-UNLEARNED = "the model is too large to have its uncertain params as a shared cause"
 QUICK = 0.15  # the share of the limits on exact work that is spent without being asked for
+
+
+class _MayLearn(Protocol):
+    @property
+    def learns(self) -> bool: ...
+
+
+Problem = TypeVar("Problem", bound=_MayLearn)
+Prepare = Callable[[Problem, Budget], Prepared[Answer] | Refusal]
+
+
+def with_known_params(prepare: Prepare[Problem, Answer]) -> Prepare[Problem, Answer]:
+    """For a method that reads the model's tables, which in a survey that `learns` stand at typical values only."""
+    reason = "the model is too large to have its uncertain params as a shared cause"
+    return lambda problem, budget: Refusal.unsuited(reason) if problem.learns else prepare(problem, budget)
+
+
+def with_params_to_learn(prepare: Prepare[Problem, Answer]) -> Prepare[Problem, Answer]:
+    reason = "no uncertain param is left to learn"
+    return lambda problem, budget: prepare(problem, budget) if problem.learns else Refusal.unsuited(reason)
 
 
 def fits(cells: float, work: float, share: float) -> bool:

@@ -31,7 +31,7 @@ from pdecm.runtime.surveys.budgets import counted, nested
 from pdecm.runtime.surveys.criteria import criterion_of
 from pdecm.runtime.surveys.criteria.reconstruction import MAP_SOLVERS
 from pdecm.runtime.surveys.history import History
-from pdecm.runtime.surveys.refusals import QUICK, UNLEARNED, out_of_reach, too_large
+from pdecm.runtime.surveys.refusals import QUICK, out_of_reach, too_large, with_known_params
 from pdecm.runtime.surveys.survey import Survey
 from pdecm.runtime.surveys.visit_sequences import enumerate_sequences
 
@@ -108,6 +108,10 @@ class SurveyQuestion(Struct, frozen=True, eq=False):
     history: History | None = None
 
     @property
+    def learns(self) -> bool:
+        return self.planning.learns
+
+    @property
     def is_under_way(self) -> bool:
         return bool(self.history and (len(self.history.route) or len(self.history.skipped)))
 
@@ -143,8 +147,10 @@ def _exact(name: str, prepare: Exact, within: tuple[str, ...] = ()) -> Solver[Su
     def prepare_if_due(question: SurveyQuestion, budget: Budget) -> Prepared[SurveyStrategy] | Refusal:
         if not question.planning.may_be_exact:
             return Refusal.unsuited("--policy asks for another policy")
-        if question.planning.learns:
-            return Refusal.unsuited(UNLEARNED)
+        return prepare_within_share(question, budget)
+
+    @with_known_params
+    def prepare_within_share(question: SurveyQuestion, budget: Budget) -> Prepared[SurveyStrategy] | Refusal:
         if question.planning.policies or any(is_forced(method, budget) for method in (name, *within)):
             return prepare(question, 1.0, budget)
         prepared = attempt(lambda: prepare(question, QUICK, budget))

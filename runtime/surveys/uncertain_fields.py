@@ -29,6 +29,7 @@ from pdecm.runtime.surveys.beliefs.learning import LearningBelief
 from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
 from pdecm.runtime.surveys.budgets import for_last_plan, nested, stop_if_interrupted
 from pdecm.runtime.surveys.conclusions import Chance, Conclusion
+from pdecm.runtime.surveys.field import Field
 from pdecm.runtime.surveys.revisiting import pin_of
 from pdecm.runtime.surveys.survey import Survey
 
@@ -64,8 +65,8 @@ class UncertainField:
     def values_of(self, draw: int) -> dict[str, Floats]:
         return {name: values[draw, None] for name, values in self.before.values.items()}
 
-    def worlds(self, believe: Believer) -> "_Worlds":
-        return _Worlds(self, partial(self._believed, believe), self._budget)
+    def worlds(self, field_of: Callable[[Survey], Field]) -> "_Worlds":
+        return _Worlds(self, partial(self._field_at, field_of), self._budget)
 
     def each_likeliest(self, sites: Ints, outcomes: Ints) -> Conclusion:
         """Of the targets that are still unknown after these visits."""
@@ -148,19 +149,20 @@ class UncertainField:
         assert isinstance(task, Sampling)
         return Survey(lowering, task, survey.layout, lowering)
 
+    def _field_at(self, field_of: Callable[[Survey], Field], values: dict[str, Floats]) -> Field:
+        return field_of(self._at(values))
+
     def _believed(self, believe: Believer, values: dict[str, Floats]) -> PropagatedBelief:
         return believe(self._at(values))
 
 
 class _Worlds:
-    """Each has params of its own. Its nodes are numbered as those of the belief that `at` gives.
+    """Each has params of its own. Its nodes are numbered as those of the field that `at` gives.
 
     One more column, the last, says which draw those params are.
     """
 
-    def __init__(
-        self, field: UncertainField, at: Callable[[dict[str, Floats]], PropagatedBelief], budget: Budget
-    ) -> None:
+    def __init__(self, field: UncertainField, at: Callable[[dict[str, Floats]], Field], budget: Budget) -> None:
         self._field = field
         self._at = at
         self._budget = budget
@@ -173,7 +175,7 @@ class _Worlds:
         draws = self._field.before
         worlds = []
         for pick in rng.choice(len(draws.weights), count, p=draws.weights):
-            field = self._at(self._field.values_of(pick)).field
+            field = self._at(self._field.values_of(pick))
             request = DrawRequest(field.graph, np.append(field.sites, field.targets), rng, _DRAWING_WORK, _DRAWING_WORK)
             worlds.append(np.append(world_source(request, self._budget).answer.draw(rng, 1), pick))
         return np.stack(worlds)

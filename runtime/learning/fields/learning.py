@@ -17,6 +17,7 @@ from pdecm.common.sample_statistics import effective_count
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import InfeasibleError
 from pdecm.runtime.approximate.ground.bethe_kernels import LANES
+from pdecm.runtime.learning.fields.method_names import PROPAGATION_UNDER_DRAWS
 from pdecm.runtime.learning.fields.varying_field import MOST_UNSETTLED, VaryingField
 from pdecm.runtime.learning.posteriors import ancestral_sampling
 from pdecm.runtime.learning.posteriors.adaptive_sampling import Generations
@@ -27,11 +28,9 @@ from pdecm.runtime.learning.posteriors.posterior import BATCHES, Draws
 from pdecm.runtime.learning.posteriors.samples import random_stream
 from pdecm.runtime.planner.budget import Budget
 
-METHOD = "belief propagation under each draw"
 FEWEST_EFFECTIVE = 15  # draws that count as converged
 _ENOUGH_FOR_CENTRE = 20  # effective draws
 _USUAL = 40, 500  # effective draws: the least, and the most where they are cheap
-_USUAL_SECONDS = 2.0  # the time limit up to which there are no more than that
 _USUAL_WORK = 1e6  # effective draws times the cells of a sweep
 _MOST_GENERATIONS = 12  # beyond twice those that would do if every draw counted
 _MOST_WORK = 1e7  # sweeps times their cells, past which a few effective draws will do
@@ -56,7 +55,7 @@ class FieldLearning:
         part = Part(lowering, (*lowering.model.pins, *lowering.model.parfactors), budget)
         part.read = part.read | self.field.read
         self.density = Density(part)
-        effort = max(1.0, (budget.options.time_limit or 0) / _USUAL_SECONDS)
+        effort = budget.options.effort
         self.wanted = effort * float(np.clip(_USUAL_WORK / self.field.work, *_USUAL))
         self.most_sweeps = effort * max(_MOST_WORK / self.field.work, _MOST_SWEEPS)
         self.generation = LANES * max(2, math.ceil(self.density.size**2 / 10))
@@ -89,7 +88,7 @@ class Learned:
         self._tipped: list[Floats] = []
         self._restless: list[Floats] = []
         self._sweeps = 0
-        rng = random_stream(learning.budget, METHOD)
+        rng = random_stream(learning.budget, PROPAGATION_UNDER_DRAWS)
         self._generations = Generations(self._log_target, *learning.density.middle(), learning.generation, rng)
         self._grow(_ENOUGH_FOR_CENTRE)
         middle = _truncated(self._generations.weights) @ self._generations.positions
@@ -111,7 +110,7 @@ class Learned:
 
         It is systematic resampling in a random order. So the copies of one draw lie together, and batches are apart.
         """
-        rng = random_stream(self._learning.budget, METHOD, "resampled")
+        rng = random_stream(self._learning.budget, PROPAGATION_UNDER_DRAWS, "resampled")
         count = int(np.clip(round(_RESAMPLED_CELLS / max(len(self._learning.targets), 1), -1), *_RESAMPLED))
         order = rng.permutation(np.flatnonzero(self.weights))
         picks = order[np.searchsorted(np.cumsum(self.weights[order])[:-1], (np.arange(count) + rng.random()) / count)]
@@ -122,7 +121,7 @@ class Learned:
     def _values(self, positions: Floats, weights: Floats) -> dict[str, Floats]:
         learning = self._learning
         known = learning.density.draws(positions, weights).values
-        rng = random_stream(learning.budget, METHOD, "others")
+        rng = random_stream(learning.budget, PROPAGATION_UNDER_DRAWS, "others")
         is_stratified = len(weights) % BATCHES == 0
         return ancestral_sampling.drawn(learning.lowering.model.priors, known, len(weights), rng, is_stratified)
 
@@ -133,7 +132,7 @@ class Learned:
 
     @property
     def effective(self) -> float:
-        return float(1 / (self.weights @ self.weights))
+        return effective_count(self.weights)
 
     @property
     def converged(self) -> bool:

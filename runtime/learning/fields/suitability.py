@@ -11,11 +11,11 @@ from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.approximate.graphs import model_graph
 from pdecm.runtime.exact.lifted_elimination import Elimination
+from pdecm.runtime.learning.fields.method_names import LEARNING_BELIEF
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced
 from pdecm.runtime.planner.solver import Refusal
 
-BELIEF = "learning belief"
 _WIDEST_TOTAL = 32  # values of an aggregate that messages pass through
 
 
@@ -23,7 +23,7 @@ def obstacle_to_learning(lowering: Lowering, budget: Budget) -> Diagnostic | Non
     """`lowering` has only what bears on the task, at one draw."""
     if budget.options.exact or "exact" in budget.options.policies:
         return Diagnostic("an exact policy is asked for", None, "leave out --exact or --policy exact")
-    if is_forced(BELIEF, budget):
+    if is_forced(LEARNING_BELIEF, budget):
         return None
     if (numbers := _numbers(lowering)) > limits.FIELD_PARAMS:
         largest = max(lowering.model.parameters, key=lambda each: each.values.size)

@@ -7,8 +7,8 @@ import numpy as np
 from pdecm.common.arrays import NO_INTS, Floats, Ints
 from pdecm.compiler.interface import Lowering, without_slots_in_totals
 from pdecm.runtime.approximate.ground.bethe import Lanes
-from pdecm.runtime.approximate.ground.bethe_graph import Wiring
 from pdecm.runtime.approximate.ground.bethe_kernels import LANES
+from pdecm.runtime.learning.fields.varying_graph import VaryingGraph
 from pdecm.runtime.learning.layout import Layout
 from pdecm.runtime.learning.likelihood.tables import Tables
 from pdecm.runtime.learning.likelihood.weights import Weights
@@ -29,10 +29,11 @@ class VaryingField:
         graph, varying = Weights(lowering if is_same else lowering.with_model(model), model, self.layout).graph(wanted)
         self._tables = Tables(varying, self.layout.size)
         cells = {each.factor: own for each, own in zip(varying, self._tables.cells, strict=True)}
-        self._wiring = Wiring(graph, cells, wanted)
-        lowering.grounder.require_memory(_LANE_BYTES * LANES * self._wiring.rows, lowering.model.parameters[0].span)
+        self._graph = VaryingGraph(graph, cells, wanted)
+        wiring = self._graph.wiring
+        lowering.grounder.require_memory(_LANE_BYTES * LANES * wiring.rows, lowering.model.parameters[0].span)
         self.read = {name for name, places in self.layout.places.items() if self._tables.reads[places].any()}
-        self.work = self._wiring.work + self._tables.work  # of one sweep under one draw
+        self.work = wiring.work + self._tables.work  # of one sweep under one draw
 
     def chances(self, points: Floats, weights: Floats) -> tuple[Floats, bool]:
         """[point, wanted node, value], and whether the messages settled under nearly all of the points' weight."""
@@ -42,7 +43,9 @@ class VaryingField:
 
     def lanes(self, points: Floats, nodes: Ints = NO_INTS, values: Ints = NO_INTS) -> Iterator[Lanes]:
         """For a few of the points at a time."""
-        for first in range(0, len(points), LANES):
+
+        def logs_of(draws: slice) -> Floats:
             with np.errstate(all="ignore"):
-                logs = self._tables.with_pullback(points[first : first + LANES])[0]
-            yield Lanes(self._wiring, logs, nodes, values)
+                return self._tables.with_pullback(points[draws])[0]
+
+        return self._graph.lanes(len(points), logs_of, nodes, values)

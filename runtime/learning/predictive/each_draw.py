@@ -18,6 +18,7 @@ from pdecm.compiler.ir.walk import has_total
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.answers import Answer
 from pdecm.runtime.exact.marginals import query_terms, single_atom
+from pdecm.runtime.learning.fields.method_names import PROPAGATION_UNDER_DRAWS
 from pdecm.runtime.learning.posteriors.posterior import Draws
 from pdecm.runtime.learning.posteriors.samples import random_stream
 from pdecm.runtime.planner.budget import Budget
@@ -26,7 +27,6 @@ from pdecm.runtime.planner.solver import WORK_PER_SECOND, Cost, Guarantee, Prepa
 from pdecm.runtime.queries.measures import Measuring, is_measured
 
 APART = "inference under each draw"
-PROPAGATION = "belief propagation under each draw"
 CHAINS = "Markov chains under each draw"
 
 _FEWEST_DRAWS = 30
@@ -79,7 +79,8 @@ def _by_propagation(asked: UnderDraws, budget: Budget) -> Prepared[Answer] | Ref
 
         draws = asked.draws(count)
         if not single_atom(query):
-            return _over(draws, total_by_propagation(asked.lowering, query, draws, random_stream(budget, PROPAGATION)))
+            rng = random_stream(budget, PROPAGATION_UNDER_DRAWS)
+            return _over(draws, total_by_propagation(asked.lowering, query, draws, rng))
         return _over(draws, marginals_by_propagation(asked.lowering, query, draws))
 
     return in_one_step(Cost(count * each), Guarantee.HEURISTIC, answer)
@@ -119,5 +120,8 @@ def _over(draws: Draws, answer: Answer) -> Answer:
     return replace(answer, estimate=replace(estimate, report=report))
 
 
-SOLVERS: tuple[Solver[UnderDraws, Answer], ...] = (Solver(PROPAGATION, _by_propagation), Solver(CHAINS, _by_chains))
+SOLVERS: tuple[Solver[UnderDraws, Answer], ...] = (
+    Solver(PROPAGATION_UNDER_DRAWS, _by_propagation),
+    Solver(CHAINS, _by_chains),
+)
 METHODS = tuple(solver.name for solver in SOLVERS)

@@ -11,11 +11,10 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.graphs import grounded
-from pdecm.runtime.approximate.ground.bethe import Lanes
-from pdecm.runtime.approximate.ground.bethe_graph import Wiring
 from pdecm.runtime.approximate.ground.bethe_kernels import LANES
 from pdecm.runtime.exact.answers import Answer, Estimate
 from pdecm.runtime.exact.marginals import Asked
+from pdecm.runtime.learning.fields.varying_graph import VaryingGraph
 from pdecm.runtime.learning.posteriors.posterior import Draws
 from pdecm.runtime.learning.predictive.draw_graphs import DrawnGraphs, resampled, under_draws
 from pdecm.runtime.learning.predictive.totals import Total
@@ -53,12 +52,14 @@ def _chances(graphs: DrawnGraphs, wanted: Ints, width: int) -> Iterator[Floats]:
     end = 0
     for factor in graphs.weights.tables:
         cells[factor] = np.arange(end, end := end + factor.table.size).reshape(factor.table.shape)
-    wiring = Wiring(graphs.shape, cells, wanted)
+
+    def logs_of(draws: slice) -> Floats:
+        count = draws.stop - draws.start
+        tables = (each[draws].reshape(count, -1) for each in graphs.weights.tables.values())
+        return np.hstack([np.zeros((count, 0)), *tables])
+
     unsettled = 0
-    for first in range(0, graphs.count, LANES):
-        count = min(LANES, graphs.count - first)
-        tables = (each[first : first + count].reshape(count, -1) for each in graphs.weights.tables.values())
-        run = Lanes(wiring, np.hstack([np.zeros((count, 0)), *tables]))
+    for run in VaryingGraph(graphs.shape, cells, wanted).lanes(graphs.count, logs_of):
         unsettled += not run.settled
         if unsettled > _MOST_UNSETTLED * graphs.count / LANES:
             raise LimitError.at(None, "its messages did not settle")

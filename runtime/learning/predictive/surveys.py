@@ -7,7 +7,8 @@ from pdecm.common.sample_statistics import effective_count
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Sampling
 from pdecm.runtime.exact.answers import Estimate
-from pdecm.runtime.learning.fields.suitability import BELIEF, is_large, obstacle_to_learning
+from pdecm.runtime.learning.fields.method_names import LEARNING_BELIEF
+from pdecm.runtime.learning.fields.suitability import is_large, obstacle_to_learning
 from pdecm.runtime.learning.posteriors.posterior import DRAWS, GAUSS_RULE, LazyPosterior
 from pdecm.runtime.learning.predictive.independent_field import IndependentField
 from pdecm.runtime.learning.predictive.readers import predictive_for
@@ -50,7 +51,7 @@ def learns_apart(predictive: Predictive, lowering: Lowering, task: Sampling, bud
         is_hard = field and field.obstacle and field.has_neighbours  # a policy would propagate through the draws
         check_within_reach(predictive, obstacle, limits.TINY_Z_WORK if is_hard else None)
         return False
-    if is_forced(BELIEF, budget):
+    if is_forced(LEARNING_BELIEF, budget):
         return True
     is_mixture = field and not field.has_neighbours and is_within_reach(predictive)
     return not is_mixture and is_large(predictive.at_one_draw)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pdecm.runtime.surveys.beliefs import Score
     from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
     from pdecm.runtime.surveys.exchangeable.valuers import Valuer
+    from pdecm.runtime.surveys.field import Field
     from pdecm.runtime.surveys.prizes import Prizes
     from pdecm.runtime.surveys.uncertain_fields import UncertainField
 
@@ -103,12 +104,16 @@ class Criterion(ABC):
         """Declines, without loading any kernel, if belief propagation cannot serve this survey."""
         return
 
+    def propagated_field(self, survey: Survey) -> Field:
+        """The nodes that belief propagation runs on."""
+        return survey.ground.field.pruned()
+
     def propagated(self, survey: Survey) -> PropagatedBelief:
         """The belief that `value`, `gains` and `score` are given."""
         from pdecm.runtime.surveys.beliefs.probes import GUESSES
         from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
 
-        return PropagatedBelief(survey.ground.field.pruned(), self, GUESSES)
+        return PropagatedBelief(self.propagated_field(survey), self, GUESSES)
 
     def uncertain_field(self, survey: Survey, budget: Budget) -> UncertainField:
         """Of a survey that `learns`. The first to ask gives it its budget."""

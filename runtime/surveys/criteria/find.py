@@ -33,7 +33,7 @@ from pdecm.runtime.surveys.joint_tables import splits
 from pdecm.runtime.surveys.layers import CELL_BYTES, MOST_SITES, Layers
 from pdecm.runtime.surveys.prize_layers import PrizeLayers
 from pdecm.runtime.surveys.prizes import Prizes, finds_of, prizes_of, visited_rows
-from pdecm.runtime.surveys.refusals import UNLEARNED, fits, too_large, unsuited
+from pdecm.runtime.surveys.refusals import fits, too_large, unsuited, with_known_params
 from pdecm.runtime.surveys.survey import Survey
 
 if TYPE_CHECKING:
@@ -109,14 +109,16 @@ class Find(Criterion):
         joint = partial(exact.joint, survey.lowering, share=share)
         return in_one_step(Cost(work, CELL_BYTES * held), Guarantee.EXACT, lambda _: layers.tabulate(tables, joint))
 
+    def propagated_field(self, survey: Survey) -> Field:
+        ground = survey.ground
+        prizes = self.prizes(ground)
+        return Field(prizes.graph(ground.lowering), ground.layout.sites, prizes.nodes, prizes=prizes).pruned()
+
     def propagated(self, survey: Survey) -> PropagatedBelief:
         from pdecm.runtime.surveys.beliefs.probes import FINDS
         from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
 
-        ground = survey.ground
-        prizes = self.prizes(ground)
-        field = Field(prizes.graph(ground.lowering), ground.layout.sites, prizes.nodes, prizes=prizes)
-        return PropagatedBelief(field.pruned(), self, FINDS)
+        return PropagatedBelief(self.propagated_field(survey), self, FINDS)
 
 
 def _survey_prizes(survey: Survey) -> Prizes:
@@ -153,6 +155,10 @@ class _Visits(Struct, frozen=True, eq=False):
     outcomes: Ints
 
     @property
+    def learns(self) -> bool:
+        return self.survey.learns
+
+    @property
     def seen(self) -> Ints:
         seen = np.full((1, self.survey.rules.count), -1)
         seen[0, self.sites] = self.outcomes
@@ -171,10 +177,7 @@ def _shown(visits: _Visits, budget: Budget) -> Prepared[Found] | Refusal:
     return in_one_step(Cost(0), Guarantee.EXACT, lambda budget: Found(total, "seen"))
 
 
-def _elimination(visits: _Visits, budget: Budget) -> Prepared[Found] | Refusal:
-    if visits.survey.learns:
-        return Refusal.unsuited(UNLEARNED)
-
+def _elimination(visits: _Visits, budget: Budget) -> Prepared[Found]:
     def run(budget: Budget) -> Found:
         return Found(visits.criterion.solve(visits.survey.after(visits.sites, visits.outcomes).lowering), "exact")
 
@@ -198,6 +201,6 @@ def _propagation(visits: _Visits, budget: Budget) -> Prepared[Found]:
 
 FOUND_SOLVERS = (
     Solver("counting the finds", _shown),
-    Solver("finds by elimination", _elimination),
+    Solver("finds by elimination", with_known_params(_elimination)),
     Solver("finds by belief propagation", _propagation),
 )

@@ -59,7 +59,7 @@ class Map(Reconstruction):
         from pdecm.runtime.surveys.beliefs.probes import INFORMATION
         from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
 
-        return PropagatedBelief(survey.ground.field.pruned(), self, INFORMATION)
+        return PropagatedBelief(self.propagated_field(survey), self, INFORMATION)
 
     def payoffs(self, belief: PropagatedBelief, truths: Ints) -> Payoffs:
         from pdecm.runtime.surveys.chain_maps import commonest

@@ -131,14 +131,17 @@ class Meu(Criterion):
         if any(len(link.merge.values) > _WIDEST_TOTAL for link in _utility(survey).graph.links):
             raise unsuited("an aggregate has too many values to pass messages through")
 
+    def propagated_field(self, survey: Survey) -> Field:
+        utility = _utility(survey)
+        return Field(utility.graph, survey.ground.layout.sites, distinct(utility.nodes)).pruned()
+
     def propagated(self, survey: Survey) -> PropagatedBelief:
         from pdecm.runtime.surveys.beliefs.choices import ActionChoices
         from pdecm.runtime.surveys.beliefs.probes import CHOICES
         from pdecm.runtime.surveys.beliefs.propagated import PropagatedBelief
 
-        utility = _utility(survey)
-        field = Field(utility.graph, survey.ground.layout.sites, distinct(utility.nodes)).pruned()
-        return PropagatedBelief(field, self, CHOICES, ActionChoices(field, utility))
+        field = self.propagated_field(survey)
+        return PropagatedBelief(field, self, CHOICES, ActionChoices(field, _utility(survey)))
 
     def payoffs(self, belief: PropagatedBelief, truths: Ints) -> Payoffs:
         choices = _choices(belief)

@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from pdecm.common import limits
 from pdecm.common.arrays import Ints, distinct
 from pdecm.compiler.ir.slots import ways
+from pdecm.runtime.learning.fields.method_names import PROPAGATION_UNDER_DRAWS
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced
 from pdecm.runtime.planner.choice import first_answer
@@ -24,7 +25,7 @@ from pdecm.runtime.surveys.criteria.criterion import Criterion
 from pdecm.runtime.surveys.field import Field, ground_size
 from pdecm.runtime.surveys.joint_tables import JointTables, JointTabulator
 from pdecm.runtime.surveys.layers import CELL_BYTES, MOST_SITES, Layers
-from pdecm.runtime.surveys.refusals import QUICK, UNLEARNED, fits, too_large, unsuited
+from pdecm.runtime.surveys.refusals import QUICK, fits, too_large, unsuited, with_known_params, with_params_to_learn
 from pdecm.runtime.surveys.survey import Survey
 
 if TYPE_CHECKING:
@@ -117,19 +118,19 @@ class _Visits(Struct, frozen=True, eq=False):
     outcomes: Ints
     effort: float
 
+    @property
+    def learns(self) -> bool:
+        return self.survey.learns
 
-def _elimination(visits: _Visits, budget: Budget) -> Prepared[Conclusion] | Refusal:
+
+def _elimination(visits: _Visits, budget: Budget) -> Prepared[Conclusion]:
     """It is costed at the most that it may take: it declines as soon as it has planned its steps, if they are more."""
-    if visits.survey.learns:
-        return Refusal.unsuited(UNLEARNED)
     share = 1.0 if is_forced(ELIMINATION, budget) else exact.REPEATED
     cost = Cost(share * limits.EXACT_WORK)
     return in_one_step(cost, Guarantee.EXACT, lambda budget: visits.criterion.by_elimination(visits.after, share))
 
 
-def _chains(visits: _Visits, budget: Budget) -> Prepared[Conclusion] | Refusal:
-    if visits.survey.learns:
-        return Refusal.unsuited(UNLEARNED)
+def _chains(visits: _Visits, budget: Budget) -> Prepared[Conclusion]:
     work = visits.effort * chain_work(budget.options)
 
     def run(budget: Budget) -> Conclusion:
@@ -139,10 +140,7 @@ def _chains(visits: _Visits, budget: Budget) -> Prepared[Conclusion] | Refusal:
     return in_one_step(cost, Guarantee.HEURISTIC, run)
 
 
-def _draws(visits: _Visits, budget: Budget) -> Prepared[Conclusion] | Refusal:
-    if not visits.survey.learns:
-        return Refusal.unsuited("no uncertain param is left to learn")
-
+def _draws(visits: _Visits, budget: Budget) -> Prepared[Conclusion]:
     def run(budget: Budget) -> Conclusion:
         field = visits.criterion.uncertain_field(visits.survey, budget)
         return visits.criterion.by_draws(field, visits.sites, visits.outcomes)
@@ -152,5 +150,8 @@ def _draws(visits: _Visits, budget: Budget) -> Prepared[Conclusion] | Refusal:
 
 ELIMINATION = "elimination"
 CHAINS = "Markov chains"
-EACH_DRAW = "belief propagation under each draw"
-MAP_SOLVERS = (Solver(ELIMINATION, _elimination), Solver(CHAINS, _chains), Solver(EACH_DRAW, _draws))
+MAP_SOLVERS = (
+    Solver(ELIMINATION, with_known_params(_elimination)),
+    Solver(CHAINS, with_known_params(_chains)),
+    Solver(PROPAGATION_UNDER_DRAWS, with_params_to_learn(_draws)),
+)
