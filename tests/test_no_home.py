@@ -13,7 +13,7 @@ from pdecm.grammar.cache import private_folder
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the home folder is found otherwise")
 
 UNKNOWN_USER = "import pwd\ndef unknown(uid):\n    raise KeyError(uid)\npwd.getpwuid = unknown\n"
-KERNEL = "from pdecm.runtime.approximate.ground.compiled import kernel\n@kernel\ndef doubled(x):\n    return x + x\n"
+KERNEL = "from pdecm.runtime.kernels import kernel\n@kernel\ndef doubled(x):\n    return x + x\n"
 
 
 @pytest.fixture(params=["missing", "unwritable"])

@@ -8,7 +8,7 @@ from support import EXAMPLES
 
 from pdecm.runtime.surveys.recipes import Recipe, keep, recall
 
-KERNEL = "from pdecm.runtime.approximate.ground.compiled import kernel\n@kernel\ndef doubled(x):\n    return x + x\n"
+KERNEL = "from pdecm.runtime.kernels import kernel\n@kernel\ndef doubled(x):\n    return x + x\n"
 
 
 def test_names_are_printed_as_typed_under_an_ascii_locale(process, model_file):

@@ -172,7 +172,7 @@ def test_ctrl_c_while_charts_are_drawn_leaves_a_page_without_them(cli, model_fil
 
 
 def test_ctrl_c_inside_a_callback_of_the_kernel_compiler_is_not_lost():
-    from pdecm.runtime.approximate.ground.compiled import keeping_ctrl_c
+    from pdecm.runtime.kernels import keeping_ctrl_c
 
     with pytest.raises(KeyboardInterrupt), keeping_ctrl_c():
         ctypes.CFUNCTYPE(None)(press_ctrl_c)()

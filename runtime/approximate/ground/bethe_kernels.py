@@ -8,7 +8,7 @@ import math
 
 from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.runtime.approximate.ground.bethe_graph import BetheGraph
-from pdecm.runtime.approximate.ground.compiled import kernel
+from pdecm.runtime.kernels import kernel
 
 LANES = 16
 TINY = 1e-25

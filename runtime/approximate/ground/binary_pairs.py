@@ -8,7 +8,7 @@ import math
 from pdecm.common.arrays import Floats, Mask
 from pdecm.runtime.approximate.ground.bethe_graph import Rows
 from pdecm.runtime.approximate.ground.bethe_kernels import LANES, TINY, multiply
-from pdecm.runtime.approximate.ground.compiled import kernel
+from pdecm.runtime.kernels import kernel
 
 Pair = tuple[float, float]
 _NEXT = 2 * LANES  # from one pair of rows to the next

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints
-from pdecm.runtime.approximate.ground.compiled import kernel
+from pdecm.runtime.kernels import kernel
 
 
 class McmcGraph(NamedTuple):

@@ -8,8 +8,8 @@ import math
 from typing import NamedTuple
 
 from pdecm.common.arrays import Floats, Ints, Mask
-from pdecm.runtime.approximate.ground.compiled import kernel
 from pdecm.runtime.approximate.ground.propagation_graph import PropagationGraph
+from pdecm.runtime.kernels import kernel
 
 _TINY = 1e-25
 _NEVER = 2**62

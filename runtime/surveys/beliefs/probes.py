@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pdecm.common.arrays import NO_INTS, Floats, Ints, Mask, joined
-from pdecm.runtime.approximate.ground.compiled import kernel
 from pdecm.runtime.approximate.ground.factor_kinds import incidence
 from pdecm.runtime.approximate.ground.propagation_graph import PropagationGraph
 from pdecm.runtime.approximate.ground.propagation_kernels import Scratch, enqueue, likeliest, settle
+from pdecm.runtime.kernels import kernel
 from pdecm.runtime.surveys.field import Field
 
 _COOLING = 3.0  # softness over the temperature of a soft maximum

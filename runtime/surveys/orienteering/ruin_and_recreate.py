@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints, Mask
-from pdecm.runtime.approximate.ground.compiled import kernel, subroutine
+from pdecm.runtime.kernels import kernel, subroutine
 
 _MOST_RUINED = 16  # sites, unless a whole trip is
 _POOL = 24  # sites that may fill a gap, and _POOL_FOR_EACH more for each that was taken out
