@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 from pdecm.compiler.ir import model as ir
 from pdecm.grammar.diagnostics import PdecmError
 from pdecm.grammar.source import Source
+from pdecm.importers.files import SUFFIXES
 from pdecm.output.runs import Run
 from pdecm.running import methods
 from pdecm.running.compiled import CompiledModel, Params, plain
+from pdecm.running.opening import parsed, read, with_statements
 from pdecm.running.tasks import Listener, answer_in, unheard
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.options import Options, Progress
@@ -220,15 +222,20 @@ def load(
     params: Params | None = None,
     data: Mapping[str, object] | None = None,
     *,
+    statements: str | Iterable[str] = (),
     memory_limit: float | None = None,
 ) -> Model:
-    """Read and check a model, given as its path or as its text.
+    """Read and check a model, given as its path or as its text; or the path of any network that `pdecm import` takes.
 
     `params` overrides params, as `-D` does. `data` puts a pandas, polars or Arrow table in the place of a file, under
     the file's name as the model has it or the name of the param that holds it. `memory_limit`, in gigabytes, is
     `--memory-limit`, for compiling the model and for all that it is asked later.
+    `statements` are added to the model, as by `--with`.
     """
-    source = Source(model) if isinstance(model, str) and _is_text(model) else Source.read(Path(model))
+    written = Source(model) if isinstance(model, str) and _is_text(model) else read(Path(model))
+    added = [statements] if isinstance(statements, str) else list(statements)
+    with located(written):
+        source = with_statements(parsed(written), added, "<statements>")
     with located(source):
         tables = {name: _table(frame, name) for name, frame in (data or {}).items()}
         return Model(source, params or {}, tables, memory_limit)
@@ -255,4 +262,4 @@ def _table(frame: Any, name: str) -> object:
 
 def _is_text(model: str) -> bool:
     """Every statement has a space in it, but so may a path."""
-    return "\n" in model or (" " in model and not model.endswith(".pdecm") and not os.path.exists(model))
+    return "\n" in model or (" " in model and not model.endswith((".pdecm", *SUFFIXES)) and not os.path.exists(model))

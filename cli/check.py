@@ -6,10 +6,14 @@ from pdecm.cli.session import opened
 
 
 def command(
-    file: flags.File, define: flags.Define = None, as_json: flags.Json = False, memory_limit: flags.MemoryLimit = None
+    file: flags.File,
+    define: flags.Define = None,
+    statements: flags.With = None,
+    as_json: flags.Json = False,
+    memory_limit: flags.MemoryLimit = None,
 ) -> None:
     """Report a model's errors and warnings, and solve nothing."""
-    with opened(file, define, as_json, memory_limit=memory_limit) as session:
+    with opened(file, define, statements, as_json, memory_limit=memory_limit) as session:
         model = session.model
         session.phase("Checking the tasks and scenarios")
         model.verify()

@@ -15,6 +15,7 @@ def command(
     dot: Annotated[Path | None, Argument(metavar="DOT", help="Where --graph writes; by default it prints.")] = None,
     graph: Annotated[bool, Option("--graph", help="Give the resource graph in Graphviz's DOT language.")] = False,
     define: flags.Define = None,
+    statements: flags.With = None,
     as_json: flags.Json = False,
     force: flags.Force = False,
     exact: flags.Exact = False,
@@ -27,7 +28,7 @@ def command(
         raise UsageError.at(None, f"explain takes one model, so what is {dot}?", "put --graph before a file to write")
     if graph and as_json and not dot:
         raise UsageError.at(None, "--graph and --json cannot both print", "name a file after --graph")
-    with opened(file, define, as_json, memory_limit=memory_limit) as session:
+    with opened(file, define, statements, as_json, memory_limit=memory_limit) as session:
         with session.options(jobs=1, exact=exact, time_limit=time_limit, method=method) as chosen:
             explanation = session.model.explain_with(chosen)
         if dot:

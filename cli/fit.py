@@ -19,6 +19,7 @@ def command(
     params: Params = None,
     sheet: Sheet = None,
     define: flags.Define = None,
+    statements: flags.With = None,
     as_json: flags.Json = False,
     exact: flags.Exact = False,
     method: flags.Method = None,
@@ -26,7 +27,7 @@ def command(
     seed: flags.Seed = 0,
 ) -> None:
     """Learn params from the evidence."""
-    with opened(file, define, as_json, memory_limit=memory_limit, fitted=params or ()) as session:
+    with opened(file, define, statements, as_json, memory_limit=memory_limit, fitted=params or ()) as session:
         with session.options(exact=exact, method=method, seed=seed) as chosen:
             result = session.model.fit_with(params or (), sheet, chosen)
         session.present(result)

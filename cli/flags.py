@@ -5,8 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-File = Annotated[Path, Argument(metavar="FILE", help="The model.")]
+File = Annotated[Path, Argument(metavar="FILE", help="The model, or a network in a format that `import` takes.")]
 Define = Annotated[list[str] | None, Option("--define", "-D", metavar="NAME=VALUE", help="Set a param. May repeat.")]
+With = Annotated[
+    list[str] | None,
+    Option("--with", metavar="STATEMENT", help="Add a statement. A task replaces the file's own. May repeat."),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in the place of text.")]
 Out = Annotated[Path | None, Option("--out", metavar="DIR", help="Write the results as CSV files in this folder.")]
 Html = Annotated[Path | None, Option("--html", metavar="FILE", help="Write a report as one self-contained page.")]

@@ -30,6 +30,7 @@ def command(
     task: flags.Task = None,
     policy: flags.Policy = None,
     define: flags.Define = None,
+    statements: flags.With = None,
     as_json: flags.Json = False,
     out: flags.Out = None,
     html: flags.Html = None,
@@ -51,7 +52,7 @@ def command(
 
     sheet_file = split_sheet(sheet)[0] if sheet else None
     outputs = Outputs(out, html, force, spared=[sheet_file])
-    with opened(file, define, as_json, outputs, memory_limit) as session:
+    with opened(file, define, statements, as_json, outputs, memory_limit) as session:
         model = session.model
         if append and sheet is None:
             raise UsageError.at(None, "--append needs a sheet to add to", "name one with --sheet")

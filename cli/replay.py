@@ -18,6 +18,7 @@ def command(
     task: flags.Task = None,
     policy: flags.Policy = None,
     define: flags.Define = None,
+    statements: flags.With = None,
     as_json: flags.Json = False,
     out: flags.Out = None,
     html: flags.Html = None,
@@ -35,7 +36,7 @@ def command(
     from pdecm.output.views.sampling import replays_of
 
     outputs = Outputs(out, html, force, spared=[split_sheet(truth)[0]])
-    with opened(file, define, as_json, outputs, memory_limit) as session:
+    with opened(file, define, statements, as_json, outputs, memory_limit) as session:
         model = session.model
         outputs.foresee(["policies"])
         with session.options(

@@ -17,6 +17,7 @@ Sweep = Annotated[
 def command(
     file: flags.File,
     define: flags.Define = None,
+    statements: flags.With = None,
     as_json: flags.Json = False,
     out: flags.Out = None,
     html: flags.Html = None,
@@ -38,7 +39,7 @@ def command(
     from pdecm.output.files.foreseen import run_tables
 
     outputs = Outputs(out, html, force)
-    with opened(file, define, as_json, outputs, memory_limit) as session:
+    with opened(file, define, statements, as_json, outputs, memory_limit) as session:
         model = session.model
         outputs.foresee(["scenarios"] if sweep else run_tables(model.checked))
         with session.options(

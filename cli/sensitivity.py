@@ -24,6 +24,7 @@ def command(
     ranges: Ranges = None,
     draws: Draws = None,
     define: flags.Define = None,
+    statements: flags.With = None,
     as_json: flags.Json = False,
     out: flags.Out = None,
     html: flags.Html = None,
@@ -39,7 +40,7 @@ def command(
 ) -> None:
     """Say how the best plan depends on the params, and what it is worth to learn them."""
     outputs = Outputs(out, html, force)
-    with opened(file, define, as_json, outputs, memory_limit) as session:
+    with opened(file, define, statements, as_json, outputs, memory_limit) as session:
         model = session.model
         outputs.foresee(["sensitivity"])
         ends = dict(assignment(text, "--range") for text in ranges or ())

@@ -35,6 +35,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 def opened(
     file: Path,
     defines: Sequence[str] | None = None,
+    statements: Sequence[str] | None = None,
     as_json: bool = False,
     outputs: Outputs | None = None,
     memory_limit: float | None = None,
@@ -43,12 +44,15 @@ def opened(
     """Whatever fails in loading the model, or in the block, is shown at its place in the file."""
     from pdecm.cli.progress import Bar
     from pdecm.model import Model
+    from pdecm.running.opening import parsed, read, with_statements
 
     _set_modules_aside()
     outputs = outputs or Outputs(None, None)
     with outputs.attempt():
         with reporting(as_json, Source("", file)):
-            source = Source.read(file)
+            written = read(file)
+        with reporting(as_json, written):
+            source = with_statements(parsed(written), statements or (), "--with")
         with reporting(as_json, source), closing(Bar()) as bar:
             bar.open()
             params = dict(assignment(text, "-D") for text in defines or ())

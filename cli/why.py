@@ -15,6 +15,7 @@ def command(
     file: flags.File,
     choice: Choice,
     define: flags.Define = None,
+    statements: flags.With = None,
     as_json: flags.Json = False,
     out: flags.Out = None,
     html: flags.Html = None,
@@ -28,7 +29,7 @@ def command(
     from pdecm.output.files.foreseen import plan_tables
 
     outputs = Outputs(out, html, force)
-    with opened(file, define, as_json, outputs, memory_limit) as session:
+    with opened(file, define, statements, as_json, outputs, memory_limit) as session:
         model = session.model
         outputs.foresee(plan_tables(model.checked))
         with session.options(time_limit=time_limit, method=method, gap=gap) as chosen:

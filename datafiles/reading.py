@@ -23,9 +23,11 @@ class Reading(Struct, frozen=True):
     left_out: dict[Kind, tuple[int, ...]]  # the numbers of rows
     filled: int = 0  # missing cells that took an `else` value
     unlisted: int = 0  # keys with no row, which took it too
+    encoding: str | None = None  # if it was guessed
 
     def __str__(self) -> str:
-        return f"{self.file} ({', '.join(self._facts())})"
+        guess = [f"encoding guessed to be {self.encoding}"] if self.encoding else []
+        return f"{self.file} ({', '.join([*self._facts(), *guess])})"
 
     def _facts(self) -> Iterator[str]:
         if self.sheet is not None:
@@ -43,9 +45,25 @@ class Reading(Struct, frozen=True):
             yield f"row {listed} left out as {one}" if len(rows) == 1 else f"rows {listed} left out as {several}"
 
 
+class NetworkReading(Reading, frozen=True):
+    """Of another tool's network, whose `rows` are its variables; or of its evidence, whose rows are observations."""
+
+    format: str = ""
+    notes: tuple[str, ...] = ()  # sentences on what was not taken just as it stands
+
+    def _facts(self) -> Iterator[str]:
+        if self.format == "evidence":
+            yield _counted(self.rows, "observation")
+        else:
+            yield f"{self.format}, {_counted(self.rows, 'variable')}"
+
+
 def sentence(readings: Sequence[Reading]) -> str:
     said = list(dict.fromkeys(map(str, readings)))  # a file may be both the model's data and the sheet
-    return f"Read {'; '.join(said[:_MOST_FILES])}{_more(len(said) - _MOST_FILES)}."
+    notes = [note for each in readings if isinstance(each, NetworkReading) for note in each.notes]
+    if len(notes) > _MOST_ROWS:
+        notes[_MOST_ROWS - 1 :] = [f"`pdecm import` prints {len(notes) - _MOST_ROWS + 1:,} more such notes."]
+    return " ".join([f"Read {'; '.join(said[:_MOST_FILES])}{_more(len(said) - _MOST_FILES)}.", *notes])
 
 
 def file_name(path: str, sheet: str | None = None) -> str:

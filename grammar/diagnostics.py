@@ -5,6 +5,17 @@ from typing import Any, ClassVar, Literal, Self
 from msgspec import Struct
 
 
+class Origin(Struct, frozen=True, order=True, gc=False):
+    """Where a statement comes from, if the user did not write it in the model's text: a network's file, or `--with`."""
+
+    file: str  # empty for the file that was named
+    line: int
+    column: int = 0  # 0 if the statement was typed, so that its own columns hold
+
+
+AS_WRITTEN = Origin("", 0)
+
+
 class Span(Struct, frozen=True, order=True, gc=False):
     """A stretch of the model's text. Lines and columns count code points from 1; the end is exclusive."""
 
@@ -12,6 +23,17 @@ class Span(Struct, frozen=True, order=True, gc=False):
     column: int
     end_line: int
     end_column: int
+    origin: Origin = AS_WRITTEN
+
+    @property
+    def file_line(self) -> int | None:
+        """Its line in the file that was named, if it comes from there."""
+        return None if self.origin.file else self.origin.line or self.line
+
+    @property
+    def place(self) -> str:
+        """For a message: `line 3`, or `line 1 of --with`."""
+        return f"line {self.origin.line} of {self.origin.file}" if self.origin.file else f"line {self.file_line}"
 
 
 class Edit(Struct, frozen=True):
@@ -42,7 +64,7 @@ class PdecmError(Exception):
         self.diagnostics = diagnostics
 
     def __str__(self) -> str:
-        return "\n".join(f"line {d.span.line}: {d.message}" if d.span else d.message for d in self.diagnostics)
+        return "\n".join(f"{d.span.place}: {d.message}" if d.span else d.message for d in self.diagnostics)
 
     @classmethod
     def at(cls, span: Span | None, message: str, hint: str | None = None, related: tuple[Span, ...] = ()) -> Self:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pdecm.grammar import limits
 from pdecm.grammar.diagnostics import Diagnostic, ModelError
-from pdecm.grammar.lalr import UnexpectedTokenError, lalr_parser
+from pdecm.grammar.plain import plain_statement
 from pdecm.grammar.tokens import Token, paragraphs, scan, with_breaks, with_plain_line_ends, without_comments
 from pdecm.grammar.tree import Comment, Expr, File, moved
 
@@ -43,6 +43,8 @@ def parse_expression(text: str) -> Expr:
 
 def _parse_paragraph(text: str, line: int) -> Parsed:
     limits.check_length(text, line)
+    if plain := plain_statement(text.rstrip(), line):
+        return File((plain,), ()), ()
     code = scan(text, line)
     comments: tuple[Comment, ...] = ()
     if "#" in text:
@@ -71,6 +73,8 @@ def _join(parts: list[Parsed], text: str) -> Parsed:
 
 
 def _run(start: str, code: list[Token]) -> Any:
+    from pdecm.grammar.lalr import UnexpectedTokenError, lalr_parser
+
     line, column = (code[-1].line, code[-1].end_column) if code else (1, 1)
     tokens = [*code, Token("END", "", line, column, column)]
     deep = limits.may_be_deep(code)

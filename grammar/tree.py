@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from pdecm.grammar.diagnostics import Span
+from pdecm.grammar.diagnostics import Diagnostic, Edit, Origin, Span
 
 
 class Node(Struct, frozen=True):
@@ -119,6 +119,12 @@ class Table(Node, frozen=True):
     rows: tuple[Row, ...]
 
 
+class Numbers(Node, frozen=True):
+    """A whole table as an array, with an axis for each argument; then one more, if its entries are lists."""
+
+    values: Any
+
+
 class Source(Node, frozen=True):
     """`from FILE[columns]`."""
 
@@ -181,14 +187,14 @@ class Factor(Node, frozen=True):
     kind: Literal["parfactor", "utility"]
     name: Name
     args: tuple[Reference, ...]  # empty in the expression form
-    value: Table | Expr
+    value: Table | Numbers | Expr
     where: Expr | None
 
 
 class Prob(Node, frozen=True):
     child: Reference
     parents: tuple[Reference, ...]
-    value: Table | Expr
+    value: Table | Numbers | Expr
     where: Expr | None
 
 
@@ -311,6 +317,10 @@ class File(Struct, frozen=True):
     comments: tuple[Comment, ...]
     lost: tuple[Name, ...] = ()  # what the statements that did not parse would have declared
     text: str = ""  # as the spans count it: with no byte-order mark, and "\n" for each line end
+    set_aside: tuple[Statement, ...] = ()  # the tasks whose place others have taken
+
+
+_Movable = TypeVar("_Movable", File, Diagnostic)
 
 
 def children(node: Node) -> list[Node]:
@@ -328,20 +338,22 @@ def _nodes_in(fields: tuple[object, ...]) -> list[Node]:
     return found
 
 
-def moved(file: File, lines: int) -> File:
-    """The same, as it would parse so many lines further down."""
-    return File(*_moved(astuple(file), lines))
+def moved(parsed: _Movable, lines: int, origin: Origin | None = None) -> _Movable:
+    """The same, as it would parse so many lines further down; and marked as coming from `origin`."""
+    return type(parsed)(*_moved(astuple(parsed), lines, origin))
 
 
-def _moved(fields: tuple[Any, ...], lines: int) -> list[Any]:
+def _moved(fields: tuple[Any, ...], lines: int, origin: Origin | None) -> list[Any]:
     found: list[Any] = []
     for field in fields:
         kind = type(field)
         if kind is Span:
-            field = Span(field.line + lines, field.column, field.end_line + lines, field.end_column)
+            field = Span(
+                field.line + lines, field.column, field.end_line + lines, field.end_column, origin or field.origin
+            )
         elif kind is tuple:
-            field = tuple(_moved(field, lines))
-        elif isinstance(field, Node):
-            field = kind(*_moved(astuple(field), lines))
+            field = tuple(_moved(field, lines, origin))
+        elif isinstance(field, (Node, Edit)):
+            field = kind(*_moved(astuple(field), lines, origin))
         found.append(field)
     return found

@@ -2,11 +2,30 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from pdecm.grammar.tokens import RESERVED
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+
+
+class Spelling:
+    """What the model calls each node of the file, and each state of each variable, in the file's order."""
+
+    def __init__(self, nodes: Sequence[str], states: Mapping[str, Sequence[str]]) -> None:
+        self.names = dict(zip(nodes, identifiers(nodes), strict=True))
+        declared = {self.names[variable] for variable in states}
+        spelled = {each: constants(each, declared) for each in set(map(tuple, states.values()))}
+        self.states = {variable: spelled[tuple(own)] for variable, own in states.items()}
+        self._taken = {*self.names.values(), *(state for each in spelled.values() for state in each)}
+
+    def fresh(self, wanted: str) -> str:
+        """A name for something that the model has and the file has not."""
+        name = _identifier(wanted)
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
 
 
 def identifiers(names: Sequence[str]) -> list[str]:
@@ -35,11 +54,15 @@ def range_of(spelled: Sequence[str]) -> str:
 
 def one_line(text: str) -> str:
     """Text that can neither end a comment or a string, nor send a terminal a command."""
+    if text.isascii() and text.isprintable():
+        return " ".join(text.split())
     text = unicodedata.normalize("NFC", text)
     return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
 
 
 def _identifier(name: str) -> str:
+    if name.isascii() and name.isidentifier() and name not in RESERVED:
+        return name
     letters = (letter if f"x{letter}".isidentifier() else " " for letter in one_line(name))
     word = "_".join("".join(letters).split())
     if not word.isidentifier() or word == "_":

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, SupportsIndex
 
 import numpy as np
@@ -10,7 +10,9 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats
 from pdecm.common.limits import IMPORTED_CELLS
+from pdecm.datafiles.reading import Reading
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span
+from pdecm.importers.names import Spelling
 
 # pyAgrum 3 writes XDSL and UAI tables with the parents reversed, and a file does not say whether that was meant.
 WRITTEN_BY_AGRUM = ("was saved by aGrUM, which orders parents unlike other tools", "save it from aGrUM as .bifxml")
@@ -22,6 +24,7 @@ class Node(Struct):
     """`table` has an axis for each parent, in order; then, for a chance node, one for its own states.
 
     A decision has no table. Nor has a chance node of a Markov network, where factors give the weights.
+    In the place of a table, `statements` may give a node's definition in the language, each statement on one line.
     """
 
     name: str
@@ -30,7 +33,13 @@ class Node(Struct):
     parents: Sequence[str] = ()
     table: Floats | None = None
     label: str = ""
-    span: Span | None = None
+    span: Span | None = None  # of its definition, or until then of its declaration
+    declared_at: Span | None = None
+    statements: Callable[[Spelling], Sequence[str]] | None = None
+
+    @property
+    def is_defined(self) -> bool:
+        return self.table is not None or self.statements is not None
 
     @property
     def is_variable(self) -> bool:
@@ -47,6 +56,9 @@ class ImportedNetwork:
         self.title = title
         self.notes: list[str] = []
         self.nodes: dict[str, Node] = {}
+        self.evidence: dict[str, int] = {}  # the position of each observed state
+        self.evidence_file = ""
+        self.readings: list[Reading] = []
         self._defined: set[str] = set()
         self._refused: list[Diagnostic] = []
         self._cells = 0
@@ -60,6 +72,7 @@ class ImportedNetwork:
             raise node.error("has no states")
         if repeated := _repeated(node.states):
             raise node.error(f"has the state `{repeated[0]}` twice")
+        node.declared_at = node.span
         self.nodes[node.name] = node
         return node
 
@@ -71,7 +84,7 @@ class ImportedNetwork:
         if self._refused:
             raise ModelError(*self._refused)
 
-    def define(self, name: str, parents: Sequence[str], span: Span | None = None) -> Node:
+    def define(self, name: str, parents: Sequence[str], span: Span | None = None, *, has_table: bool = True) -> Node:
         if name not in self.nodes:
             raise ModelError.at(span, f"`{name}` is defined, but never declared")
         node = self.nodes[name]
@@ -89,7 +102,7 @@ class ImportedNetwork:
         if repeated := _repeated(parents):
             raise node.error(f"has the parent `{repeated[0]}` twice")
         node.parents = parents
-        if node.kind != "decision":
+        if has_table and node.kind != "decision":
             self.spend(math.prod(self.shape(node)), node.span)
         return node
 
@@ -149,7 +162,7 @@ class ImportedNetwork:
 
     def require_tables(self) -> None:
         for node in self.nodes.values():
-            if node.kind != "decision" and node.table is None:
+            if node.kind != "decision" and not node.is_defined:
                 raise node.error("has no table")
 
     def row_name(self, node: Node, index: Iterable[SupportsIndex]) -> str:

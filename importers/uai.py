@@ -7,7 +7,10 @@ from itertools import islice
 import numpy as np
 
 from pdecm.grammar.diagnostics import ModelError
+from pdecm.grammar.source import Source
 from pdecm.importers.network import WRITTEN_BY_AGRUM, ImportedNetwork, Node
+
+_WHOLE = re.compile(r"[0-9]{1,18}")
 
 
 def read_uai(text: str) -> ImportedNetwork:
@@ -35,6 +38,44 @@ def read_uai(text: str) -> ImportedNetwork:
     return network
 
 
+def read_evidence(file: Source, network: ImportedNetwork) -> dict[str, int]:
+    """A count, then pairs of a variable and its value. Until 2014 the number of such samples came first."""
+
+    def error(message: str, hint: str | None = None) -> ModelError:
+        return ModelError.at(None, f"{file.name} {message}", hint)
+
+    words = re.sub(r"#.*", "", file.text).split()
+    if wrong := next((word for word in words if not _WHOLE.fullmatch(word)), None):
+        raise error(f"has `{wrong[:40]}`, where a whole number is needed")
+    numbers = list(map(int, words)) or [0]
+    if len(numbers) != 1 + 2 * numbers[0]:
+        samples = _samples(numbers)
+        if samples is None:
+            raise error("is not a count followed by that many pairs of a variable and its value")
+        if len(samples) > 1:
+            raise error(f"has {len(samples):,} samples of evidence, and a model takes one", "keep one of them")
+        numbers = samples[0]
+    evidence: dict[str, int] = {}
+    for index, value in zip(numbers[1::2], numbers[2::2], strict=True):
+        if (node := network.nodes.get(f"X{index}")) is None:
+            raise error(f"observes variable {index}, which the network does not have", "variables count from 0")
+        if value >= len(node.states):
+            raise error(f"gives variable {index} the value {value}, but its values are 0..{len(node.states) - 1}")
+        if evidence.setdefault(node.name, value) != value:
+            raise error(f"gives variable {index} two values")
+    return evidence
+
+
+def _samples(numbers: list[int]) -> list[list[int]] | None:
+    samples = []
+    start = 1
+    while start < len(numbers):
+        end = start + 1 + 2 * numbers[start]
+        samples.append(numbers[start:end])
+        start = end
+    return samples if start == len(numbers) and len(samples) == numbers[0] else None
+
+
 def _make_directed(network: ImportedNetwork, factors: list[Node]) -> bool:
     """Give each table to the last variable of its scope. Files with evidence folded in do not allow it."""
     children = sorted(factor.parents[-1] if factor.parents else "" for factor in factors)
@@ -54,6 +95,6 @@ def _count(words: Iterator[str], what: str) -> int:
     word = next(words, None)
     if word is None:
         raise ModelError.at(None, f"the file ends before {what}")
-    if not re.fullmatch(r"[0-9]{1,18}", word):
+    if not _WHOLE.fullmatch(word):
         raise ModelError.at(None, f"{what} should be a whole number, and not `{word[:40]}`")
     return int(word)

@@ -16,11 +16,11 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir import model as ir
 from pdecm.datafiles.faults import reading_within
 from pdecm.grammar.diagnostics import Diagnostic, PdecmError
-from pdecm.grammar.parser import parse
 from pdecm.grammar.source import Source
 from pdecm.output.context import Context
 from pdecm.output.result import Result
 from pdecm.output.runs import Run
+from pdecm.running.opening import ParsedSource, parsed, with_statements
 from pdecm.running.settings import check_memory_limit, configured
 from pdecm.runtime.compiling import compile_model
 from pdecm.runtime.planner.options import Options, Progress, unreported
@@ -40,15 +40,15 @@ class CompiledModel:
     ) -> None:
         """The params that are to be `fitted` stay slots, so such a model serves only `fit`."""
         check_memory_limit(memory_limit)
-        self.source = source
         self.memory_limit = memory_limit
         report(Progress("Reading the model and its data"))
-        self.tree, syntax = parse(source.text)
+        self.source = parsed(source)
+        self.tree = self.source.file
         self.overrides = _plain(params)
         self._data = data
         self.fitted = frozenset(fitted)
         with reading_within(limits.working_bytes(memory_limit)):
-            self.checked = check(self.tree, source.folder, self.overrides, data, syntax=syntax, fitted=fitted)
+            self.checked = self._check(self.source, self.overrides, syntax=self.source.syntax, fitted=fitted)
         report(Progress("Compiling the model"))
         self.lowering, warnings = self._compile(self.checked)
         self.warnings = self.checked.warnings + warnings
@@ -79,7 +79,7 @@ class CompiledModel:
         texts = {tuple(item for item in point.items() if isinstance(item[1], str)) for point in points}
         for named in filter(None, texts):  # only a text can name a file
             read += analyse(self.tree, self.source.folder, self.overrides | dict(named), self._data).files
-        return [self.source.path, *read] if self.source.path else read
+        return [self.source.path, *self.source.beside, *read] if self.source.path else read
 
     def analysis(self, scenario: ir.Scenario | None = None) -> Analysis:
         return analyse(self.tree, self.source.folder, self.overrides, self._data, scenario=scenario)
@@ -87,7 +87,7 @@ class CompiledModel:
     def variant(self, params: Params, scenario: ir.Scenario | None = None) -> ir.Model:
         """The same text and data, checked with other params."""
         with reading_within(limits.working_bytes(self.memory_limit)):
-            return check(self.tree, self.source.folder, self.overrides | _plain(params), self._data, scenario=scenario)
+            return self._check(self.source, self.overrides | _plain(params), scenario=scenario)
 
     def for_fitting(self, names: Collection[str]) -> Self:
         if self.fitted == frozenset(names):
@@ -96,8 +96,8 @@ class CompiledModel:
 
     def with_statement(self, statement: str) -> ir.Model:
         """The same, checked with one more statement at its end."""
-        tree, syntax = parse(f"{self.source.text}\n{statement}")
-        return check(tree, self.source.folder, self.overrides, self._data, syntax=syntax)
+        longer = with_statements(self.source, [statement], "CHOICE")
+        return self._check(longer, self.overrides, syntax=longer.syntax)
 
     def context(self, options: Options) -> Context:
         return Context(self.lowering, options)
@@ -108,6 +108,10 @@ class CompiledModel:
         for scenario in self.checked.scenarios:
             with blaming(scenario.name):
                 _check_with_tasks(self._compile(self.variant({}, scenario))[0])
+
+    def _check(self, source: ParsedSource, params: Params, **how: Any) -> ir.Model:
+        checked = check(source.file, source.folder, params, self._data, **how)
+        return replace(checked, readings=source.readings + checked.readings)
 
     def _compile(self, model: ir.Model) -> tuple[Lowering, tuple[Diagnostic, ...]]:
         return compile_model(model, self.memory_limit)

@@ -9,7 +9,7 @@ from pdecm.common.constants import BOOL, Constants
 from pdecm.compiler.check import distributions, lists, values
 from pdecm.compiler.check.expressions import Expressions, cases
 from pdecm.compiler.check.references import Formula, name_of
-from pdecm.compiler.check.tables import factor_table
+from pdecm.compiler.check.tables import array_table, factor_table
 from pdecm.compiler.check.wording import counted, describe
 from pdecm.compiler.ir.entries import is_named
 from pdecm.compiler.ir.model import Parfactor, Prob, Utility
@@ -23,6 +23,8 @@ def factor(reader: Expressions, node: tree.Factor) -> Parfactor | Utility:
     with reader.constrained(node.where) as where:
         if isinstance(node.value, tree.Table):
             value: Term = factor_table(reader, node.args, node.value, reader.number, "01"[node.kind == "parfactor"])
+        elif isinstance(node.value, tree.Numbers):
+            value = array_table(reader, node.args, node.value, None)
         else:
             value = reader.number(node.value)
         logvars = tuple(reader.mentioned)
@@ -44,6 +46,8 @@ def prob(reader: Expressions, node: tree.Prob) -> Prob:
             table = factor_table(reader, node.parents, node.value, entry, blank)
             _check_not_own_parent(child, table.args)
             value: Term = table
+        elif isinstance(node.value, tree.Numbers):
+            value = array_table(reader, node.parents, node.value, child)
         else:
             parents = [reader.read(parent) for parent in node.parents]
             value = entry(node.value)

@@ -14,12 +14,24 @@ from pdecm.compiler.check.references import Intervals
 from pdecm.compiler.check.scope import AlreadyReported, Namespace
 from pdecm.compiler.check.values import reject_bare
 from pdecm.compiler.check.wording import counted, spell
-from pdecm.compiler.ir.terms import TableTerm, Term
+from pdecm.compiler.ir.terms import Atom, Const, Facts, Lookup, TableTerm, Term
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import Diagnostic, Edit, LimitError, ModelError, Span
 
 Patterns = tuple[Intervals | None, ...]
 _ROWS_ADDED = 64  # past this many missing rows, the repair is one row of `_`
+
+
+def array_table(reader: Expressions, args: tuple[tree.Reference, ...], node: tree.Numbers, child: Atom | None) -> Term:
+    """One lookup in the whole array, so that no later stage goes through its entries. `child` is that of a `prob`."""
+    atoms = [reader.atom(arg, "prv", "action") for arg in args]
+    if child and child.variable.range is not BOOL:
+        atoms.append(child)
+    if not atoms:
+        return Const(float(node.values))
+    ranges = tuple([atom.variable.range for atom in atoms])
+    assert node.values.shape == tuple([among.size for among in ranges])
+    return Lookup(Facts("this table", ranges, None, node.values.ravel(), math.nan, None), tuple(atoms), node.span)
 
 
 def factor_table(

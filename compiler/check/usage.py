@@ -37,6 +37,8 @@ def note_references(scope: Namespace, statement: tree.Statement) -> None:
 
 
 def warn_of_unused(scope: Namespace) -> None:
+    for task in scope.file.set_aside:
+        note_references(scope, task)
     scenarios = [statement for statement in scope.file.statements if isinstance(statement, tree.Scenario)]
     assigned = {setting.name.span for scenario in scenarios for setting in scenario.settings}
     for symbol in scope.names.values():

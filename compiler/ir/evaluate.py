@@ -119,7 +119,9 @@ def _look_up(term: Lookup, scope: Scope) -> Floats:
 
 def cells_at(facts: Facts, keys: list[Ints]) -> Floats:
     """The values at positions that broadcast together; NaN where one is -1."""
-    if facts.keys is None:
+    if facts.keys is None and len(keys) > 1:
+        found = np.asarray(np.ravel_multi_index(keys, [domain.size for domain in facts.domains], mode="clip"))
+    elif facts.keys is None:
         found = keys[0]
         if found.shape == facts.values.shape and len(found) > _MANY and found[0] == 0 and ascends(found):
             return facts.values  # a whole column, in its order

@@ -56,7 +56,7 @@ class Variable(Struct, frozen=True, eq=False):
 class Facts(Struct, frozen=True, eq=False):
     """Data from a file, or a relation: `values[i]` belongs to the positions `keys[i]`, which are distinct.
 
-    With `keys` None there is one domain, and `values` has an entry for each of its positions.
+    With `keys` None, `values` has an entry for each combination of positions, the last domain running fastest.
     NaN, as a value or as the default for keys not listed, is a missing value.
     """
 

@@ -1,0 +1,33 @@
+"""A network as a syntax tree, whose tables are arrays: none of its numbers is written out or parsed again."""
+
+from pdecm.grammar import tree
+from pdecm.grammar.diagnostics import ModelError, Origin
+from pdecm.grammar.parser import parse
+from pdecm.grammar.plain import plain_statement, with_numbers
+from pdecm.importers.description import Statement, paragraphs
+from pdecm.importers.network import ImportedNetwork
+
+
+def syntax_tree(network: ImportedNetwork) -> tree.File:
+    """Its text is an outline, with a line for each statement and no table. Each span knows its place in the file."""
+    described = [statement for paragraph in paragraphs(network) for statement in paragraph]
+    statements = [_parsed(statement, line, _origin(statement, network)) for line, statement in enumerate(described, 1)]
+    return tree.File(tuple(statements), (), (), "\n".join([statement.text for statement in described]))
+
+
+def _origin(statement: Statement, network: ImportedNetwork) -> Origin:
+    if statement.is_evidence:
+        return Origin(network.evidence_file, 1, 1)
+    return Origin("", statement.span.line, statement.span.column) if statement.span else Origin("", 1, 1)
+
+
+def _parsed(statement: Statement, line: int, origin: Origin) -> tree.Statement:
+    if statement.table:
+        return with_numbers(statement.text, statement.table.numbers, line, origin)
+    if plain := plain_statement(statement.text, line, origin):
+        return plain
+    file, errors = parse(statement.text)
+    if errors:
+        raise ModelError.at(statement.span, f"this cannot be imported: {errors[0].message}")
+    [parsed] = tree.moved(file, line - 1, origin).statements
+    return parsed
