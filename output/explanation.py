@@ -33,7 +33,7 @@ class Domain(Struct):
 
 
 class StatementSize(Struct):
-    line: int
+    line: int | None  # None if it is not from the file
     text: str
     groundings: int
     rows: int  # that stand for them, once alike individuals are grouped
@@ -50,7 +50,7 @@ class Explanation(Presentable):
     def record(self) -> dict[str, Any]:
         tasks = [
             {
-                "line": span.line,
+                "line": span.file_line,
                 "text": self._excerpt(span),
                 "method": found.trace.chosen and found.trace.chosen.method,
                 "solvers": list(map(self._solver_record, found.trace.entries)),
@@ -80,7 +80,7 @@ class Explanation(Presentable):
             counts = restrictions.uses.width
             yield Line(f"The restrictions are {rows:,} linear row{'s' * (rows != 1)} over {counts:,} counts.")
         for span, found in self._estimates:
-            yield Heading(f"Line {span.line}: {self._excerpt(span)}")
+            yield Heading(self._quoted(span))
             yield from _solver_blocks(found.trace)
             yield from map(Line, found.notes)
             if found.steps:
@@ -89,7 +89,7 @@ class Explanation(Presentable):
             if blocked := found.blocked:
                 yield Line(f"Past the limit on exact work: {blocked.message}.", "warning")
                 if blocked.span:
-                    yield Line(f"Line {blocked.span.line}: {self._excerpt(blocked.span)}")
+                    yield Line(self._quoted(blocked.span))
                 if blocked.hint:
                     yield Line(f"Hint: {blocked.hint}.", "note")
             if found.is_estimated and found.blocked:
@@ -128,7 +128,10 @@ class Explanation(Presentable):
             lowering = self._lowering.split_for([statement]) if isinstance(statement, Query) else self._lowering
             rows = lowering.rows(statement, *(term for term in terms_of(statement) if term is not statement.where))
             groundings = int(lowering.grounder.exact_counts(rows).sum())
-            yield StatementSize(statement.span.line, self._excerpt(statement.span), groundings, len(rows))
+            yield StatementSize(statement.span.file_line, self._excerpt(statement.span), groundings, len(rows))
+
+    def _quoted(self, span: Span) -> str:
+        return f"{span.place.replace('line', 'Line', 1)}: {self._excerpt(span)}"
 
     def _excerpt(self, span: Span) -> str:
         end = span.end_column - 1 if span.end_line == span.line else None

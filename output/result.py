@@ -146,6 +146,6 @@ class Result(Presentable):
 
     def warned_blocks(self) -> Iterator[Block]:
         for warning in self.warnings:
-            place = f" (line {warning.span.line})" if warning.span else ""
+            place = f" ({warning.span.place})" if warning.span else ""
             yield Line(f"Warning{place}: {warning.message}{f'; {warning.hint}' if warning.hint else ''}.", "warning")
         yield from self.blocks()

@@ -37,7 +37,7 @@ def answer_in(context: Context, listener: Listener = unheard) -> Answers:
         for task in context.model.tasks:
             if budget.interrupted:
                 break
-            budget.report(f"Preparing the task on line {task.span.line}")
+            budget.report(f"Preparing the task on {task.span.place}")
             results.append(_answer(task, context))
             listener(results[-1])
     except KeyboardInterrupt:

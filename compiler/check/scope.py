@@ -100,12 +100,12 @@ class Namespace:
         else:
             first = self.names.setdefault(name, symbol)
         if first is not symbol:
-            message = f"{name} is already declared, as {noun(first.kind)} on line {first.span.line}"
+            message = f"{name} is already declared, as {noun(first.kind)} on {first.span.place}"
             self.note(ModelError.at(symbol.span, message, "give one of them another name", (first.span,)))
             return
         self.symbols.append(symbol)
         if not space and (word := self.bare_words.get(name)):
-            message = f"{name} is already a constant, in the set on line {word.line}"
+            message = f"{name} is already a constant, in the set on {word.place}"
             hint = f'choose another name, or write the constant as "{name}" everywhere'
             self.errors[Diagnostic(message, symbol.span, hint, related=(word,), fix=quoting(name, word))] = None
 
@@ -140,7 +140,7 @@ class Namespace:
             return ModelError.at(span, f"{name} is {noun(kind)}, which has no value here", hint, (place,))
         if (statement.line, statement.column) <= (span.line, span.column):
             return ModelError.at(span, f"{name} is used in its own declaration", "a declaration cannot be recursive")
-        hint = f"move the declaration on line {place.line} above this statement"
+        hint = f"move the declaration on {place.place} above this statement"
         return ModelError.at(span, f"{name} is used before it is declared", hint, (place,))
 
     def is_declared_anywhere(self, name: str) -> bool:

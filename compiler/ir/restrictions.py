@@ -39,7 +39,7 @@ class Block(Struct, frozen=True, eq=False):
         statement = self.statement
         if isinstance(statement, Resource):
             return f"{statement.name}({place})" if place else statement.name
-        place = f"line {statement.span.line}" + (f", {place}" if place else "")
+        place = statement.span.place + (f", {place}" if place else "")
         if isinstance(statement, Require):
             return f"require ({place})"
         variable = statement.action.variable

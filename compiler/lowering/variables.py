@@ -138,7 +138,7 @@ class Variables(Frozen):
                 verb = "fixed" if variable.kind == "action" else "observed"
                 old, new = variable.range.labels(np.array([values[node], wanted[clash.argmax()]]))
                 other = pins[sources[node]].span
-                message = f"{self.name(node)} is {verb} to be {new} here, but {old} on line {other.line}"
+                message = f"{self.name(node)} is {verb} to be {new} here, but {old} on {other.place}"
                 raise InfeasibleError.at(pin.span, message, "narrow one of the two with `where`", (other,))
         return values, sources
 

@@ -116,7 +116,7 @@ def _structure(lowering: Lowering) -> Iterator[Diagnostic]:
         if (taken := prob_of[nodes] >= 0).any():
             node = int(nodes[taken.argmax()])
             other = model.probs[prob_of[node]].span
-            message = f"{variables.name(node)} already has a `prob`, on line {other.line}"
+            message = f"{variables.name(node)} already has a `prob`, on {other.place}"
             yield Diagnostic(message, prob.span, "keep the two apart with `where`", related=(other,))
         elif repeated.any():
             message = f"this gives {variables.name(int(nodes[repeated.argmax()]))} more than one `prob`"
@@ -132,7 +132,7 @@ def _structure(lowering: Lowering) -> Iterator[Diagnostic]:
         if len(shifted := nodes[(prob_of[nodes] >= 0) & (lowering.known[nodes] < 0)]):
             stated = model.probs[prob_of[shifted[0]]].span
             name = variables.name(int(shifted[0]))
-            message = f"{parfactor.name} shifts the distribution that line {stated.line} states for {name}"
+            message = f"{parfactor.name} shifts the distribution that {stated.place} states for {name}"
             hint = "weights multiply, so that `prob` is no longer its probability; to limit plans, use `require`"
             yield Diagnostic(message, parfactor.span, hint, "warning", (stated,))
 

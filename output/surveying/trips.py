@@ -47,7 +47,7 @@ def quota_records(advice: Advice) -> list[dict[str, Any]]:
     before = advice.history.before
     return [
         {
-            "line": quota.span and quota.span.line,
+            "line": quota.span and quota.span.file_line,
             "visited": visited,
             "at_least": quota.least,
             "at_most": None if quota.most == np.inf else int(quota.most),
@@ -92,4 +92,4 @@ def rule_notes(rules: Rules) -> Iterator[str]:
 def _described(quota: Quota) -> str:
     limits = [f"at least {quota.least:,}"] if quota.least or quota.most == np.inf else []
     limits += [f"at most {quota.most:,.0f}"] if quota.most < np.inf else []
-    return f"The quota on line {quota.span and quota.span.line} is {' and '.join(limits)} visits"
+    return f"The quota on {quota.span and quota.span.place} is {' and '.join(limits)} visits"

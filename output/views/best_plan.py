@@ -156,7 +156,7 @@ class BestPlan(Result):
         return rows[self._reasons.binds[rows]]
 
     def _binding_requires(self) -> list[str]:
-        return [f"require (line {each.span.line})" for each in self._reasons.binding_requires]
+        return [f"require ({each.span.place})" for each in self._reasons.binding_requires]
 
     def _limit_blocks(self) -> Iterator[Block]:
         """The limits that bind. A statement with many gets one line."""

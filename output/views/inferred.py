@@ -58,7 +58,7 @@ class Inferred(Result):
         return {
             **convergence_fields(estimate),
             "modes": estimate.modes,
-            "cause": {"line": span.line if span else None, "message": estimate.cause.message},
+            "cause": {"line": span.file_line if span else None, "message": estimate.cause.message},
         }
 
     def _alarm(self) -> Iterator[Line]:
@@ -76,5 +76,5 @@ class Inferred(Result):
         yield Line(f"An estimate by {estimate.method}{plan}: {estimate.report}{error}.", "warning")
         if "belief propagation" in estimate.method + estimate.report:
             yield Line("Belief propagation can be off even when it converges, most where loops are short.", "note")
-        place = f"line {estimate.cause.span.line}: " if estimate.cause.span else ""
+        place = f"{estimate.cause.span.place}: " if estimate.cause.span else ""
         yield Line(f"Why it is not exact: {place}{estimate.cause.message}.", "note")

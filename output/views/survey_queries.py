@@ -55,7 +55,7 @@ def answer_queries(guide: Guide, sites: Ints, outcomes: Ints, conclusion: Conclu
     visits = _Visits(guide, sites, outcomes, conclusion)
     results = list[Result]()
     for query in guide.queries:
-        guide.budget.report(f"Answering the query on line {query.span.line}")
+        guide.budget.report(f"Answering the query on {query.span.place}")
         try:
             results.append(visits.answer(query))
         except PdecmError as error:

@@ -177,7 +177,7 @@ def _conflict_error(rules: list[Rule], figures: str | None) -> InfeasibleError:
     together = "both" if len(others) == 1 else "all"
     message = f"{', '.join(others)} and {last} cannot {together} hold" if others else f"{last} cannot hold"
     if resources:
-        message += " with what is available of " + ", ".join(f"{r.name} (line {r.span.line})" for r in resources)
+        message += " with what is available of " + ", ".join(f"{r.name} ({r.span.place})" for r in resources)
     message += f": {figures}" if figures else ""
     hint = "loosen one of them" if others else "loosen it"
     related = (*(rule.span for rule in rules[:-1]), *(resource.span for resource in resources))
@@ -187,6 +187,6 @@ def _conflict_error(rules: list[Rule], figures: str | None) -> InfeasibleError:
 
 def name_of(rule: Rule) -> str:
     if isinstance(rule, Require):
-        return f"the `require` on line {rule.span.line}"
+        return f"the `require` on {rule.span.place}"
     word, atom = ("restrict", rule.action) if isinstance(rule, Restrict) else ("fix", rule.target)
-    return f"the `{word}` of {atom.variable.name} on line {rule.span.line}"
+    return f"the `{word}` of {atom.variable.name} on {rule.span.place}"

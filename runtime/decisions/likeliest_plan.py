@@ -39,7 +39,7 @@ def failures(lowering: Lowering, require: Require, best_plan: BestPlan, budget: 
     wanted = 1 - allowed_failure(held, require, rows)
     if not len(failing := np.flatnonzero(chances < wanted - _ROUNDING)):
         return None
-    line = f"line {require.span.line}"
+    line = require.span.place
     is_proved = bound <= chances @ rows.counts * (1 + PROVED_GAP) + _ROUNDING
     opening = "at best, " if is_proved and rows.counts.sum() == 1 else "in the closest plan found, "
     if require.probability is None and not chances[failing].any():
@@ -70,7 +70,7 @@ def _least_excess(lowering: Lowering, require: Require, best_plan: BestPlan, bud
     if found is None or not found[1] < 0:
         return None
     in_all = " in all" if limit.groundings.counts.sum() > 1 else ""
-    return f"line {require.span.line} is missed by at least {figure(-found[1])}{in_all}"
+    return f"{require.span.place} is missed by at least {figure(-found[1])}{in_all}"
 
 
 def _chances(held: Lowering) -> tuple[Rows, Floats]:

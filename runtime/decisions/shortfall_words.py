@@ -58,7 +58,7 @@ def _sentence(shortfall: Shortfall, lowering: Lowering, restrictions: Restrictio
         if len(rows) == 1:
             return f"{names} needs {figure(available + amount)} and has {figure(available)}"
         return f"{names} together need {figure(available + amount)} and have {figure(available)}"
-    line = f"line {block.statement.span.line}"
+    line = block.statement.span.place
     place = whom(rows) + (" together" if rows.counts.sum() > 1 else "")
     if (stated := _stated(shortfall, rows, lowering, restrictions)) is None:
         return f"{line} is missed{place}" + (f" by {figure(amount)}" if amount > _STRICT_MARGIN else "")

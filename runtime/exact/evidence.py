@@ -53,8 +53,8 @@ def impossible_evidence(lowering: Lowering) -> InfeasibleError:
     observed = _needed(lowering, observations, lambda kept: replace(model, pins=(*fixes, *kept)))
     model = replace(model, pins=(*fixes, *observed))
     parfactors = _needed(lowering, model.parfactors, lambda kept: replace(model, parfactors=tuple(kept)))
-    named = [f"{pin.target.variable.name} (line {pin.span.line})" for pin in observed]
-    named += [f"parfactor {parfactor.name} (line {parfactor.span.line})" for parfactor in parfactors]
+    named = [f"{pin.target.variable.name} ({pin.span.place})" for pin in observed]
+    named += [f"parfactor {parfactor.name} ({parfactor.span.place})" for parfactor in parfactors]
     spans = sorted(each.span for each in (*observed, *parfactors))
     what = "the evidence has probability zero" if observed else "no world is possible"
     hint = "a probability or potential of exactly 0 says that something cannot happen; use a small number for rare"
