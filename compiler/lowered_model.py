@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Final, Literal
 
@@ -24,6 +24,7 @@ from pdecm.compiler.lifting.memory import MemoryAccount
 from pdecm.compiler.lifting.shattering import split_groups
 from pdecm.compiler.lowering.factor_builder import FactorBuilder
 from pdecm.compiler.lowering.node_table import NodeTable
+from pdecm.compiler.lowering.plain_tables import PlainTable
 from pdecm.compiler.lowering.tabulation import RowBatch
 from pdecm.compiler.lowering.variables import Assignment, Variables
 from pdecm.grammar.diagnostics import Span
@@ -117,6 +118,16 @@ class Lowering(Frozen):
 
     def factors(self, statement: Prob | Parfactor | Utility) -> tuple[Factor, ...]:
         return self._builder.factors(statement)
+
+    @property
+    def plain_tables(self) -> Mapping[Prob | Parfactor, PlainTable]:
+        """Of the statements that need no grounding."""
+        return self._builder.plain_tables
+
+    @property
+    def plain_factors(self) -> Mapping[Prob | Parfactor, Factor]:
+        """Of those, the ones that were lowered together, and had no fault."""
+        return self._builder.plain_factors
 
     def utility_factors(self, utilities: Iterable[Utility] | None = None) -> list[Factor]:
         """Of these utilities, or else of all the model's."""

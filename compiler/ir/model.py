@@ -1,5 +1,6 @@
 """A checked model: statements over terms, with its params set and its data read. Nothing is grouped yet."""
 
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -167,7 +168,7 @@ class Scenario(Struct, frozen=True):
 Task = Query | Solve | Sampling
 
 
-class Model(Struct, frozen=True, eq=False):
+class Model(Struct, frozen=True, eq=False, dict=True):
     params: dict[str, ParamValue]
     logvars: tuple[Logvar, ...]
     variables: tuple[Variable, ...]
@@ -191,3 +192,8 @@ class Model(Struct, frozen=True, eq=False):
 
     def __post_init__(self) -> None:
         force_setattr(self, "params", FrozenDict(self.params))
+
+    @cached_property
+    def queued(self) -> tuple[Variable, ...]:
+        """The actions `by priority`. Each of a thousand queries may ask."""
+        return tuple(variable for variable in self.variables if variable.queue)

@@ -14,7 +14,7 @@ _BEFORE_ALL = -1e18  # the stage of a queue without `over`
 
 
 def has_queue(model: Model) -> bool:
-    return any(variable.queue for variable in model.variables)
+    return bool(model.queued)
 
 
 def idle_position(model: Model, action: Variable) -> int:

@@ -7,6 +7,7 @@ probabilistic inference with counting formulas".
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
@@ -21,7 +22,7 @@ from pdecm.common.frozen import Frozen
 from pdecm.compiler.ir.evaluate import Scope, compute, evaluate
 from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.rows import Instances, Rows
-from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Exists, Logvar, TableTerm, Term
+from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Exists, Logvar, TableTerm, Term
 from pdecm.compiler.ir.walk import conjuncts, free_logvars, shape, substitute
 from pdecm.compiler.lifting import memory, range_search
 from pdecm.compiler.lifting.existence import declared_guard, exists
@@ -30,6 +31,8 @@ from pdecm.compiler.lifting.memory import MemoryAccount
 from pdecm.compiler.lifting.range_search import Pairs
 from pdecm.compiler.rewriting.rephrasing import dependence, where_terms_count
 from pdecm.grammar.diagnostics import LimitError, Span
+
+ONCE = Rows({}, np.ones(1))  # the grounding of no logvars
 
 _MANY = 1_000  # rows, whose totals are worth keeping
 
@@ -43,7 +46,10 @@ class Grounder(Frozen):
 
     def rows(self, logvars: Sequence[Logvar], where: Term | None, span: Span, terms: Iterable[Term] = ()) -> Rows:
         """The groundings that pass `where`, and in which all that `terms` mention exists."""
-        return self.extend(Rows({}, np.ones(1)), logvars, where, span, terms)[0]
+        terms = tuple(terms)
+        if not logvars and where is None and all(map(is_simple, terms)):
+            return ONCE
+        return self.extend(ONCE, logvars, where, span, terms)[0]
 
     def extend(
         self, rows: Rows, logvars: Sequence[Logvar], where: Term | None, span: Span, terms: Iterable[Term] = ()
@@ -75,9 +81,10 @@ class Grounder(Frozen):
             rows = rows.take(passed)
             origin = origin[passed]
         for term in terms:
-            passed = self.exists(term, rows)
-            rows = rows.take(passed)
-            origin = origin[passed]
+            if len(rows) and not (passed := exists(term, self.scope(rows))).all():
+                passed = np.broadcast_to(passed, len(rows))
+                rows = rows.take(passed)
+                origin = origin[passed]
         if where is not None and is_undefined:
             self.evaluate(where, rows)  # undefined is neither true nor false
         return rows, origin
@@ -142,7 +149,7 @@ class Grounder(Frozen):
 
     def exact_counts(self, rows: Rows) -> NDArray[Any]:
         """How many groundings of all their logvars the rows stand for, as integers of any size."""
-        is_huge = np.prod([float(logvar.domain.size) for logvar in rows.positions]) >= 2**62
+        is_huge = math.prod(logvar.domain.size for logvar in rows.positions) >= 2**62
         counts = np.ones(len(rows), object if is_huge else np.int64)
         done: list[Logvar] = []
         for logvar, at in rows.positions.items():
@@ -262,6 +269,11 @@ class Grounder(Frozen):
         for other in earlier:
             in_use = np.maximum(in_use, (partition.group_of(other) == groups) * (partition.rank_of(other) + 1))
         return in_use
+
+
+def is_simple(term: Term) -> bool:
+    """A number, or a variable with no logvar and no `where`. It always exists, and tells no individuals apart."""
+    return isinstance(term, Const) or (isinstance(term, Atom) and not term.args and term.variable.where is None)
 
 
 def _guards(terms: Iterable[Term]) -> Iterable[Term]:

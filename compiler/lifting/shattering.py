@@ -38,6 +38,8 @@ _ALIKE_PAIRS = 200
 
 def model_groups(model: Model, host: Host) -> Groups:
     """The groups that every statement but the tasks treats alike."""
+    if not model.logvars:
+        return Groups({})
     declared = [Selection(v.span, v.logvars, v.where, Atom(v, v.logvars, v.span)) for v in model.variables]
     given = [Selection(v.span, v.logvars, None, atom) for v in model.variables for atom in v.given]
     factors = model.probs + model.parfactors + model.utilities
@@ -56,6 +58,8 @@ def split_groups(groups: Groups, statements: Iterable[Statement], host: Host, is
 
     If it `is_hasty`, a vast domain is grounded as soon as a sample shows that most of its individuals differ.
     """
+    if all(partition.all_single for partition in groups.partitions.values()):
+        return groups
     splitter = _Splitter(groups, host, is_hasty)
     for statement in statements:
         splitter.span = statement.span

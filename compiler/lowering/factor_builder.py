@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal
@@ -12,7 +12,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, Mask
+from pdecm.common.arrays import Floats, Ints, Mask, joined
+from pdecm.common.frozen import FrozenDict
 from pdecm.compiler.ir.entries import (
     LIST_TOLERANCE,
     ROUNDING,
@@ -31,12 +32,14 @@ from pdecm.compiler.ir.slots import own_ranks
 from pdecm.compiler.ir.supports import check_total
 from pdecm.compiler.ir.terms import Aggregate, Atom, Facts, Term, Variable
 from pdecm.compiler.ir.walk import has_total, subterms
+from pdecm.compiler.lifting import memory
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lifting.memory import MemoryAccount
 from pdecm.compiler.lowering.aggregates import Totals
 from pdecm.compiler.lowering.exclusive_cases import with_actions_as_data
 from pdecm.compiler.lowering.node_table import NodeTable
-from pdecm.compiler.lowering.tabulation import RowBatch
+from pdecm.compiler.lowering.plain_tables import PlainTable, Weight, plain_table, stacks
+from pdecm.compiler.lowering.tabulation import RowBatch, spread_to
 from pdecm.compiler.lowering.variables import Assignment, Variables
 from pdecm.compiler.rewriting.fusing import fused
 from pdecm.compiler.rewriting.rephrasing import with_guarded_terms, without_product_of_logvars
@@ -77,6 +80,8 @@ class FactorBuilder:
         return self._rows[key][0]
 
     def factors(self, statement: Prob | Parfactor | Utility) -> tuple[Factor, ...]:
+        if not isinstance(statement, Utility) and (plain := self.plain_factors.get(statement)):
+            return (plain,)
         if statement not in self._factors:
             if isinstance(statement, Utility):
                 rows = self.rows(statement, statement.value)
@@ -87,6 +92,31 @@ class FactorBuilder:
             for factor in self._factors[statement]:
                 self.account.hold(factor.table, factor.nodes, factor.ranks)
         return self._factors[statement]
+
+    @cached_property
+    def plain_tables(self) -> Mapping[Weight, PlainTable]:
+        statements: tuple[Weight, ...] = self.model.probs + self.model.parfactors
+        single_nodes = self.variables.single_nodes
+        return FrozenDict({each: table for each in statements if (table := plain_table(each, single_nodes))})
+
+    @cached_property
+    def plain_factors(self) -> Mapping[Weight, Factor]:
+        """A stack with a fault is left out. Its statements are then lowered one by one, and each reports its own."""
+        found: dict[Weight, Factor] = {}
+        for stack in stacks(self.plain_tables, self.known, self.variables.nodes.sizes):
+            if np.isnan(stack.values).any():
+                continue
+            first = stack.statements[0]
+            counts = np.ones(len(stack.statements))
+            with suppress(ModelError, LimitError):
+                self.account.require(stack.values.size * memory.CELL_BYTES, first.span)
+                if isinstance(first, Prob):
+                    (factor,) = self._conditional(first, stack.batch, stack.values, counts)
+                else:
+                    factor = self._potential(first, stack.batch, stack.values, counts, is_logarithm=False)
+                self.account.hold(factor.table, factor.nodes)
+                found.update(zip(stack.statements, stack.split(factor.frozen()), strict=True))
+        return FrozenDict(found)
 
     def summands(self, term: Term, rows: Rows, span: Span) -> Iterator[Factor]:
         for piece in pieces(term):
@@ -159,11 +189,10 @@ class FactorBuilder:
     def _unweighted(self, weights: Sequence[Factor]) -> Iterator[Factor]:
         """A weight of 1 on each unobserved PRV that has none of its own, since its values still count towards Z."""
         bare = np.append(self.known < 0, np.zeros(self._table.count - len(self.known), bool))
-        for factor in weights:
-            bare[factor.nodes[:, -1:] if factor.kind == "prob" else factor.nodes] = False
-        for variable, family in self.variables.families.items():
-            if variable.kind == "prv" and bare[family.first : family.first + len(family.rows)].any():
-                yield self.marginals(variable, family.nodes[bare[family.nodes]], "potential")
+        bare[joined(factor.nodes[:, -1] if factor.kind == "prob" else factor.nodes for factor in weights)] = False
+        for variable, nodes in self.variables.by_variable(bare):
+            if variable.kind == "prv":
+                yield self.marginals(variable, nodes, "potential")
 
     def marginals(self, variable: Variable, nodes: Ints, kind: Literal["probe", "potential"] = "probe") -> Factor:
         ranks = own_ranks(self.variables.nodes.plates[nodes])[:, None]
@@ -189,20 +218,22 @@ class FactorBuilder:
     def _parfactor(self, parfactor: Parfactor) -> Iterator[Factor]:
         parfactor = without_product_of_logvars(parfactor)
         rows = self.rows(parfactor, parfactor.value)
-        span = parfactor.span
         for piece, is_logarithm in log_pieces(parfactor.value):
             spread = self.spread(piece, rows)[0]
-            for batch, (values,) in self._evaluated([piece.term], spread, span):
-                if not is_logarithm:
-                    self._refuse(
-                        values < 0, values, batch, span, f"the potential of {parfactor.name} is negative: {{}}"
-                    )
-                    values = values.clip(0)
-                table = batch.table((values if is_logarithm else _log(values)) * parfactor.power)
-                form: Literal["logarithm", "weight"] = "logarithm" if is_logarithm else "weight"
-                origin = Origin(form, batch.table(values), table, None, np.array([parfactor.power], float))
-                counts = spread.counts[batch.rows]
-                yield self._factor("potential", table, counts, batch.nodes, batch.ranks, span, _if_small(origin))
+            for batch, (values,) in self._evaluated([piece.term], spread, parfactor.span):
+                yield self._potential(parfactor, batch, values, spread.counts[batch.rows], is_logarithm)
+
+    def _potential(
+        self, parfactor: Parfactor, batch: RowBatch, values: Floats, counts: Floats, is_logarithm: bool
+    ) -> Factor:
+        span = parfactor.span
+        if not is_logarithm:
+            self._refuse(values < 0, values, batch, span, f"the potential of {parfactor.name} is negative: {{}}")
+            values = np.maximum(values, 0)
+        table = batch.table((values if is_logarithm else _log(values)) * parfactor.power)
+        form: Literal["logarithm", "weight"] = "logarithm" if is_logarithm else "weight"
+        origin = Origin(form, batch.table(values), table, None, np.array([parfactor.power], float))
+        return self._factor("potential", table, counts, batch.nodes, batch.ranks, span, _if_small(origin))
 
     def _prob(self, prob: Prob) -> Iterator[Factor]:
         rows = self.rows(prob, prob.child, prob.value)
@@ -221,20 +252,24 @@ class FactorBuilder:
             yield self._factor("potential", table, rows.counts[batch.rows], batch.nodes, batch.ranks, prob.span)
 
     def _over_range(self, prob: Prob, rows: Rows) -> Iterator[Factor]:
+        for batch, (values,) in self._evaluated([prob.value], rows, prob.span, prob.child):
+            yield from self._conditional(prob, batch, values, rows.counts)
+
+    def _conditional(self, prob: Prob, batch: RowBatch, values: Floats, counts: Floats) -> Iterator[Factor]:
+        """A factor for the rows whose child is hidden, and one for the others. `batch.rows` picks from `counts`."""
         span = prob.span
-        for batch, (values,) in self._evaluated([prob.value], rows, span, prob.child):
-            whole = self._distribution(prob, batch, values)
-            factor = Factor("prob", whole.table, batch.nodes, batch.ranks, span, origin := _if_small(whole))
-            seen = self.known[batch.nodes[:, -1]]
-            if (seen < 0).any():
-                yield factor.take(seen < 0)
-            if len(at := np.flatnonzero(seen >= 0)):
-                likelihood = np.broadcast_to(whole.table, (len(seen), *batch.shape))[at, ..., seen[at]]
-                origin = origin and replace(origin.take(at), seen=seen[at])
-                counts = rows.counts[batch.rows[at]]
-                nodes = batch.nodes[at, :-1]
-                ranks = batch.ranks[at, :-1]
-                yield self._factor("potential", likelihood, counts, nodes, ranks, span, origin)
+        whole = self._distribution(prob, batch, values)
+        factor = Factor("prob", whole.table, batch.nodes, batch.ranks, span, origin := _if_small(whole))
+        seen = self.known[batch.nodes[:, -1]]
+        at = (seen >= 0).nonzero()[0]
+        if len(at) < len(seen):
+            yield factor.take(seen < 0) if len(at) else factor
+        if len(at):
+            likelihood = np.broadcast_to(whole.table, (len(seen), *batch.shape))[at, ..., seen[at]]
+            origin = origin and replace(origin.take(at), seen=seen[at])
+            nodes = batch.nodes[at, :-1]
+            ranks = batch.ranks[at, :-1]
+            yield self._factor("potential", likelihood, counts[batch.rows[at]], nodes, ranks, span, origin)
 
     def _distribution(self, prob: Prob, batch: RowBatch, values: Floats) -> Origin:
         variable = prob.child.variable
@@ -250,7 +285,7 @@ class FactorBuilder:
             with np.errstate(divide="ignore"):
                 logs = np.concatenate([np.log1p(-values), np.log(values)], axis=-2)
             return Origin("truth", batch.table(values), batch.table(logs))
-        values = np.broadcast_to(values.clip(0), (*values.shape[:-2], variable.range.size, values.shape[-1]))
+        values = spread_to(np.maximum(values, 0), (*values.shape[:-2], variable.range.size, values.shape[-1]))
         total = values.sum(-2, keepdims=True)
         message = f"the probabilities of {variable.name} sum to {{}}"
         self._refuse(np.abs(total - 1) > LIST_TOLERANCE, total, batch, span, message, "they must sum to 1")

@@ -19,7 +19,7 @@ class NodeTable:
         self._blocks: list[tuple[Ints, Ints, Ints]] = []
         self._nodes: Nodes | None = None
 
-    def add(self, plates: Ints, sizes: Ints | int, kind: int) -> Ints:
+    def add(self, plates: Ints, sizes: Ints | int, kind: Ints | int) -> Ints:
         """New nodes, one for each row of plates."""
         added = len(plates)
         self._blocks.append((np.broadcast_to(sizes, added), np.broadcast_to(kind, added), plates))

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask, split_rows
+from pdecm.common.frozen import read_only
 from pdecm.compiler.ir.evaluate import Scope, compute, fault, first_cell
 from pdecm.compiler.ir.graph import DERIVED
 from pdecm.compiler.ir.rows import Rows
@@ -51,7 +52,7 @@ class RowBatch(Struct, frozen=True, eq=False):
     def table(self, values: Floats) -> Floats:
         """Such an array as a factor's table."""
         values = np.atleast_1d(values)
-        return np.moveaxis(np.broadcast_to(values, (*self.shape, values.shape[-1])), -1, 0)
+        return spread_to(values, (*self.shape, values.shape[-1])).transpose(-1, *range(len(self.shape)))
 
 
 class _Layout(Struct, frozen=True, eq=False):
@@ -244,6 +245,14 @@ class Tabulator:
             if (same := inputs[earlier].nodes == nodes).any():
                 owner[same & (ranks[earlier] == ranks[number]).all(1)] = earlier
         return np.where(nodes < 0, -1, owner)
+
+
+def spread_to(values: Floats, shape: tuple[int, ...]) -> Floats:
+    """As `np.broadcast_to`, which is slow to find that it has nothing to do."""
+    if values.shape != shape:
+        return np.broadcast_to(values, shape)
+    read_only(view := values.view())
+    return view
 
 
 def _cells_to_compute(terms: Sequence[Term], sizes: tuple[int, ...], rows: int, values: Sequence[Floats]) -> int:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common.arrays import Ints, find_rows, joined, row_ids
+from pdecm.common.arrays import Ints, Mask, find_rows, joined, row_ids
 from pdecm.common.frozen import Frozen, FrozenDict
 from pdecm.compiler.ir.evaluate import argument
 from pdecm.compiler.ir.graph import ACTION, CHANCE, Nodes
 from pdecm.compiler.ir.model import Model, Pin
 from pdecm.compiler.ir.rows import Family, Rows
 from pdecm.compiler.ir.terms import Atom, Logvar, Variable
-from pdecm.compiler.lifting.grounding import Grounder
+from pdecm.compiler.lifting.grounding import ONCE, Grounder
 from pdecm.compiler.lowering.node_table import NodeTable
 from pdecm.grammar.diagnostics import InfeasibleError, ModelError
 
@@ -26,16 +27,33 @@ class Variables(Frozen):
     def __init__(self, model: Model, grounder: Grounder, table: NodeTable) -> None:
         self.grounder = grounder
         self._table = table
-        families = {}
+        families: dict[Variable, Family] = {}
         drawn = {prob.child.variable for prob in model.probs}  # an action has a `prob` once it follows a table
-        for variable in model.variables:
-            rows = grounder.rows(variable.logvars, variable.where, variable.span)
-            families[variable] = Family(table.count, rows)
-            plates, _ = self.slots(variable.logvars, [rows.positions[x] for x in variable.logvars], len(rows))
-            table.add(plates, variable.range.size, CHANCE if variable.kind == "prv" or variable in drawn else ACTION)
-            table.account.hold(rows.counts, *rows.positions.values())
-            table.account.require(0, variable.span)
+        single_nodes: dict[Variable, int] = {}
+
+        def kind_of(variable: Variable) -> int:
+            return CHANCE if variable.kind == "prv" or variable in drawn else ACTION
+
+        for are_single, run in groupby(model.variables, lambda each: not each.logvars and each.where is None):
+            if are_single:
+                own = {variable: node for node, variable in enumerate(run, table.count)}
+                single_nodes |= own
+                families |= {variable: Family(node, ONCE) for variable, node in own.items()}
+                sizes = np.array([variable.range.size for variable in own])
+                table.add(np.zeros((len(own), 0), np.int64), sizes, np.array(list(map(kind_of, own))))
+                table.account.require(0, next(iter(own)).span)
+                continue
+            for variable in run:
+                rows = grounder.rows(variable.logvars, variable.where, variable.span)
+                families[variable] = Family(table.count, rows)
+                plates, _ = self.slots(variable.logvars, [rows.positions[x] for x in variable.logvars], len(rows))
+                table.add(plates, variable.range.size, kind_of(variable))
+                table.account.hold(rows.counts, *rows.positions.values())
+                table.account.require(0, variable.span)
         self.families: Mapping[Variable, Family] = FrozenDict(families)
+        self.single_nodes: Mapping[Variable, int] = FrozenDict(single_nodes)  # of those with no logvar and no `where`
+        self._in_order = tuple(families)
+        self._firsts = np.array([*(family.first for family in families.values()), table.count])
         self.declared = table.count
         self._freeze()
 
@@ -70,7 +88,7 @@ class Variables(Frozen):
 
     def locate(self, atom: Atom, rows: Rows) -> Ints:
         """The atom's node in each row."""
-        return self.find(atom.variable, self.arguments(atom, rows), len(rows))
+        return self.find(atom.variable, self.arguments(atom, rows) if atom.args else (), len(rows))
 
     def slots(self, logvars: Sequence[Logvar], positions: Sequence[Ints], count: int) -> tuple[Ints, Ints]:
         """The plates and ranks, [row, plate], of the different individuals here that stand for more than themselves."""
@@ -106,8 +124,14 @@ class Variables(Frozen):
             if len(own := np.flatnonzero(family.holds(nodes))):
                 yield variable, own, [family.rows.positions[x][nodes[own] - family.first] for x in variable.logvars]
 
+    def by_variable(self, chosen: Mask) -> Iterator[tuple[Variable, Ints]]:
+        """Each variable that has a chosen node, with those nodes."""
+        nodes = np.flatnonzero(chosen)
+        bounds = pairwise(nodes.searchsorted(self._firsts).tolist())
+        return ((each, nodes[a:b]) for each, (a, b) in zip(self._in_order, bounds, strict=True) if a < b)
+
     def variable_of(self, node: int) -> Variable:
-        return next(v for v, family in self.families.items() if family.first <= node < family.first + len(family.rows))
+        return self._in_order[int(self._firsts.searchsorted(node, "right")) - 1]
 
     def name(self, node: int) -> str:
         """One of the ground variables that a node stands for: `Sick(ann)`."""

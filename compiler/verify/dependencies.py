@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pdecm.common.arrays import NO_INTS, Ints, distinct, expand, joined, matches
+from pdecm.compiler.ir.model import Parfactor
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Aggregate, Atom, Term, Variable
 from pdecm.compiler.ir.walk import atoms, free_logvars, is_static
@@ -51,15 +52,23 @@ class Dependencies:
 
     def in_parfactors(self) -> Ints:
         """The nodes that they mention."""
+        return joined(map(self.in_parfactor, self.lowering.model.parfactors))
+
+    def in_parfactor(self, parfactor: Parfactor) -> Ints:
         lowering = self.lowering
-        groundings = ((each.value, lowering.rows(each, each.value)) for each in lowering.model.parfactors)
-        return joined(mentioned_nodes(lowering.variables, *each)[1] for each in groundings)
+        if table := lowering.plain_tables.get(parfactor):
+            return np.array(table.nodes, np.int64)
+        return mentioned_nodes(lowering.variables, parfactor.value, lowering.rows(parfactor, parfactor.value))[1]
 
     def cycle(self) -> list[int]:
         """The nodes of one cycle, in order; empty if there is none."""
         model = self.lowering.model
         variables = self.lowering.variables
-        named = {(a.variable, p.child.variable) for p in model.probs for a in atoms(p.value) if a != p.child}
+        plain = self.lowering.plain_tables
+        others = [prob for prob in model.probs if prob not in plain]
+        named = {(a.variable, p.child.variable) for p in others for a in atoms(p.value) if a != p.child}
+        single = {node: variable for variable, node in variables.single_nodes.items()}
+        named |= {(single[node], p.child.variable) for p in model.probs if p in plain for node in plain[p].nodes[:-1]}
         named |= {(atom.variable, variable) for variable in model.variables for atom in variable.given}
         if not (suspects := _on_cycles(named)):
             return []
@@ -90,6 +99,9 @@ class Dependencies:
     def _prob_edges(self) -> Iterator[tuple[Ints, Ints]]:
         variables = self.lowering.variables
         for prob in self.lowering.model.probs:
+            if table := self.lowering.plain_tables.get(prob):
+                yield np.array(table.nodes[:-1], np.int64), np.full(len(table.nodes) - 1, table.nodes[-1])
+                continue
             rows = self.lowering.rows(prob, prob.child, prob.value)
             at, parents = mentioned_nodes(variables, prob.value, rows, but=prob.child)
             yield parents, variables.locate(prob.child, rows)[at]

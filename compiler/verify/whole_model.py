@@ -51,12 +51,14 @@ def compile_with(model: Model, host: Host) -> tuple[Lowering, tuple[Diagnostic, 
     for utility in written:
         with collected(errors):
             _check_no_term_is_lost(lowering, utility)
-    for statement in model.probs + model.parfactors + model.utilities:
+    has_actions = any(variable.kind == "action" for variable in model.variables)
+    sound = lowering.plain_factors
+    for statement in (each for each in model.probs + model.parfactors + model.utilities if each not in sound):
         # A statement too large for exact tables is left to the task, which may estimate.
         with collected(errors), suppress(LimitError):
-            _check_values(lowering, statement)
+            _check_values(lowering, statement, has_actions)
     raise_all(errors)
-    if named := [prob for prob in model.probs if has_named(prob)]:
+    if named := [prob for prob in model.probs if prob not in sound and has_named(prob)]:
         warnings += check_ranges(lowering, _known_in_advance(model, named))
     with suppress(LimitError, ModelError):  # the task reports those
         warnings += lost_groundings(lowering)
@@ -74,15 +76,16 @@ def _known_in_advance(model: Model, probs: list[Prob]) -> list[Prob]:
     return [prob for prob in probs if prob.child.variable not in uncertain]
 
 
-def _check_values(lowering: Lowering, statement: Prob | Parfactor | Utility) -> None:
+def _check_values(lowering: Lowering, statement: Prob | Parfactor | Utility, has_actions: bool) -> None:
     if has_measure(statement.value):
         require_sound_measures(lowering, statement.value, lowering.rows(statement, statement.value))
         return
     if isinstance(statement, Prob) and is_logistic(statement):  # its records are summed with no table
         return
     if (
-        not isinstance(statement, Parfactor)
-        and _may_go_untabulated(lowering, statement)
+        has_actions
+        and not isinstance(statement, Parfactor)
+        and _may_go_untabulated(statement)
         and is_sound(lowering, statement)
     ):
         return
@@ -95,10 +98,8 @@ def _check_values(lowering: Lowering, statement: Prob | Parfactor | Utility) -> 
             lowering.under(Assignment(lowering.variables, values)).factors(statement)
 
 
-def _may_go_untabulated(lowering: Lowering, statement: Prob | Utility) -> bool:
+def _may_go_untabulated(statement: Prob | Utility) -> bool:
     """A plan may never need the tables of a total or of long integers, which can be vast."""
-    if not any(variable.kind == "action" for variable in lowering.model.variables):
-        return False
     terms = [statement.value] if isinstance(statement, Prob) else [piece.term for piece in pieces(statement.value)]
     return any(has_total(term) or table_cells(term) > _FEW_CELLS for term in terms)
 
@@ -107,7 +108,11 @@ def _structure(lowering: Lowering) -> Iterator[Diagnostic]:
     model = lowering.model
     variables = lowering.variables
     prob_of = np.full(variables.declared, -1)
+    plain = lowering.plain_tables
     for number, prob in enumerate(model.probs):
+        if prob in plain and prob_of[node := plain[prob].nodes[-1]] < 0:
+            prob_of[node] = number
+            continue
         rows = lowering.rows(prob, prob.child, prob.value)
         nodes = variables.locate(prob.child, rows)
         family = variables.families[prob.child.variable]
@@ -124,9 +129,11 @@ def _structure(lowering: Lowering) -> Iterator[Diagnostic]:
         prob_of[nodes] = number
 
     weighed = np.zeros(variables.declared, bool)
+    dependencies = Dependencies(lowering)
     for parfactor in model.parfactors:
-        nodes = mentioned_nodes(variables, parfactor.value, lowering.rows(parfactor, parfactor.value))[1]
-        weighed[nodes] = True
+        weighed[nodes := dependencies.in_parfactor(parfactor)] = True
+        if not model.probs:
+            continue
         if model.draw:  # the weights are scaled for each value of the params
             nodes = nodes[nodes != variables.families[model.draw].first]
         if len(shifted := nodes[(prob_of[nodes] >= 0) & (lowering.known[nodes] < 0)]):
@@ -136,14 +143,11 @@ def _structure(lowering: Lowering) -> Iterator[Diagnostic]:
             hint = "weights multiply, so that `prob` is no longer its probability; to limit plans, use `require`"
             yield Diagnostic(message, parfactor.span, hint, "warning", (stated,))
 
-    for variable, family in variables.families.items():
-        nodes = family.nodes
-        bare = (prob_of[nodes] < 0) & ~weighed[nodes] & (lowering.known[nodes] < 0)
-        if variable.kind == "prv" and bare.any():
-            message = f"{variables.name(int(nodes[bare.argmax()]))} has no distribution"
+    for variable, nodes in variables.by_variable((prob_of < 0) & ~weighed & (lowering.known < 0)):
+        if variable.kind == "prv":
+            message = f"{variables.name(int(nodes[0]))} has no distribution"
             yield Diagnostic(message, variable.span, "give it a `prob`, use it in a `parfactor`, or `observe` it")
 
-    dependencies = Dependencies(lowering)
     if len(cycle := dependencies.cycle()):
         names = [variables.name(node) for node in cycle[:_SHOWN_OF_CYCLE]]
         spans = [

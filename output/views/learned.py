@@ -6,7 +6,7 @@ import numpy as np
 
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import LimitError
-from pdecm.output.views.query import LEVELS
+from pdecm.output.views.spreads import LEVELS
 from pdecm.runtime.learning.posteriors.posterior import marginals_of
 from pdecm.runtime.learning.posteriors.solvers import posterior_of
 from pdecm.runtime.planner.budget import Budget

@@ -17,9 +17,10 @@ class LabelledOutcomes:
         self._count = len(answer.rows)
         ranges = [target.range for target in answer.query.targets] or [None]
         values = self._entries.values
-        if len(ranges) == 1 and ranges[0] and ranges[0].size <= WHOLE_RANGE:
-            self.labels = ranges[0].labels()
-            self.codes = ranges[0].positions(values[:, 0])
+        if len(ranges) == 1 and (whole := ranges[0]) and whole.size <= WHOLE_RANGE:
+            own = values[:, 0]
+            self.labels = whole.labels()
+            self.codes = own.astype(np.int64) - whole.low if whole.is_consecutive else whole.positions(own)
             return
         ids, firsts = row_ids(list(values.T), len(values))
         order = np.lexsort(values[firsts].T[::-1])

@@ -18,7 +18,8 @@ from pdecm.output.naming import describe
 from pdecm.output.tables import Columns, unused
 from pdecm.output.views import query
 from pdecm.output.views.inferred import Inferred
-from pdecm.output.views.query import LEVELS, QueryResult, percent
+from pdecm.output.views.query import QueryResult, percent
+from pdecm.output.views.spreads import LEVELS
 from pdecm.runtime.exact.answers import Answer, Estimate
 from pdecm.runtime.learning.posteriors.param_queries import Asked, Summary, summarised
 from pdecm.runtime.learning.predictive.readers import is_about_params

@@ -20,15 +20,17 @@ from pdecm.output.naming import describe
 from pdecm.output.tables import Coded, Columns, cells, unused
 from pdecm.output.views.inferred import Inferred, under_plan
 from pdecm.output.views.outcomes import LabelledOutcomes
+from pdecm.output.views.spreads import LEVELS, Spread, is_number, shared_spreads
 from pdecm.runtime.exact.answers import Answer
 from pdecm.runtime.queries.measures import is_figure
 from pdecm.runtime.queries.solvers import answer_queries
 
-LEVELS = (0.01, 0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975, 0.99)
 WORST = 0.05
 MOST_SHOWN_VALUES = 8  # as columns of a table that is read
 MOST_RECORDED = 10_000  # groups in run.json; past it, only the CSV file has them
 MOST_VALUE_COLUMNS = 1000  # of a table that is written; past it, each value has a line
+
+_LEVEL_NAMES = tuple(map(str, LEVELS))
 
 
 def percent(level: float) -> str:
@@ -41,14 +43,16 @@ def answer(task: Query, context: Context) -> "QueryResult":
 
         lowering = context.once(under_plan)
         return QueryResult(lowering, answer_query(lowering, task, context.posterior, context.budget))
-    return QueryResult(context.once(under_plan), context.once(_all_answers)[task])
+    return QueryResult(context.once(under_plan), *context.once(_all_answers)[task])
 
 
-def _all_answers(context: Context) -> dict[Query, Answer]:
+def _all_answers(context: Context) -> dict[Query, tuple[Answer, Spread | None]]:
     queries = [
         task for task in context.model.tasks if isinstance(task, Query) and not follows_queue(context.model, task)
     ]
-    return dict(zip(queries, answer_queries(context.once(under_plan), queries, context.budget, _as_term), strict=True))
+    answers = answer_queries(context.once(under_plan), queries, context.budget, _as_term)
+    spreads = shared_spreads(answers)
+    return {query: (found, spreads.get(found.query)) for query, found in zip(queries, answers, strict=True)}
 
 
 def _as_term(lowering: Lowering, measure: Measure) -> float:
@@ -74,17 +78,18 @@ class QueryResult(Inferred):
     task = "query"
     _erring = "of a probability at most"
 
-    def __init__(self, lowering: Lowering, found: Answer) -> None:
+    def __init__(self, lowering: Lowering, found: Answer, spread: Spread | None = None) -> None:
         super().__init__(lowering, found.estimate)
         self._lowering = lowering
         self._found = found
+        self._figures = spread or Spread.alone(found)
         self.method = found.method or self.method
         targets = found.query.targets
         self.query = ", ".join(target.text for target in targets) or "utility"
         self.title = f"Query {self.query}" if targets else "Risk: the total utility"
         self._is_figure = is_figure(found.query)
         self._erring = "at most" if self._is_figure else self._erring
-        self._is_number = len(targets) < 2 and all(not t.range or t.range.kind == "integer" for t in targets)
+        self._is_number = is_number(found.query)
 
     @cached_property
     def answers(self) -> list[GroupAnswer]:
@@ -92,9 +97,8 @@ class QueryResult(Inferred):
         found = self._found
         fields: list[Any] = [found.grounder.exact_counts(found.rows).tolist(), self._groups(), self._outcomes.dicts()]
         if self._is_number and len(found.rows):
-            levels = zip(*(found.distributions.quantile(level).tolist() for level in LEVELS), strict=True)
-            quantiles = [dict(zip(map(str, LEVELS), row, strict=True)) for row in levels]
-            fields += [self._means.tolist(), found.distributions.deviation().tolist(), quantiles]
+            quantiles = [dict(zip(_LEVEL_NAMES, row, strict=True)) for row in self._figures.quantiles.tolist()]
+            fields += [self._means.tolist(), self._figures.deviations.tolist(), quantiles]
             for extra in (
                 None if found.query.targets else found.distributions.mean_of_lowest(WORST),
                 self._mean_errors,
@@ -200,7 +204,7 @@ class QueryResult(Inferred):
         if self._is_figure:
             yield Line(f"It is {number(mean)}.", "answer")
             return
-        yield Line(f"Mean {number(mean)}, standard deviation {number(spread.deviation()[0])}.", "answer")
+        yield Line(f"Mean {number(mean)}, standard deviation {number(self._figures.deviations[0])}.", "answer")
         marks = {"mean": mean}
         if not self._found.query.targets:
             marks["mean of the worst 5%"] = worst = float(spread.mean_of_lowest(WORST)[0])
@@ -213,7 +217,7 @@ class QueryResult(Inferred):
         if len(spread.rows) <= MOST_SHOWN_VALUES:
             yield Table("", {"value": spread.values[:, 0], "probability": spread.probabilities})
         else:
-            yield Table("Quantiles", {percent(level): spread.quantile(level) for level in LEVELS})
+            yield Table("Quantiles", dict(zip(map(percent, LEVELS), self._figures.quantiles.T, strict=True)))
 
     def _groups(self, chosen: Ints | None = None) -> list[str]:
         rows = self._found.rows if chosen is None else self._found.rows.take(chosen)
@@ -232,6 +236,6 @@ class QueryResult(Inferred):
             return np.zeros(len(found.rows))
         return found.distributions.deviation() / found.draws**0.5 if found.draws else None
 
-    @cached_property
+    @property
     def _means(self) -> Floats:
-        return self._found.distributions.mean() if self._found.exact_means is None else self._found.exact_means
+        return self._figures.means if self._found.exact_means is None else self._found.exact_means

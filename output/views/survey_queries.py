@@ -108,7 +108,8 @@ class _Visits:
     def _with_learned_params(self, query: Query, learned: "Learned") -> Result:
         from pdecm.output.views import param_query
         from pdecm.output.views.inferred import following
-        from pdecm.output.views.query import LEVELS, QueryResult
+        from pdecm.output.views.query import QueryResult
+        from pdecm.output.views.spreads import LEVELS
         from pdecm.runtime.learning.posteriors.param_queries import Asked
         from pdecm.runtime.learning.predictive.plans import with_records
         from pdecm.runtime.surveys.learned_queries import answer_learned, summary_learned

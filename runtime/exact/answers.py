@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common.arrays import Floats, Ints, run_starts
+from pdecm.common.arrays import Floats, Ints, run_starts, starts_of
 from pdecm.compiler.interface import Grounder, Lowering
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.operators import equal
@@ -79,6 +80,15 @@ class Distributions(Struct, frozen=True, eq=False):
     def sure(cls, values: Sequence[Floats]) -> Distributions:
         """From each target's one value in each row."""
         return cls(np.arange(len(values[0])), np.column_stack(values) + 0.0, np.ones(len(values[0])))
+
+    def split(self, counts: Ints) -> list[Distributions]:
+        """Into parts with so many rows each."""
+        if len(counts) == 1:
+            return [self]
+        firsts = starts_of(counts)
+        rows = self.rows - np.repeat(firsts, counts)[self.rows]
+        bounds = pairwise([*self.rows.searchsorted(firsts).tolist(), len(rows)])
+        return [Distributions(rows[a:b], self.values[a:b], self.probabilities[a:b]) for a, b in bounds]
 
     def mean(self) -> Floats:
         return np.bincount(self.rows, self.probabilities * self.values[:, 0]).astype(np.float64)

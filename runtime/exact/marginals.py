@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -27,6 +27,7 @@ from pdecm.runtime.planner.solver import Refusal
 Run = tuple[Lowering, Elimination, list[Probe], Ints]  # and the query's rows that it answers
 
 _MOST_SEPARATE_RUNS = 500
+_MOST_SHARED_VALUES = 1000
 
 
 def single_atom(query: Query) -> Atom | None:
@@ -51,16 +52,20 @@ class Marginals:
         if self.lowering.groups is not self.asked[0].base.groups:
             self.asked = [Asked.of(self.lowering, each.query, each) for each in self.asked]
         outcome = possible(self.plan.run(), self.lowering)
-        found = {variable: (probe.nodes[:, 0], outcome.posterior(probe)) for variable, probe in self.probes.items()}
-        return [each.answer(*found.get(each.atom.variable, (None, None))) for each in self.asked]
+        found: dict[Query, Answer] = {}
+        for key, alike in _by_probe(self.asked).items():
+            probe = self.probes.get(key)
+            probed, posterior = (probe.nodes[:, 0], outcome.posterior(probe)) if probe else (None, None)
+            found |= {answer.query: answer for answer in _answers(alike, probed, posterior)}
+        return [found[each.query] for each in self.asked]
 
-    def _plan(self, lowering: Lowering) -> tuple[Elimination, dict[Variable, Factor]]:
-        wanted: dict[Variable, list[Ints]] = {}
-        for each in self.asked:
-            nodes = each.nodes if lowering is each.base else Asked.of(lowering, each.query, each).nodes
-            wanted.setdefault(each.atom.variable, []).append(nodes[lowering.known[nodes] < 0])
-        hidden = {variable: distinct(np.concatenate(nodes)) for variable, nodes in wanted.items()}
-        probes = {variable: lowering.marginals(variable, nodes) for variable, nodes in hidden.items() if len(nodes)}
+    def _plan(self, lowering: Lowering) -> tuple[Elimination, dict[Hashable, Factor]]:
+        asked = [each if lowering is each.base else Asked.of(lowering, each.query, each) for each in self.asked]
+        probes = {}
+        for key, alike in _by_probe(asked).items():
+            nodes = np.concatenate([each.nodes for each in alike])
+            if len(hidden := distinct(nodes[lowering.known[nodes] < 0])):
+                probes[key] = lowering.marginals(alike[0].atom.variable, hidden)
         return Elimination(lowering.graph(probes.values())), probes
 
 
@@ -76,6 +81,9 @@ class Asked(Struct, frozen=True, eq=False):
     def of(cls, lowering: Lowering, query: Query, earlier: Asked | None = None) -> Asked:
         atom = single_atom(query)
         assert atom is not None
+        if not query.logvars and query.where is None and atom.variable in lowering.variables.single_nodes:
+            family = lowering.variables.families[atom.variable]
+            return cls(query, atom, lowering.grounder, family.rows, lowering, np.array([family.first]))
         grounder = earlier.grounder if earlier else lowering.grounder_for([query])
         rows = earlier.rows if earlier else grounder.rows(query.logvars, query.where, query.span, [atom])
         pairs = zip(atom.args, atom.variable.logvars, strict=True)
@@ -84,14 +92,34 @@ class Asked(Struct, frozen=True, eq=False):
         return cls(query, atom, grounder, rows, lowering, lowering.variables.find(atom.variable, positions, len(rows)))
 
     def answer(self, probed: Ints | None, posterior: Floats | None) -> Answer:
-        values = self.atom.variable.range.values()
-        known = self.base.known[self.nodes]
-        table = (known[:, None] == np.arange(len(values))).astype(np.float64)
-        if probed is not None and posterior is not None:
-            table[known < 0] = posterior[np.searchsorted(probed, self.nodes[known < 0])]
-        return Answer(
-            self.query, self.grounder, self.rows, Distributions.of([(np.arange(len(table)), [values], table)], 1)
-        )
+        return _answers([self], probed, posterior)[0]
+
+
+def probe_key(variable: Variable) -> Hashable:
+    """Equal for variables that can be the rows of one probe: those with no logvar, and the same few values."""
+    among = variable.range
+    is_shared = not variable.logvars and among.is_consecutive and among.size <= _MOST_SHARED_VALUES
+    return (among.low, among.size) if is_shared else variable
+
+
+def _by_probe(asked: Sequence[Asked]) -> dict[Hashable, list[Asked]]:
+    found: dict[Hashable, list[Asked]] = {}
+    for each in asked:
+        found.setdefault(probe_key(each.atom.variable), []).append(each)
+    return found
+
+
+def _answers(alike: Sequence[Asked], probed: Ints | None, posterior: Floats | None) -> list[Answer]:
+    """For variables with the same values, from the posterior of each of the probed nodes, which ascend."""
+    values = alike[0].atom.variable.range.values()
+    nodes = np.concatenate([each.nodes for each in alike])
+    known = alike[0].base.known[nodes]
+    table = (known[:, None] == np.arange(len(values))).astype(np.float64)
+    if probed is not None and posterior is not None:
+        table[known < 0] = posterior[np.searchsorted(probed, nodes[known < 0])]
+    together = Distributions.of([(np.arange(len(table)), [values], table)], 1)
+    apart = together.split(np.array([len(each.nodes) for each in alike]))
+    return [Answer(each.query, each.grounder, each.rows, own) for each, own in zip(alike, apart, strict=True)]
 
 
 class JointQuery:

@@ -64,9 +64,7 @@ class Structure:
         Unless `fully`, part of a long barren chain may stay, which exact inference sums faster than it is found.
         """
         seeds = self.mask(wanted)
-        for factor in self.graph.factors:
-            if factor.kind != "prob":
-                seeds[factor.nodes] = True
+        seeds[joined(factor.nodes for factor in self.graph.factors if factor.kind != "prob")] = True
         return not_barren(seeds, *self.arcs, fully)
 
     def pruned(self, wanted: Ints | Mask, fully: bool = True) -> Graph:
@@ -76,8 +74,16 @@ class Structure:
     def restricted(self, children: Mask) -> Graph:
         """With the `prob`s and aggregates of these nodes alone, and all other factors."""
         graph = self.graph
-        factors = [f.take(children[f.nodes[:, -1]]) if f.kind == "prob" else f for f in graph.factors]
-        factors = [factor for factor in factors if len(factor.nodes) or factor.kind == "probe"]
+        factors = []
+        for factor in graph.factors:
+            if factor.kind != "prob":
+                is_kept = len(factor.nodes) > 0 or factor.kind == "probe"
+            elif len(factor.nodes) == 1:  # as thousands may have, for which `take` is slow
+                is_kept = children[factor.nodes[0, -1]]
+            else:
+                is_kept = len((factor := factor.take(children[factor.nodes[:, -1]])).nodes) > 0
+            if is_kept:
+                factors.append(factor)
         return self._with(factors, [children[nodes[:, -1]] for nodes in graph.joins])
 
     # Components

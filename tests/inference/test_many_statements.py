@@ -1,0 +1,92 @@
+"""Many statements without logvars, as in a network: their answers, and the work that each takes."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+from properties.agreement import assert_agrees
+
+import pdecm
+from pdecm.compiler.lowering import factor_builder
+from pdecm.grammar.diagnostics import ModelError
+
+RANGES = {
+    "bool": ["false", "true"],
+    "0..2": ["0", "1", "2"],
+    "1..3": ["1", "2", "3"],
+    "4..4": ["4"],
+    "{7, 2, 5}": ["7", "2", "5"],
+    "{low, mid, high}": ["low", "mid", "high"],
+}
+
+
+def network(seed):
+    """Tables and expressions, of which many have one shape, with evidence on parents and on children."""
+    rng = random.Random(seed)
+    ranges = {f"V{i}": rng.choice([*RANGES, "bool", "bool"]) for i in range(7)}
+    lines = [f"prv {name}: {among}" for name, among in ranges.items()]
+
+    def entry(name):
+        weights = [rng.randint(1, 9) for _ in RANGES[ranges[name]]]
+        chances = [f"{weight / sum(weights):.4f}" for weight in weights]
+        return chances[0] if ranges[name] == "bool" else f"[{', '.join(chances)}]"
+
+    def rows(names, value):
+        cases = itertools.product(*(RANGES[ranges[name]] for name in names))
+        return "{ " + "; ".join(f"{', '.join(case)}: {value()}" for case in cases) + " }"
+
+    def value_of(name):
+        return rng.choice(RANGES[ranges[name]])
+
+    for place, name in enumerate(ranges):
+        parents = rng.sample(list(ranges)[:place], min(place, rng.randint(0, 2)))
+        if parents and rng.random() < 0.6:
+            lines.append(f"prob {name} | {', '.join(parents)} {rows(parents, lambda name=name: entry(name))}")
+        else:
+            branches = "".join(f"if {parent} == {value_of(parent)} then {entry(name)} else " for parent in parents)
+            lines.append(f"prob {name} = {branches}{entry(name)}")
+    for number in range(rng.randint(0, 3)):
+        first, second = rng.choices(list(ranges), k=2)  # which may be one PRV twice
+        table = f"({first}, {second}) {rows([first, second], lambda: rng.randint(1, 9))}"
+        formula = f" = 1 + 2 * ({first} == {value_of(first)}) * ({second} != {value_of(second)})"
+        lines.append(f"parfactor f{number}{rng.choice([table, formula])}")
+    lines += [f"observe {name} = {value_of(name)}" for name in rng.sample(list(ranges), rng.randint(0, 3))]
+    return "\n".join([*lines, *(f"query {name}" for name in [*ranges, "V0"]), "solve logz", "solve map"])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_network_agrees_with_the_naive_interpreter(seed):
+    assert_agrees(network(seed))
+
+
+@pytest.mark.parametrize("seed", range(12, 24))
+def test_stacked_statements_have_the_factors_that_each_has_alone(seed, monkeypatch):
+    stacked = pdecm.load(network(seed))
+    assert set(stacked.lowering.model.probs) <= stacked.lowering.plain_factors.keys()
+    monkeypatch.setattr(factor_builder, "plain_table", lambda *_: None)
+    alone = pdecm.load(network(seed))
+    assert stacked.warnings == alone.warnings
+    for ours, theirs in zip(stacked.lowering.graph().factors, alone.lowering.graph().factors, strict=True):
+        assert (ours.kind, ours.span, ours.origin.form) == (theirs.kind, theirs.span, theirs.origin.form)
+        assert ours.origin.table is ours.table
+        for field in "table", "nodes", "ranks":
+            np.testing.assert_array_equal(getattr(ours, field), getattr(theirs, field), strict=True)
+        for field in "values", "seen", "powers":
+            np.testing.assert_array_equal(getattr(ours.origin, field), getattr(theirs.origin, field))
+
+
+def test_each_faulty_statement_of_a_stack_is_named():
+    lines = [f"prv {name}: 0..1" for name in "ABCD"] + ["prv E: bool"]
+    lines += [
+        "prob A = [0.5, 0.5]",
+        "prob B = [0.5, 0.6]",
+        "prob C = [0.1, 0.9]",
+        "prob D = [1.5, 0]",
+        "prob E = 1 / A",
+    ]
+    with pytest.raises(ModelError) as caught:
+        pdecm.load("\n".join([*lines, "query A, B, C, D, E"]))
+    found = {each.span.line: each.message for each in caught.value.diagnostics}
+    assert list(found) == [7, 9, 10]
+    assert (found[7], found[9]) == ("the probabilities of B sum to 1.1", "a probability of D is 1.5")
