@@ -8,9 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import typer
-
-from pdecm.cli.failures import INTERRUPTED, Unwritten, coloured, explained, print_json, reporting, warn
+from pdecm.cli.failures import INTERRUPTED, Exit, Unwritten, coloured, explained, print_json, reporting, styled, warn
 from pdecm.grammar.diagnostics import UsageError
 from pdecm.grammar.source import Source
 from pdecm.output.files.outputs import Outputs
@@ -22,13 +20,6 @@ if TYPE_CHECKING:
     from pdecm.output.result import Presentable, Result
     from pdecm.output.runs import Run
     from pdecm.runtime.planner.options import Options
-
-_STYLES: dict[str, dict[str, Any]] = {
-    "heading": {"bold": True, "underline": True},
-    "answer": {"bold": True},
-    "warning": {"bold": True, "fg": "yellow"},
-    "note": {"dim": True},
-}
 
 
 @contextmanager
@@ -131,10 +122,10 @@ class Session:
         if error:
             if not self._as_json:
                 warn(run.source, error.diagnostics)
-            raise typer.Exit(error.exit_code)
+            raise Exit(error.exit_code)
         if run.interrupted:
             print("interrupted", file=sys.stderr)
-            raise typer.Exit(INTERRUPTED)
+            raise Exit(INTERRUPTED)
 
     def _prepare(self, answer: "Presentable", blocks: Iterable["Block"]) -> tuple[dict[str, Any] | None, str | None]:
         """Print the text, and make the JSON and the page if they are wanted."""
@@ -184,4 +175,4 @@ class Session:
 
 
 def _paint(text: str, tone: str) -> str:
-    return typer.style(text, **_STYLES[tone]) if tone in _STYLES and coloured(sys.stdout.isatty()) else text
+    return styled(text, tone) if coloured(sys.stdout.isatty()) else text

@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-from typer import Argument
-
 from pdecm.cli import flags
+from pdecm.cli.parameters import Argument
 from pdecm.cli.session import opened
 from pdecm.output.files.outputs import Outputs
 

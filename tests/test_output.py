@@ -41,7 +41,7 @@ def test_a_small_run_loads_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", script, "run", DELEGATION], text=True).split()
     heavy = {"highspy", "loky", "matplotlib", "networkx", "numba", "pandas", "pyarrow", "pydantic", "rich", "scipy"}
     assert "numpy" in loaded
-    assert not heavy.intersection(loaded)
+    assert not (heavy | {"typer"}).intersection(loaded)
 
 
 def test_the_plan_is_told_in_the_models_words(cli):
