@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import TypeVar
+from typing import Any, TypeVar, get_args
 
 from msgspec.structs import replace
 
@@ -23,6 +23,7 @@ from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span
 
 _NONE: Mapping[str, object] = MappingProxyType({})
 _Part = TypeVar("_Part")
+_TASKS = frozenset([*get_args(model.Task), tasks.Threshold])
 _BESIDE_THE_EVIDENCE = tree.Resource, tree.Restrict, tree.Require, tree.Query, tree.Solve, tree.Sampling, tree.Scenario
 
 
@@ -88,7 +89,8 @@ class _Checker:
         for fault in syntax:
             (scope.errors if fault.severity == "error" else scope.warnings)[fault] = None
         for statement in file.statements:
-            scope.held = frozenset(fitted if isinstance(statement, _BESIDE_THE_EVIDENCE) else ())
+            if fitted:
+                scope.held = scope.fitted if isinstance(statement, _BESIDE_THE_EVIDENCE) else frozenset()
             self._add(statement)
         if data and scenario is None and not (scope.errors and all(path.exists() for path in self.sources.files)):
             self.sources.check_frames_are_used()
@@ -100,37 +102,42 @@ class _Checker:
         return None if self.scope.errors else checked
 
     def _model(self) -> model.Model:
+        by_kind: dict[type, list[Any]] = {}
+        for part in self.parts:
+            by_kind.setdefault(type(part), []).append(part)
+
+        def all_of(kind: type[_Part]) -> tuple[_Part, ...]:
+            return tuple(by_kind.get(kind, ()))
+
         checked = model.Model(
             params=self.params.values,
             logvars=tuple(symbol.meaning for symbol in self.scope.symbols if isinstance(symbol.meaning, Logvar)),
-            variables=self._all(Variable),
-            probs=self._all(model.Prob),
-            parfactors=self._all(model.Parfactor),
-            utilities=self._all(model.Utility),
-            pins=self._all(model.Pin),
-            resources=self._all(model.Resource),
-            restricts=self._all(model.Restrict),
-            requires=self._all(model.Require),
+            variables=all_of(Variable),
+            probs=all_of(model.Prob),
+            parfactors=all_of(model.Parfactor),
+            utilities=all_of(model.Utility),
+            pins=all_of(model.Pin),
+            resources=all_of(model.Resource),
+            restricts=all_of(model.Restrict),
+            requires=all_of(model.Require),
             tasks=(),
-            scenarios=self._all(model.Scenario),
+            scenarios=all_of(model.Scenario),
             warnings=_in_order(list(self.scope.warnings)),
             readings=tuple(self.sources.readings.values()),
             data_bytes=self.sources.held_bytes,
-            parameters=self._all(Parameter),
+            parameters=all_of(Parameter),
             draw=self.scope.draw,
-            priors=self._all(model.Prior),
+            priors=all_of(model.Prior),
             is_normalised=any(isinstance(each, tree.UncertainParam) for each in self.scope.file.statements),
         )
-        parts = (part.query(checked) if isinstance(part, tasks.Threshold) else part for part in self.parts)
-        checked = replace(checked, tasks=tuple(part for part in parts if isinstance(part, model.Task)))
+        asked: list[Any] = [part for part in self.parts if type(part) in _TASKS]
+        posed = (task.query(checked) if type(task) is tasks.Threshold else task for task in asked)
+        checked = replace(checked, tasks=tuple(posed))
         if self._may_measure:
             with self.scope.recovering():
                 check_surveys(checked)
                 return with_total_utility(checked)
         return checked
-
-    def _all(self, kind: type[_Part]) -> tuple[_Part, ...]:
-        return tuple([part for part in self.parts if type(part) is kind])
 
     def _add(self, statement: tree.Statement) -> None:
         kind, names = declared_names(statement) or ("param", ())
@@ -156,9 +163,10 @@ class _Checker:
                 return factors.prob(reader, node)
             case tree.Factor():
                 return factors.factor(reader, node)
-            case tree.Query(threshold=(op, level)):
-                return tasks.Threshold(node.span, op, reader.fixed_number(level, "a level of utility"))
             case tree.Query():
+                if node.threshold:
+                    op, level = node.threshold
+                    return tasks.Threshold(node.span, op, reader.fixed_number(level, "a level of utility"))
                 return tasks.query(reader, node)
             case tree.Pin() if tallies.is_tally(reader, node):
                 self.parts += tallies.tally(reader, node, sources)

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 _CHAINS = {"+": "+", "-": "+", "*": "*", "and": "and", "or": "or"}
 _SHALLOW = 20  # a depth that needs no more of the stack
+_EXACT_DIGITS = 16  # a float holds any integer with fewer
 _LOGICAL = ("and", "or", "=>")
 
 
@@ -51,6 +52,9 @@ class Expressions(References):
         return values.constant_value(values.as_number(self.scope, self.fixed(node, place)))
 
     def whole_number(self, node: tree.Expr, place: str, hint: str | None = None) -> int:
+        if isinstance(node, tree.Number) and node.text.isdigit() and len(node.text) < _EXACT_DIGITS:
+            self.size += 1
+            return int(node.text)
         number = self.fixed_number(node, place)
         whole = fold("whole", [Const(number)], node.span)
         if not isinstance(whole, Const):

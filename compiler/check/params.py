@@ -31,7 +31,7 @@ class Params:
         self.values: dict[str, ParamValue] = {}
         self.chosen = scenario.params if scenario else {}
         self._overrides = overrides
-        found = filter(None, map(declared_names, file.statements))
+        found = filter(None, map(declared_names, file.statements if overrides else ()))
         declared = [names[0].text for kind, names in found if kind == "param"]
         for name in overrides:
             if name not in declared and all(lost.text != name for lost in file.lost):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Literal
 
 import numpy as np
@@ -38,6 +38,7 @@ from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span, UsageError
 
 _UNCERTAIN_PLACES = ("a param", "a prior", "data")  # what is computed there from an uncertain param is uncertain too
+_UNCONSTRAINED = nullcontext(None)
 
 Intervals = list[tuple[int, int]]  # of positions, each from its first to past its last
 
@@ -76,12 +77,12 @@ class References(ABC):
     def truth(self, node: tree.Expr) -> Term:
         return values.as_truth(self.scope, self.read(node))
 
-    @contextmanager
-    def constrained(self, node: tree.Expr | None) -> Iterator[Term | None]:
+    def constrained(self, node: tree.Expr | None) -> AbstractContextManager[Term | None]:
         """Read a `where`, then what it constrains. The logvars of the `where` count as mentioned last."""
-        if node is None:
-            yield None
-            return
+        return _UNCONSTRAINED if node is None else self._constrained(node)
+
+    @contextmanager
+    def _constrained(self, node: tree.Expr) -> Iterator[Term | None]:
         outer = self.mentioned
         self.mentioned = {}
         try:
@@ -144,6 +145,8 @@ class References(ABC):
         span = node.span
         if symbol.kind != "param" and symbol.kind != "let":
             self._check_allowed(symbol, span)
+        if isinstance(meaning, Variable):
+            return member(Atom(meaning, self.arguments(symbol, node), span), meaning.range, span, symbol.name)
         if isinstance(meaning, Typed | Logvar) and isinstance(node, tree.Call):
             hint = "to multiply, write `*`" if len(node.args) == 1 else "remove the brackets"
             raise ModelError.at(span, f"{symbol.name} is {noun(symbol.kind)}, which takes no arguments", hint)
@@ -152,8 +155,6 @@ class References(ABC):
         if isinstance(meaning, Logvar):
             return self._logvar(meaning, span)
         args = self.arguments(symbol, node)
-        if isinstance(meaning, Variable):
-            return member(Atom(meaning, args, span), meaning.range, span, symbol.name)
         if isinstance(meaning, Facts):
             return member(Lookup(meaning, args, span), meaning.range, span, symbol.name)
         if isinstance(meaning, Parameter):
@@ -166,6 +167,8 @@ class References(ABC):
         if len(given) != len(symbol.logvars):
             message = f"{symbol.name} takes {counted(len(symbol.logvars), 'argument')}, but has {len(given) or 'none'}"
             raise ModelError.at(node.span, message, f"it is declared as {symbol.head}", (symbol.span,))
+        if not given:
+            return ()
         scope = self.scope
         is_ruled_out = self.context.is_ruled_out
         pairs = zip(given, symbol.logvars, strict=True)

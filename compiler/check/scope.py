@@ -1,8 +1,10 @@
 """The names that a file has declared so far, and the faults found so far."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import Any
+
+from msgspec import Struct
 
 from pdecm.common.constants import Constants
 from pdecm.common.spelling import nearest
@@ -14,6 +16,19 @@ from pdecm.grammar.diagnostics import Diagnostic, Edit, LimitError, ModelError, 
 
 _SPACES = {"parfactor": "factor", "utility": "factor", "sampling": "sampling", "scenario": "scenario"}
 _SUGGESTIONS = 50  # finding the nearest name is slow, and nobody reads past this many errors
+_DECLARED: dict[type, Callable[[Any], tuple[Kind, tuple[tree.Name, ...]]]] = {
+    tree.Param: lambda node: ("param", (node.name,)),
+    tree.UncertainParam: lambda node: ("param", (node.head.name,)),
+    tree.Logvars: lambda node: ("logvar", node.names),
+    tree.Variable: lambda node: (node.kind, (node.head.name,)),
+    tree.Data: lambda node: ("data", (node.head.name,)),
+    tree.Relation: lambda node: ("relation", (node.head.name,)),
+    tree.Let: lambda node: ("let", (node.head.name,)),
+    tree.Resource: lambda node: ("resource", (node.head.name,)),
+    tree.Factor: lambda node: (node.kind, (node.name,)),
+    tree.Sampling: lambda node: ("sampling", (node.name,)),
+    tree.Scenario: lambda node: ("scenario", (node.name,)),
+}
 
 
 class AlreadyReported(Exception):
@@ -21,30 +36,8 @@ class AlreadyReported(Exception):
 
 
 def declared_names(statement: tree.Statement) -> tuple[Kind, tuple[tree.Name, ...]] | None:
-    match statement:
-        case tree.Param():
-            return "param", (statement.name,)
-        case tree.UncertainParam():
-            return "param", (statement.head.name,)
-        case tree.Logvars():
-            return "logvar", statement.names
-        case tree.Variable():
-            return statement.kind, (statement.head.name,)
-        case tree.Data():
-            return "data", (statement.head.name,)
-        case tree.Relation():
-            return "relation", (statement.head.name,)
-        case tree.Let():
-            return "let", (statement.head.name,)
-        case tree.Resource():
-            return "resource", (statement.head.name,)
-        case tree.Factor():
-            return statement.kind, (statement.name,)
-        case tree.Sampling():
-            return "sampling", (statement.name,)
-        case tree.Scenario():
-            return "scenario", (statement.name,)
-    return None
+    declared = _DECLARED.get(type(statement))
+    return declared(statement) if declared else None
 
 
 def quoting(word: str, span: Span) -> Edit:
@@ -75,15 +68,9 @@ class Namespace:
         self.from_files: dict[Constants, str] = {}  # domains, each with the last of its logvars
         self._labels: dict[tuple[str, str], Symbol] = {}
 
-    @contextmanager
-    def recovering(self) -> Iterator[None]:
+    def recovering(self) -> "_Recovering":
         """Note a fault and go on after the block."""
-        try:
-            yield
-        except AlreadyReported:
-            pass
-        except (ModelError, LimitError) as fault:
-            self.note(fault)
+        return _Recovering(self)
 
     def note(self, fault: ModelError | LimitError) -> None:
         self.errors.update(dict.fromkeys(fault.diagnostics))
@@ -184,3 +171,19 @@ class Namespace:
                 if kind not in _SPACES or name.text not in found:
                     found[name.text] = kind, name.span, statement.span
         return found
+
+
+class _Recovering(Struct):
+    """It is entered for each statement and row, and a generator would take five times as long."""
+
+    scope: Namespace
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, fault: BaseException | None, traceback: object) -> bool:
+        if fault is None:
+            return False
+        if isinstance(fault, ModelError | LimitError):
+            self.scope.note(fault)
+        return isinstance(fault, AlreadyReported | ModelError | LimitError)

@@ -26,10 +26,7 @@ def declared_set(reader: Expressions, node: tree.Bool | tree.Set) -> Constants:
             raise LimitError.at(node.span, message, "larger integers are not exact; use a smaller set")
         if isinstance(node.low, tree.Number) and isinstance(node.high, tree.Number) and high < low - 1:
             reader.scope.warn(node.span, "this set is empty", f"write the smaller end first: {high}..{low}")
-        if any(
-            isinstance(end, tree.Number) and "." in end.text and "e" not in end.text.lower()
-            for end in (node.low, node.high)
-        ):
+        if _has_point(node.low) or _has_point(node.high):
             reader.scope.warn(node.span, f"this set has only the whole numbers {low}..{high}", IN_STEPS)
         return Constants("integer", max(high - low + 1, 0), low)
     labels: dict[str, None] = {}
@@ -90,11 +87,16 @@ def pattern(reader: Expressions, node: tree.Pattern, among: Constants, name: str
 
 
 def _ends(reader: Expressions, node: tree.Interval) -> tuple[int, int]:
-    def end(written: tree.Expr) -> int:
-        hint = IN_STEPS if isinstance(written, tree.Number | tree.Unary) else None
-        return reader.whole_number(written, "an end of `lo..hi`", hint)
+    return _end(reader, node.low), _end(reader, node.high)
 
-    return end(node.low), end(node.high)
+
+def _end(reader: Expressions, written: tree.Expr) -> int:
+    hint = IN_STEPS if isinstance(written, tree.Number | tree.Unary) else None
+    return reader.whole_number(written, "an end of `lo..hi`", hint)
+
+
+def _has_point(end: tree.Expr) -> bool:
+    return isinstance(end, tree.Number) and "." in end.text and "e" not in end.text.lower()
 
 
 def _label(reader: Expressions, node: tree.Expr) -> str:

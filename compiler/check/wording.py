@@ -1,7 +1,5 @@
 """Phrases that messages share."""
 
-import numpy as np
-
 from pdecm.common.constants import Constants
 from pdecm.grammar.tokens import RESERVED
 
@@ -28,5 +26,5 @@ def describe(among: Constants) -> str:
         return "bool"
     if among.listed is None:
         return f"{among.low}..{among.low + among.size - 1}"
-    labels = [spell(label, among) for label in among.labels(np.arange(min(among.size, _SHOWN)))]
+    labels = [spell(label, among) for label in map(str, among.listed[:_SHOWN].tolist())]
     return "{" + ", ".join(labels) + (", ...}" if among.size > _SHOWN else "}")

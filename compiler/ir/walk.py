@@ -138,6 +138,8 @@ def measures(term: Term) -> Iterator[Measure]:
 
 
 def has_measure(term: Term) -> bool:
+    if isinstance(term, Atom) and not term.args:  # as each of a network's many queries is
+        return False
     return next(measures(term), None) is not None
 
 

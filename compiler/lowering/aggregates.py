@@ -198,7 +198,7 @@ class Totals:
 
 
 def _widened(factor: Factor, width: int) -> Factor:
-    ranks = widen(factor.ranks, width)
-    if ranks is not factor.ranks:
-        read_only(ranks)
+    if factor.ranks.shape[-1] == width:
+        return factor
+    read_only(ranks := widen(factor.ranks, width))
     return replace(factor, ranks=ranks)

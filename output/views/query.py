@@ -95,15 +95,17 @@ class QueryResult(Inferred):
     def answers(self) -> list[GroupAnswer]:
         """One for each group of alike groundings."""
         found = self._found
-        fields: list[Any] = [found.grounder.exact_counts(found.rows).tolist(), self._groups(), self._outcomes.dicts()]
-        if self._is_number and len(found.rows):
+        count = len(found.rows)
+        sizes = found.grounder.exact_counts(found.rows).tolist() if found.rows.positions else [1] * count
+        fields: list[Any] = [sizes, self._groups(), self._outcomes.dicts()]
+        if self._is_number and count:
             quantiles = [dict(zip(_LEVEL_NAMES, row, strict=True)) for row in self._figures.quantiles.tolist()]
             fields += [self._means.tolist(), self._figures.deviations.tolist(), quantiles]
             for extra in (
                 None if found.query.targets else found.distributions.mean_of_lowest(WORST),
                 self._mean_errors,
             ):
-                fields.append([None] * len(found.rows) if extra is None else extra.tolist())
+                fields.append([None] * count if extra is None else extra.tolist())
         return list(map(GroupAnswer, *fields))
 
     def fields(self) -> dict[str, Any]:

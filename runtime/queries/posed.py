@@ -45,7 +45,8 @@ class PosedQuery(Generic[Found]):
         solved = attempt(lambda: self._choice.answer(budget))
         if isinstance(solved, Refusal):
             raise IllConditioned(solved.cause) if solved.is_final else self._failure(solved.cause)
-        return [because(each, self._cause() or ASKED_FOR) for each in solved.answer]
+        cause = self._cause() or ASKED_FOR
+        return [because(each, cause) for each in solved.answer]
 
     def _cause(self) -> Diagnostic | None:
         """Of the part that a task needs, if that is known, since the whole may be hard for another reason."""
