@@ -4,6 +4,9 @@ A `Lowering` gives a model's groundings, factors and restrictions, and the same 
 that are listed beside it take values and return values.
 """
 
+from typing import TYPE_CHECKING
+
+from pdecm.common.lazy import handed_on
 from pdecm.compiler.lifting.existence import mentions
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lifting.shattering import model_groups, split_groups
@@ -11,22 +14,40 @@ from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.lowering.exclusive_cases import shared_parts
 from pdecm.compiler.lowering.tabulation import RowBatch
 from pdecm.compiler.lowering.variables import Assignment, Variables
-from pdecm.compiler.rewriting.certain_values import with_certain_values, without_certain_values
-from pdecm.compiler.rewriting.divorcing import divorced
 from pdecm.compiler.rewriting.draws import with_draws, with_values
 from pdecm.compiler.rewriting.fusing import guards_of, signed_summands
-from pdecm.compiler.rewriting.queueing import with_queues
 from pdecm.compiler.rewriting.rephrasing import as_maximum, without_product_of_logvars
-from pdecm.compiler.rewriting.total_utility import total_utility
-from pdecm.compiler.rewriting.unrolling import without_slots_in_totals
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
-from pdecm.compiler.verify.intervals import upper_bound
-from pdecm.compiler.verify.measures import checked_levels
-from pdecm.compiler.verify.queues import queue_errors
-from pdecm.compiler.verify.ranges import check_ranges
-from pdecm.compiler.verify.sites import site_facts
-from pdecm.compiler.verify.soundness import require_sound
 from pdecm.compiler.verify.whole_model import compile_with
+
+if TYPE_CHECKING:
+    from pdecm.compiler.rewriting.certain_values import with_certain_values, without_certain_values
+    from pdecm.compiler.rewriting.divorcing import divorced
+    from pdecm.compiler.rewriting.queueing import with_queues
+    from pdecm.compiler.rewriting.total_utility import total_utility
+    from pdecm.compiler.rewriting.unrolling import without_slots_in_totals
+    from pdecm.compiler.verify.intervals import upper_bound
+    from pdecm.compiler.verify.measures import checked_levels
+    from pdecm.compiler.verify.queues import queue_errors
+    from pdecm.compiler.verify.ranges import check_ranges
+    from pdecm.compiler.verify.sites import site_facts
+    from pdecm.compiler.verify.soundness import require_sound
+else:
+    _HOMES = {
+        "check_ranges": "pdecm.compiler.verify.ranges",
+        "checked_levels": "pdecm.compiler.verify.measures",
+        "divorced": "pdecm.compiler.rewriting.divorcing",
+        "queue_errors": "pdecm.compiler.verify.queues",
+        "require_sound": "pdecm.compiler.verify.soundness",
+        "site_facts": "pdecm.compiler.verify.sites",
+        "total_utility": "pdecm.compiler.rewriting.total_utility",
+        "upper_bound": "pdecm.compiler.verify.intervals",
+        "with_certain_values": "pdecm.compiler.rewriting.certain_values",
+        "with_queues": "pdecm.compiler.rewriting.queueing",
+        "without_certain_values": "pdecm.compiler.rewriting.certain_values",
+        "without_slots_in_totals": "pdecm.compiler.rewriting.unrolling",
+    }
+    __getattr__ = handed_on(__name__, _HOMES)
 
 __all__ = [
     "Assignment",

@@ -1,16 +1,19 @@
 """`from FILE[columns]`: domains and facts out of data files."""
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Hashable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pdecm import datafiles
 from pdecm.common.arrays import Floats, Ints, ascends
 from pdecm.common.constants import BOOL, Constants
 from pdecm.common.spelling import nearest
@@ -19,9 +22,11 @@ from pdecm.compiler.check.scope import Namespace
 from pdecm.compiler.check.values import Typed
 from pdecm.compiler.check.wording import counted
 from pdecm.compiler.ir.terms import Facts, Logvar, Lookup
-from pdecm.datafiles import DataTable, Reading, open_table, split_sheet
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import ModelError, Span, UsageError
+
+if TYPE_CHECKING:
+    from pdecm.datafiles import DataTable, Reading
 
 _FEW_KEYS = 1000
 _DENSE = 4  # facts on one domain get an entry for each member, if at least one member in this many is listed
@@ -39,7 +44,7 @@ class _Key(Struct, frozen=True):
         if self.column is not None:
             return table.has(self.column)
         if isinstance(source, Path) and isinstance(self.source, Path):
-            mine, other = (split_sheet(path)[0].resolve() for path in (self.source, source))
+            mine, other = (datafiles.split_sheet(path)[0].resolve() for path in (self.source, source))
             return mine == other and (table.header, table.reading().sheet) == (self.header, self.sheet)
         return source is self.source
 
@@ -185,15 +190,15 @@ class Sources:
             raise ModelError.at(node.file.span, "the file's name is empty")
         if source is None and (source := self._frames.get(name)) is None:
             source = (folder / os.path.expanduser(name)).absolute()
-            self.files[split_sheet(source)[0]] = None
+            self.files[datafiles.split_sheet(source)[0]] = None
         elif id(source) in self._read_frames:
             source = self._read_frames[id(source)]
         else:  # a frame is read once in a pass, as a file is
-            source = self._read_frames.setdefault(id(source), open_table(source, name=name, span=node.span))
+            source = self._read_frames.setdefault(id(source), datafiles.open_table(source, name=name, span=node.span))
         try:  # all the columns that the model names find the header most surely
-            table = open_table(source, self._columns[node.file.text], name=name, span=node.span)
+            table = datafiles.open_table(source, self._columns[node.file.text], name=name, span=node.span)
         except ModelError:
-            table = open_table(source, [column.text for column in node.columns], name=name, span=node.span)
+            table = datafiles.open_table(source, [column.text for column in node.columns], name=name, span=node.span)
         if table.grid not in self.readings:
             self.readings[table.grid] = table.reading()
             self.held_bytes += table.grid.held_bytes(len(self._columns[node.file.text]))

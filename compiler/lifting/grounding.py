@@ -11,7 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,13 +24,14 @@ from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.rows import Instances, Rows
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Exists, Logvar, TableTerm, Term
 from pdecm.compiler.ir.walk import conjuncts, free_logvars, shape, substitute
-from pdecm.compiler.lifting import memory, range_search
+from pdecm.compiler.lifting import memory
 from pdecm.compiler.lifting.existence import declared_guard, exists
-from pdecm.compiler.lifting.joins import check_groundings, join
 from pdecm.compiler.lifting.memory import MemoryAccount
-from pdecm.compiler.lifting.range_search import Pairs
 from pdecm.compiler.rewriting.rephrasing import dependence, where_terms_count
 from pdecm.grammar.diagnostics import LimitError, Span
+
+if TYPE_CHECKING:
+    from pdecm.compiler.lifting.range_search import Pairs
 
 ONCE = Rows({}, np.ones(1))  # the grounding of no logvars
 
@@ -178,6 +179,8 @@ class Grounder(Frozen):
         return rewritten, Rows({**rows.positions, **positions}, rows.counts)
 
     def instances(self, aggregate: Aggregate, rows: Rows) -> Instances:
+        from pdecm.compiler.lifting import range_search
+
         outer, of_row = self.project(rows, free_logvars(aggregate))
         start = Rows(outer.positions, np.ones(len(outer)))
         where = aggregate.where
@@ -225,6 +228,8 @@ class Grounder(Frozen):
     ) -> tuple[Logvar, Pairs | None]:
         """Prefer a logvar that a constraint ties to those already chosen, so that no cross product is formed."""
         for logvar in pending if rows.positions and hints else ():
+            from pdecm.compiler.lifting.joins import join
+
             candidates = self.scope(self._candidates(rows, logvar))
             if proposal := join(hints, logvar, self.scope(rows), candidates, partial(self.require_memory, span=span)):
                 check_groundings(proposal.count, span, self._account, len(rows.positions) + 1)
@@ -269,6 +274,19 @@ class Grounder(Frozen):
         for other in earlier:
             in_use = np.maximum(in_use, (partition.group_of(other) == groups) * (partition.rank_of(other) + 1))
         return in_use
+
+
+def check_groundings(count: int, span: Span, account: MemoryAccount, logvars: int = 1) -> None:
+    """A grounding takes a column for each logvar, and a comparison for each pair of them."""
+    limit = limits.GROUNDINGS * 3**2 // max(logvars, 3) ** 2
+    if count > limit:
+        which = f" for {logvars} logvars" if limit < limits.GROUNDINGS else ""
+        raise LimitError.at(
+            span,
+            f"this has {count:,} groundings or more that are not alike; the limit{which} is {limit:,}",
+            "tie its logvars in `where` by a relation, an equality or a short distance, or use smaller domains",
+        )
+    account.require(count * (memory.ROW_BYTES + logvars * memory.LOGVAR_BYTES), span)
 
 
 def is_simple(term: Term) -> bool:

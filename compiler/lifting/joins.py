@@ -8,17 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, joined, row_ids, sorted_rows
 from pdecm.compiler.ir.evaluate import Scope, argument, compute
 from pdecm.compiler.ir.operators import slack
 from pdecm.compiler.ir.terms import Apply, Cases, Const, Logvar, Lookup, Named, Term
 from pdecm.compiler.ir.walk import conjuncts, free_logvars
 from pdecm.compiler.lifting import memory, range_search
-from pdecm.compiler.lifting.memory import MemoryAccount
 from pdecm.compiler.lifting.range_search import Pairs, Proposal, stretches
 from pdecm.compiler.lifting.windows import Window, is_within, row_count, windows_of
-from pdecm.grammar.diagnostics import LimitError, Span
 
 Require = Callable[[float], None]  # so many bytes, for the next step
 
@@ -40,19 +37,6 @@ def join(
             if best.count <= max(few, range_search.FEW_PAIRS):
                 break
     return best
-
-
-def check_groundings(count: int, span: Span, account: MemoryAccount, logvars: int = 1) -> None:
-    """A grounding takes a column for each logvar, and a comparison for each pair of them."""
-    limit = limits.GROUNDINGS * 3**2 // max(logvars, 3) ** 2
-    if count > limit:
-        which = f" for {logvars} logvars" if limit < limits.GROUNDINGS else ""
-        raise LimitError.at(
-            span,
-            f"this has {count:,} groundings or more that are not alike; the limit{which} is {limit:,}",
-            "tie its logvars in `where` by a relation, an equality or a short distance, or use smaller domains",
-        )
-    account.require(count * (memory.ROW_BYTES + logvars * memory.LOGVAR_BYTES), span)
 
 
 def _parts(constraint: Term) -> Iterator[Term]:

@@ -21,15 +21,9 @@ from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.lowering.occurrence import Undecided
 from pdecm.compiler.lowering.variables import Assignment
 from pdecm.compiler.rewriting.rephrasing import on_ordered_pairs
-from pdecm.compiler.rewriting.wide_amounts import with_requires_for
-from pdecm.compiler.verify.check_tasks import check_in_full
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.errors import collected, raise_all
 from pdecm.compiler.verify.lost_groundings import lost_groundings
-from pdecm.compiler.verify.queues import queue_errors
-from pdecm.compiler.verify.ranges import check_ranges
-from pdecm.compiler.verify.soundness import is_logistic, is_sound, require_sound_measures
-from pdecm.compiler.verify.wide_resources import wide_resources
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
 
 _FEW_CELLS = 1_000  # of one grounding's table
@@ -59,12 +53,20 @@ def compile_with(model: Model, host: Host) -> tuple[Lowering, tuple[Diagnostic, 
             _check_values(lowering, statement, has_actions)
     raise_all(errors)
     if named := [prob for prob in model.probs if prob not in sound and has_named(prob)]:
+        from pdecm.compiler.verify.ranges import check_ranges
+
         warnings += check_ranges(lowering, _known_in_advance(model, named))
     with suppress(LimitError, ModelError):  # the task reports those
         warnings += lost_groundings(lowering)
-    if wide := wide_resources(lowering):
-        lowering = lowering.with_model(with_requires_for(model, wide))
+    if model.resources:
+        from pdecm.compiler.rewriting.wide_amounts import with_requires_for
+        from pdecm.compiler.verify.wide_resources import wide_resources
+
+        if wide := wide_resources(lowering):
+            lowering = lowering.with_model(with_requires_for(model, wide))
     if not model.tasks:
+        from pdecm.compiler.verify.check_tasks import check_in_full
+
         check_in_full(lowering)
     return lowering, tuple(warnings)
 
@@ -77,6 +79,8 @@ def _known_in_advance(model: Model, probs: list[Prob]) -> list[Prob]:
 
 
 def _check_values(lowering: Lowering, statement: Prob | Parfactor | Utility, has_actions: bool) -> None:
+    from pdecm.compiler.verify.soundness import is_logistic, is_sound, require_sound_measures
+
     if has_measure(statement.value):
         require_sound_measures(lowering, statement.value, lowering.rows(statement, statement.value))
         return
@@ -159,6 +163,8 @@ def _structure(lowering: Lowering) -> Iterator[Diagnostic]:
         yield Diagnostic(f"these depend on each other in a cycle: {path}", max(spans), hint)
     yield from _seen_too_early(lowering, dependencies)
     if has_queue(model):
+        from pdecm.compiler.verify.queues import queue_errors
+
         yield from queue_errors(dependencies, has_cycle=bool(cycle))
 
 

@@ -2,7 +2,7 @@
 
 import errno
 import os
-import shutil
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -51,7 +51,7 @@ def drafting(target: Path) -> Iterator[Draft]:
     try:
         if target.is_file() and not target.is_symlink():
             with suppress(FileNotFoundError):  # another run into the same folder has just removed it
-                shutil.copymode(target, draft.path)
+                draft.path.chmod(stat.S_IMODE(target.stat().st_mode))
         yield draft
     finally:
         draft.close()

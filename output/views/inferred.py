@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pdecm.compiler.interface import Lowering, with_certain_values
+from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.queues import has_queue
 from pdecm.output.blocks import Line
 from pdecm.output.context import Context
@@ -33,6 +33,8 @@ def under_plan(context: Context) -> Lowering:
 
 
 def following(decision: "Decision") -> Lowering:
+    from pdecm.compiler.interface import with_certain_values
+
     planned = decision.plan.lowering.under(decision.plan.assignment)
     return planned.with_model(with_certain_values(planned.model)) if planned.model.propagated else planned
 

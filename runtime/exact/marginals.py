@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints, distinct
-from pdecm.compiler.interface import Grounder, Lowering, total_utility
+from pdecm.compiler.interface import Grounder, Lowering
 from pdecm.compiler.ir.evaluate import argument
 from pdecm.compiler.ir.graph import Factor, Probe
 from pdecm.compiler.ir.groups import Groups
@@ -184,4 +184,8 @@ def singled_out(lowering: Lowering, row: Rows) -> Lowering:
 def query_terms(lowering: Lowering, query: Query) -> list[Term]:
     if mean := asked_mean(query):
         return [mean.body]
-    return [target.term for target in query.targets] or [total_utility(lowering.model, query.span)]
+    if query.targets:
+        return [target.term for target in query.targets]
+    from pdecm.compiler.interface import total_utility
+
+    return [total_utility(lowering.model, query.span)]

@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, find_rows, run_starts
-from pdecm.compiler.interface import Lowering, checked_levels
+from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.evaluate import Scope, compute, evaluate
 from pdecm.compiler.ir.model import Query, Statement, Target
 from pdecm.compiler.ir.rows import Rows
@@ -181,6 +181,8 @@ class Measuring:
             raise LimitError(answer.cause)
         if not len(answer.rows):
             return Figures(np.full(len(rows), np.nan), np.zeros(len(rows)))
+        from pdecm.compiler.interface import checked_levels
+
         # An earlier answer is over logvars of its own, in the same order.
         asked = Rows(
             {x: answer.rows.positions[y] for x, y in zip(numbers, answer.query.logvars, strict=True)},
