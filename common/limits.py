@@ -67,6 +67,10 @@ SAMPLED_GROUNDINGS = 300_000  # of a model that is estimated by Gibbs sampling, 
 DRAWN_GROUNDINGS = 8_000_000  # of one whose worlds are drawn, where there is none
 DRAWING_WORK = 30_000_000  # groundings visited by all the draws of one estimate
 MIXING_WORK = 400_000_000  # edges that Markov chains visit in the search for a gap between their draws
+MINI_BUCKET_GROUNDINGS = 60_000  # of a model that is estimated by weighted mini-buckets
+MINI_BUCKET_INPUT = 20_000_000  # cells of its tables, once it is ground
+MINI_BUCKET_CELLS = 4_194_304  # of one mini-bucket: an i-bound of 22 bools
+MINI_BUCKET_WORK = 2_400_000_000  # cells visited by the mini-buckets and their draws
 
 # Decisions
 SEARCH_SECONDS = 30.0  # for the best plan, unless --time-limit says otherwise

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pdecm.common.arrays import Floats
+from pdecm.common.arrays import Floats, Ints
 
 STANDARD_ERRORS = 3  # by which an estimated `require` must hold, or an estimated gain be clear of 0
 
@@ -10,6 +10,12 @@ STANDARD_ERRORS = 3  # by which an estimated `require` must hold, or an estimate
 def effective_count(weights: Floats) -> float:
     """How many draws of equal weight these are worth, whatever their sum: Kish (1965), "Survey sampling"."""
     return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def systematic_sample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """So many draws, in order, each about as often as its share of the weights says: Kitagawa (1996)."""
+    reached = np.cumsum(weights)
+    return np.searchsorted(reached[:-1] / reached[-1], (np.arange(count) + rng.random()) / count, side="right")
 
 
 def deviations(values: Floats, weights: Floats) -> Floats:

@@ -10,6 +10,7 @@ from pdecm.compiler.ir.slots import ways
 from pdecm.runtime.approximate.graphs import GROUNDING_BYTES, GROUNDING_WORK, grounded, groundings, halved, model_graph
 from pdecm.runtime.approximate.ground.factor_kinds import contradiction
 from pdecm.runtime.approximate.lifted.modes import LiftedPropagation, propagation_cost
+from pdecm.runtime.approximate.mini_buckets.tasks import WeightedWorlds, query_cost
 from pdecm.runtime.approximate.pacing import paced
 from pdecm.runtime.approximate.worlds import Worlds, drawing_cost
 from pdecm.runtime.exact.answers import Estimate
@@ -48,6 +49,16 @@ def by_monte_carlo(wanted: Wanted) -> Prepared[EstimatedMarginals] | Refusal:
     if isinstance(cost, Refusal):
         return cost
     return in_one_step(cost, Guarantee.HEURISTIC, lambda budget: _sampled(wanted.lowering, wanted.nodes, budget))
+
+
+def by_mini_buckets(wanted: Wanted, budget: Budget) -> Prepared[EstimatedMarginals] | Refusal:
+    def shares(budget: Budget) -> EstimatedMarginals:
+        pool = _Pool(wanted.lowering, wanted.nodes, grounded(wanted.lowering))
+        worlds = WeightedWorlds.for_queries(pool.lowering, model_graph(pool.lowering), pool.nodes, budget)
+        return EstimatedMarginals(*worlds.shares(pool.mean(worlds.tallies(pool.width))))
+
+    cost = query_cost(model_graph(wanted.lowering), budget)
+    return cost if isinstance(cost, Refusal) else in_one_step(cost, Guarantee.HEURISTIC, shares)
 
 
 def by_ground_propagation(wanted: Wanted) -> Prepared[EstimatedMarginals] | Refusal:

@@ -17,6 +17,7 @@ from pdecm.runtime.approximate.cutset_sampling import MOST_HUBS
 from pdecm.runtime.approximate.graphs import grounded, groundings, halved, model_graph
 from pdecm.runtime.approximate.lifted.modes import propagation_cost
 from pdecm.runtime.approximate.likelihood_weighting import LikelihoodWeighting
+from pdecm.runtime.approximate.mini_buckets.tasks import WeightedWorlds, query_cost
 from pdecm.runtime.approximate.pacing import paced
 from pdecm.runtime.approximate.sums.cutset_conditioning import GivenHubs
 from pdecm.runtime.approximate.sums.multinomial_draws import EVENTS
@@ -132,6 +133,22 @@ def by_monte_carlo(problem: Simulation, is_last_resort: bool) -> Prepared[list[S
     if isinstance(cost, Refusal):
         return cost
     return in_one_step(cost, Guarantee.HEURISTIC, lambda budget: [_individually(problem, budget, is_last_resort)])
+
+
+def by_mini_buckets(problem: Simulation, budget: Budget) -> Prepared[list[Simulated]] | Refusal:
+    def runs(budget: Budget) -> list[Simulated]:
+        lowering = grounded(problem.lowering)
+        reader = Reader(lowering)
+        rest = problem.deferred.rest(lowering)
+        read = _reading(reader, problem.deferred, problem.terms, problem.rows)
+        wanted = reader.nodes[rest.known[reader.nodes] < 0]
+        worlds = WeightedWorlds.for_queries(lowering, model_graph(rest), wanted, budget, are_whole=True)
+        most = max(_FEWEST_KEPT, _MOST_VALUES // len(problem.rows))
+        *values, log_weights = worlds.read(read, len(lowering.known), reader.groundings, most)
+        return [Simulated(values, log_weights, worlds.estimate())]
+
+    cost = query_cost(problem.graph, budget)
+    return cost if isinstance(cost, Refusal) else in_one_step(cost, Guarantee.HEURISTIC, runs)
 
 
 def _draws(rows: int) -> int:

@@ -21,6 +21,18 @@ def _averages(wanted: Wanted, budget: Budget) -> Prepared[EstimatedMarginals] | 
     return by_monte_carlo(wanted)
 
 
+def _weighted_averages(wanted: Wanted, budget: Budget) -> Prepared[EstimatedMarginals] | Refusal:
+    from pdecm.runtime.approximate.marginals import by_mini_buckets
+
+    return by_mini_buckets(wanted, budget)
+
+
+def _weighted_draws(problem: Simulation, budget: Budget) -> Prepared[list[Simulated]] | Refusal:
+    from pdecm.runtime.approximate.simulation import by_mini_buckets
+
+    return by_mini_buckets(problem, budget)
+
+
 def _ground_beliefs(wanted: Wanted, budget: Budget) -> Prepared[EstimatedMarginals] | Refusal:
     from pdecm.runtime.approximate.marginals import by_ground_propagation
 
@@ -52,12 +64,14 @@ def _propagated_draws(problem: Simulation, budget: Budget) -> Prepared[list[Simu
 
 
 BELIEFS: tuple[Solver[Wanted, EstimatedMarginals], ...] = (
+    Solver("weighted mini-buckets", _weighted_averages),
     Solver("Monte Carlo", _averages, nested=_DRAWS[1:]),
     Solver("ground belief propagation", _ground_beliefs),
     Solver("belief propagation", _lifted_beliefs),
 )
 SIMULATIONS: tuple[Solver[Simulation, list[Simulated]], ...] = (
     Solver("cutset sampling", partial(_cutset_draws, dependent=False)),
+    Solver("weighted mini-buckets", _weighted_draws),
     Solver("Monte Carlo", partial(_ground_draws, few=False), nested=_DRAWS),
     Solver("linear response", partial(_cutset_draws, dependent=True)),
     Solver("belief propagation", _propagated_draws),

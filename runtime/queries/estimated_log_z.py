@@ -10,11 +10,13 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from pdecm.common.arrays import NO_INTS
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.rows import Rows
-from pdecm.runtime.approximate.graphs import halved, model_graph
+from pdecm.runtime.approximate.graphs import grounded, halved, model_graph
 from pdecm.runtime.approximate.lifted.modes import LiftedPropagation, propagation_cost
 from pdecm.runtime.approximate.likelihood_weighting import METHOD, NOTHING_TO_WEIGH, LikelihoodWeighting
+from pdecm.runtime.approximate.mini_buckets.tasks import WeightedWorlds, mini_bucket_cost
 from pdecm.runtime.approximate.simulation import Simulated, Simulation
 from pdecm.runtime.exact.answers import LogZ
 from pdecm.runtime.planner.budget import Budget
@@ -23,6 +25,17 @@ from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, Sol
 from pdecm.runtime.queries.estimated_expressions import weighed, weights_of
 from pdecm.runtime.queries.posed import PosedQuery, allowance
 
+_SHARE = 2 / 3  # of the work that a query gets, since `solve map` needs ln Z beside its search
+
+
+def prepare_mini_buckets(lowering: Lowering) -> Prepared[list[LogZ]] | Refusal:
+    def log_z(budget: Budget) -> list[LogZ]:
+        ground = grounded(lowering)
+        return [WeightedWorlds(ground, model_graph(ground), NO_INTS, budget, _SHARE).log_z()]
+
+    cost = mini_bucket_cost(model_graph(lowering))
+    return cost if isinstance(cost, Refusal) else in_one_step(cost, Guarantee.BOUNDED, log_z)
+
 
 def prepare_bethe(lowering: Lowering) -> Prepared[list[LogZ]]:
     def log_z(budget: Budget) -> list[LogZ]:
@@ -30,7 +43,8 @@ def prepare_bethe(lowering: Lowering) -> Prepared[list[LogZ]]:
         halves = halved(lowering)
         propagation = LiftedPropagation(halves, halves.graph(), np.random.default_rng(budget.options.seed))
         estimate = propagation.estimate()
-        return [LogZ(propagation.log_z, replace(estimate, report=f"Bethe's ln Z, {estimate.report}"))]
+        report = f"Bethe's ln Z, whose error nothing measures; its messages: {estimate.report}"
+        return [LogZ(propagation.log_z, replace(estimate, converged=False, report=report))]
 
     return in_one_step(propagation_cost(model_graph(lowering)), Guarantee.HEURISTIC, log_z)
 

@@ -254,6 +254,12 @@ def _weighted_log_z(lowering: Lowering, budget: Budget) -> Prepared[list[LogZ]] 
     return prepare_weighted(SIMULATIONS, LOG_Z, lowering, budget)
 
 
+def _bounded_log_z(lowering: Lowering, budget: Budget) -> Prepared[list[LogZ]] | Refusal:
+    from pdecm.runtime.queries.estimated_log_z import prepare_mini_buckets
+
+    return prepare_mini_buckets(lowering)
+
+
 def _bethe(lowering: Lowering, budget: Budget) -> Prepared[list[LogZ]]:
     from pdecm.runtime.queries.estimated_log_z import prepare_bethe
 
@@ -292,6 +298,7 @@ LOG_Z = _listed(
     prepare_log_z,
     _log_z_by_parts,
     Solver("likelihood weighting", _weighted_log_z),
+    Solver("weighted mini-buckets", _bounded_log_z),
     Solver("belief propagation", _bethe),
 )
 MAP = _listed(_maximise, _map_by_parts, Solver("stochastic search", _search, nested=_SEARCHES))

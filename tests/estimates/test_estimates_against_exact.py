@@ -19,7 +19,9 @@ from pdecm.runtime.queries import solvers
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 OPTIONS = Budget(Options())
-ESTIMATES = tuple(name for name in solvers.METHODS if name not in (solvers.EXACT, solvers.COMPONENTS))
+# Mini-buckets would not split such small models. They are in test_honesty.py, with tables that are kept small.
+LEFT_OUT = (solvers.EXACT, solvers.COMPONENTS, "weighted mini-buckets")
+ESTIMATES = tuple(name for name in solvers.METHODS if name not in LEFT_OUT)
 ESTIMATING = Budget(Options(methods=ESTIMATES))
 
 SMOKERS = """logvar X, Y in 1..3000
@@ -242,5 +244,5 @@ def test_a_count_for_each_individual_inside_a_loop():
     )[0]
     found = solvers.log_partition(lowering, ESTIMATING)
     pairings = math.lgamma(3 * n + 1) - math.lgamma(1.5 * n + 1) - 1.5 * n * math.log(2)
-    assert found.estimate.converged
+    assert "converged by sweep" in found.estimate.report and not found.estimate.converged
     assert found.value == pytest.approx(pairings - n * math.log(6) - 2, abs=1)  # Bender and Canfield's count

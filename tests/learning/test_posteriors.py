@@ -7,9 +7,9 @@ import pytest
 from scipy import integrate, special, stats
 
 import pdecm
+from pdecm.common.pareto_smoothing import smoothed
 from pdecm.runtime.learning.posteriors.chain_diagnostics import diagnosed
 from pdecm.runtime.learning.posteriors.density import Density
-from pdecm.runtime.learning.posteriors.pareto_smoothing import smoothed
 from pdecm.runtime.learning.posteriors.solvers import posterior_of
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.options import Options

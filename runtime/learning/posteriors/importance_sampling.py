@@ -12,12 +12,12 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common.arrays import Floats
+from pdecm.common.pareto_smoothing import RELIABLE_K, smoothed
 from pdecm.common.sample_statistics import effective_count
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.exact.answers import Estimate, LogZ
 from pdecm.runtime.learning.posteriors.density import Density
 from pdecm.runtime.learning.posteriors.modes import Mode, modes_of
-from pdecm.runtime.learning.posteriors.pareto_smoothing import RELIABLE_K, smoothed
 from pdecm.runtime.learning.posteriors.posterior import BATCHES, EFFECTIVE_DRAWS, FEWEST_EFFECTIVE, Convergence
 from pdecm.runtime.learning.posteriors.samples import Sampled, in_pieces
 from pdecm.runtime.planner.budget import Budget

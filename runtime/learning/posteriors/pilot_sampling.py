@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
+from pdecm.common.pareto_smoothing import RELIABLE_K, smoothed
 from pdecm.common.sample_statistics import effective_count
 from pdecm.runtime.exact.answers import Estimate, LogZ
 from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.learning.posteriors.adaptive_sampling import Generations
 from pdecm.runtime.learning.posteriors.density import Density
-from pdecm.runtime.learning.posteriors.pareto_smoothing import RELIABLE_K, smoothed
 from pdecm.runtime.learning.posteriors.posterior import FEWEST_EFFECTIVE, Convergence
 from pdecm.runtime.learning.posteriors.samples import Sampled
 from pdecm.runtime.planner.budget import Budget

@@ -1,0 +1,174 @@
+"""What importance sampling from mini-buckets gives of a model: ln Z, marginals, and whole worlds."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from pdecm.common import limits
+from pdecm.common.arrays import Floats, Ints, distinct, joined
+from pdecm.common.sample_statistics import effective_count, systematic_sample
+from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.graph import Graph
+from pdecm.grammar.diagnostics import Diagnostic, LimitError
+from pdecm.runtime.approximate.graphs import groundings, instances
+from pdecm.runtime.approximate.mini_buckets.blocks import Table
+from pdecm.runtime.approximate.mini_buckets.importance_sampling import METHOD, ImportanceSampler
+from pdecm.runtime.approximate.mini_buckets.lower_bounds import mass_of_distinct, mean_field
+from pdecm.runtime.approximate.mini_buckets.particles import Proposal
+from pdecm.runtime.approximate.pacing import paced, stage
+from pdecm.runtime.approximate.world_evaluation import Sample
+from pdecm.runtime.approximate.world_sources import is_weighted
+from pdecm.runtime.exact.answers import Estimate, LogZ
+from pdecm.runtime.exact.backward_sampling import Drawer
+from pdecm.runtime.exact.evidence import impossible_evidence
+from pdecm.runtime.exact.trees.network import ground_network
+from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.candidates import attempt, is_forced
+from pdecm.runtime.planner.solver import Cost, Refusal
+from pdecm.runtime.structure.graph_structure import Structure
+
+_FIRST_WORK = 40_000  # the planner's cells for one grounding, up to the first draws
+_GROUNDING_BYTES = 20_000
+_CELL_WORK = 30  # for one cell of the model's tables
+_CELL_BYTES = 60
+_MOST_SOFT = 8_000  # groundings of a model with no zero, past which Markov chains do better
+_MEAN_FIELD_SHARE = 0.05
+_STARTS = 256  # particles, of which the heaviest is where mean field starts
+_GROUPS = 50  # of founders, whose spread gives the error of a marginal
+_FEWEST_WORLDS = 20  # that are kept of a batch
+_FEWEST_READ = 1_000  # worlds, however much an expression reads in each
+_READING_WORK = 8
+_CHUNK = 4_000_000  # values that are read at a time
+
+Reading = Callable[[Sample, np.random.Generator], list[Floats]]
+
+
+def mini_bucket_cost(graph: Graph) -> Cost | Refusal:
+    """Up to the first draws."""
+    size = groundings(graph)
+    if size > limits.MINI_BUCKET_GROUNDINGS:
+        return Refusal.unsuited(
+            f"the model has {size:,.0f} groundings, and the limit is {limits.MINI_BUCKET_GROUNDINGS:,}"
+        )
+    cells = sum(instances(graph, each).sum() * math.prod(each.table.shape[1:]) for each in graph.factors)
+    cells += sum(graph.nodes.sizes[link.nodes].prod(1, dtype=float).sum() for link in graph.links)
+    if cells > limits.MINI_BUCKET_INPUT:
+        return Refusal.unsuited(f"its tables have {cells:,.0f} cells, and the limit is {limits.MINI_BUCKET_INPUT:,}")
+    return Cost(_FIRST_WORK * size + _CELL_WORK * cells, _GROUNDING_BYTES * size + _CELL_BYTES * cells)
+
+
+def query_cost(graph: Graph, budget: Budget) -> Cost | Refusal:
+    """Zeros and strong ties hold Markov chains up, and help here. But these draws lose their worth with size."""
+    if not is_forced(METHOD, budget):
+        if not is_weighted(graph):
+            return Refusal.unsuited("no evidence or parfactor weighs the worlds")
+        if groundings(graph) > _MOST_SOFT and not any(np.isneginf(each.table).any() for each in graph.factors):
+            return Refusal.unsuited("the model is large and rules no world out, which suits Markov chains")
+    return mini_bucket_cost(graph)
+
+
+class WeightedWorlds:
+    """Of a ground graph, in which the wanted nodes have their joint distribution."""
+
+    def __init__(self, lowering: Lowering, graph: Graph, wanted: Ints, budget: Budget, share: float = 1.0) -> None:
+        graph = Structure.of_weights(graph).pruned(wanted)
+        if isinstance(cost := mini_bucket_cost(graph), Refusal):  # grounding an aggregate has added to it
+            raise LimitError(cost.cause)
+        self._budget = budget
+        self._rng = np.random.default_rng(budget.options.seed)
+        self._work = paced(share * limits.MINI_BUCKET_WORK, 1)
+        self._network = ground_network(graph)
+        self._wanted = wanted.tolist()
+        self._nodes = distinct(joined([wanted, *(nodes.ravel() for nodes in Structure(graph).scopes)])).tolist()
+        self.sampler = ImportanceSampler(self._network, self._nodes, self._wanted, self._work, self._rng)
+        if self.sampler.upper == -math.inf:
+            raise impossible_evidence(lowering)
+
+    @staticmethod
+    def for_queries(
+        lowering: Lowering, graph: Graph, wanted: Ints, budget: Budget, are_whole: bool = False
+    ) -> "WeightedWorlds":
+        """Unless --method asks for it, it gives way where its first draws show that Markov chains should try.
+
+        Worlds that `are_whole`, for an expression, are better drawn exactly where elimination is cheap.
+        """
+        is_free = not is_forced(METHOD, budget)
+        if is_free and are_whole and not isinstance(attempt(lambda: Drawer(graph, limits.DRAWING_WORK)), Refusal):
+            raise LimitError(Diagnostic("worlds can be drawn exactly"))
+        worlds = WeightedWorlds(lowering, graph, wanted, budget)
+        if is_free and (sampler := worlds.sampler).is_hopeless:
+            raise LimitError(Diagnostic(f"{sampler.draws:,} weighted draws are worth only {sampler.effective:,.0f}"))
+        return worlds
+
+    def log_z(self) -> LogZ:
+        sampler = self.sampler
+        masses = np.concatenate([batch.log_masses[batch.log_weights > -np.inf] for batch in sampler.batches()])
+        lower = mass_of_distinct(masses, sampler.tables)
+        if lower < sampler.log_z - 1:
+            lower = max(lower, self._mean_field())
+        return LogZ(sampler.log_z, sampler.estimate(sampler.log_z_error)).within(lower, sampler.upper)
+
+    def tallies(self, width: int) -> Floats:
+        """[group of draws, value, wanted node]: their shares of the weight."""
+        tallies = np.zeros((len(self._wanted), _GROUPS, width))
+        peak = -math.inf
+        for batch in self.sampler.batches():
+            if (heaviest := batch.log_weights.max()) > peak:
+                tallies *= math.exp(peak - heaviest)
+                peak = heaviest
+            weights = np.exp(batch.log_weights - peak)
+            groups = batch.founders * _GROUPS // len(weights)
+            for tally, node in zip(tallies, self._wanted, strict=True):
+                size = self._network.sizes[node]
+                cells = groups * size + batch.values[self.sampler.proposal.rows[node]].astype(np.int64)
+                own = np.bincount(cells, weights, _GROUPS * size).reshape(_GROUPS, size)
+                tally[:, self._network.values.get(node, slice(size))] += own
+        return np.asarray(np.moveaxis(tallies, 0, -1) / tallies[0].sum())
+
+    def shares(self, tallies: Floats) -> tuple[Floats, Estimate]:
+        """[node, value], from tallies or from means of them over nodes."""
+        table = tallies.sum(0)
+        deviations = tallies - tallies.sum(1, keepdims=True) * table
+        variance = np.square(deviations).sum(0).max() * _GROUPS / (_GROUPS - 1)
+        return table.T, self.sampler.estimate(math.sqrt(variance + self.sampler.effective**-2))
+
+    def read(self, read: Reading, known: int, groundings: float, most: int) -> list[Floats]:
+        """What is read of about `most` worlds at most, on so many `known` nodes, with their ln weights last."""
+        most = int(min(most, max(_FEWEST_READ, paced(limits.DRAWING_WORK, _READING_WORK) / max(groundings, 1))))
+        step = max(1, int(_CHUNK / max(groundings, len(self._network.sizes))))
+        parts = []
+        for batch in self.sampler.batches():
+            total = float(np.logaddexp.reduce(batch.log_weights))
+            worth = round(effective_count(np.exp(batch.by_founder() - total)))
+            count = max(_FEWEST_WORLDS, min(worth, most))
+            chosen = systematic_sample(np.exp(batch.log_weights - total), count, self._rng)
+            for start in range(0, count, step):
+                sample = Sample(self._worlds(batch.values[:, chosen[start : start + step]]), np.arange(known), {})
+                *values, log_weights = read(sample, self._rng)
+                parts.append([*values, log_weights + total - math.log(count)])
+            if (most := most - count) <= 0:
+                break
+        return [np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)]
+
+    def estimate(self) -> Estimate:
+        """Of any probability, before the worlds that are read add an error of their own."""
+        return self.sampler.estimate(0.5 / math.sqrt(self.sampler.effective))
+
+    def _worlds(self, drawn: Table) -> Ints:
+        """[world, node], with positions in the model's own ranges."""
+        rows = self.sampler.proposal.rows
+        worlds = np.zeros((len(self._network.sizes), drawn.shape[1]), np.int64)
+        worlds[list(rows)] = drawn
+        for node in self._network.values.keys() & rows.keys():
+            worlds[node] = self._network.values[node][worlds[node]]
+        return worlds.T
+
+    def _mean_field(self) -> float:
+        proposal = Proposal(self.sampler.tables, self._nodes)
+        starts = proposal.draw(_STARTS, self._rng)
+        if starts.log_masses.max() == -np.inf:
+            return -math.inf
+        world = starts.values[:, starts.log_masses.argmax()].astype(np.int64)
+        work = _MEAN_FIELD_SHARE * self._work
+        return mean_field(self._network, list(proposal.rows), world, work, stage(self._budget))
