@@ -51,7 +51,8 @@ def test_a_million_alike_with_triangles_have_the_mean_field_answers():
     )
     p, pairs = mean_field(), 1e12
     assert {each.status for each in (single, pair, count, total, world)} == {"approximate"}
-    assert all(each.converged and each.modes == 1 for each in (single, pair, count, total, world))
+    assert all(each.converged for each in (single, pair, count)) and not (total.converged or world.converged)
+    assert all(each.modes == 1 for each in (single, pair, count, total, world))
     assert (single.method, single.stderr) == ("belief propagation", None)
     assert chance(single) == pytest.approx(p, abs=1e-5)
     assert pair.answers[0].distribution["true,true"] == pytest.approx(p * p, abs=1e-5)
