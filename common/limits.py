@@ -7,7 +7,9 @@ COPIED_PARTS = 300_000  # of expressions, made by putting all `let`s and compute
 DATA_BYTES = 1_000_000_000  # of one data file; a workbook counts as unpacked
 SHEET_CELLS = 25_000_000  # from A1 to the last filled row and column
 IMPORTED_BYTES = 50_000_000  # of a file in another tool's format
-IMPORTED_CELLS = 2_000_000  # of all its tables together
+NETWORK_CELLS = 10_000_000  # of all its tables together
+IMPORTED_CELLS = 2_000_000  # the same, if they are to be printed
+OCCURRENCE_CELLS = 500_000_000  # visited to tell whether its rows of zeros can occur
 
 # Sets and tables
 LARGEST_INTEGER = 10**15  # in a set; a float holds it, and its neighbours, exactly

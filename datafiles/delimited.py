@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pdecm.datafiles.data_rows import only_data
-from pdecm.datafiles.encoding import encoding_of
+from pdecm.datafiles.encoding import encoding_of, if_guessed
 from pdecm.datafiles.faults import FileFault
 from pdecm.datafiles.grid import Grid, arrays_of
 from pdecm.datafiles.header import SEARCHED_ROWS, SPACES, Rows, extent, filled, find_header, fold, no_header
@@ -51,6 +51,7 @@ class Delimited:
         found = self.locate(columns)
         if found not in self._grids:
             self._grids[found] = self._read(*found)
+            self._grids[found].guessed_encoding = if_guessed(self.encoding)
         return self._grids[found]
 
     def locate(self, columns: Sequence[str]) -> tuple[str, int]:

@@ -17,3 +17,8 @@ def encoding_of(raw: bytes) -> str | None:
     import chardet
 
     return chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+
+
+def if_guessed(encoding: str) -> str | None:
+    """Unicode's encodings show in the bytes. A code page is only the likeliest of several."""
+    return None if encoding.startswith("utf") else encoding

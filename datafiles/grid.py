@@ -39,6 +39,7 @@ class Grid:
         self.header = [name.strip(SPACES) for name in header]
         self.custom = custom
         self.sheet = sheet
+        self.guessed_encoding: str | None = None
         self.memo: dict[Hashable, Any] = {}
         # The column that each domain was made from, and its rows' positions, which every `data` asks for again.
         self.domains: WeakKeyDictionary[Constants, tuple[int, Ints]] = WeakKeyDictionary()

@@ -55,7 +55,8 @@ class DataTable:
         grid = self.grid
         sheet = grid.sheet.name if grid.sheet else None
         left_out = {kind: tuple(rows.tolist()) for kind, rows in grid.left_out.items()}
-        return Reading(file_name(self.name, sheet), sheet, self.size, int(grid.hidden.sum()), left_out)
+        hidden = int(grid.hidden.sum())
+        return Reading(file_name(self.name, sheet), sheet, self.size, hidden, left_out, encoding=grid.guessed_encoding)
 
     def warnings(self) -> Iterator[tuple[str, str]]:
         """Each with its hint. They may be shown in a report, so they name no folder."""

@@ -1,69 +1,165 @@
 """BIF, as bnlearn, pgmpy, aGrUM and JavaBayes write it."""
 
 import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
 
-from lark import Token, Tree
+from msgspec import Struct
 
-from pdecm.importers.network import ImportedNetwork, Node
-from pdecm.importers.syntax import branches, parse_text, span_of, tokens
+from pdecm.grammar.diagnostics import Span
+from pdecm.importers.network import ImportedNetwork, Node, Rows
+from pdecm.importers.scanner import Scanner
 
-_COMMENT = re.compile(r'("[^"]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_COMMENT = r"//[^\n]*|/\*.*?\*/"
+# A backslash escapes a quote, unless that quote ends its statement, as after the name of a folder.
+_QUOTED = r'"(?:\\\\|\\"(?!\s*;\s*[\n}])|[^"])*+"'
+_HEAD = re.compile(rf"(network|variable|probability)\b\s*((?:[^\"{{}};/]+|{_QUOTED}|{_COMMENT}|/)*+)\{{", re.DOTALL)
+_PROPERTY = re.compile(rf'property\b(?:[^";]+|(?<![0-9]){_QUOTED}|")*+;')
+_TYPE = re.compile(rf'type\s+([a-z]+)\s*(?:\[\s*([0-9]{{1,9}})\s*\]\s*\{{((?:[^"}}]+|{_QUOTED})*+)\}})?')
+# No entry begins with a digit, so a `;` before one is part of a state such as `[0;1[`.
+_ENTRY = rf'(?:[^";/}}]+|{_QUOTED}|{_COMMENT}|/|;(?=[-+.0-9]))++'
+_INTERVAL = r"[\[\](][^\[\]()]*[\[\])]"
+# The ways in which states may be set apart, since writers do not quote those with spaces or commas.
+_STATE_PATTERNS = (
+    rf"{_QUOTED}|[^\s,]+",
+    rf"{_QUOTED}|(?=\S)(?:{_INTERVAL}|[^,])+",
+    rf"{_QUOTED}|[^\s,][^,]*",
+    rf"{_QUOTED}|{_INTERVAL}|[^\s,]+",
+    r"[^\s,](?:[^,]|,(?!\s))*",
+)
+_MARKS = ('"', "//", "/*", "property")  # of a block that cannot just be cut at each `;`
+
+
+class _Block(Struct):
+    """What stands between the braces of a `probability`, cut into its entries. `start` is its place in the text."""
+
+    head: str
+    span: Span
+    entries: list[str]
+    start: int
 
 
 def read_bif(text: str) -> ImportedNetwork:
-    tree = parse_text(text, "bif.lark", "BIF")
-    network = ImportedNetwork(
-        " ".join(_unquoted(word) for block in branches(tree, "network") for word in tokens(block))
-    )
-    for block in branches(tree, "variable"):
-        _declare(network, block)
+    scanner = Scanner(text, rf"(?:\s+|{_COMMENT})*+", "BIF")
+    network = ImportedNetwork()
+    blocks = []
+    while not scanner.is_at_end:
+        head = scanner.expect(_HEAD, "`variable` or `probability`, a name and `{`")
+        words = _without_comments(head[2]).strip()
+        span = scanner.span(head.start(2), head.start(2) + len(words))
+        if head[1] == "network":
+            network.title = _unquoted(words)
+            while not scanner.skip("}"):
+                scanner.expect(_PROPERTY, "`property` or `}`")
+        elif head[1] == "variable":
+            _declare(network, Node(_unquoted(words), "chance", span=span), scanner)
+        else:
+            start = scanner.at
+            blocks.append(_Block(words.removeprefix("(").removesuffix(")"), span, _entries(scanner), start))
+        scanner.skip(";")
     network.raise_refusals()
-    for block in branches(tree, "probability"):
-        child, *parents = tokens(block)
-        _fill(network, network.define(_unquoted(child), list(map(_unquoted, parents)), span_of(child)), block)
+    for block in blocks:
+        child, *parents = _names(block.head, network)
+        _fill(network, network.define(child, parents, block.span), block, scanner)
     network.require_tables()
     return network
 
 
-def _declare(network: ImportedNetwork, block: Tree[Token]) -> None:
-    [name] = tokens(block)
-    node = Node(_unquoted(name), "chance", span=span_of(name))
-    for kind, *listing in map(tokens, branches(block, "type")):
-        if kind != "discrete":
-            network.refuse(node.name, f"is {kind}", "make it discrete first", node.span)
-            return
-        if listing:
-            count, states = listing
-            node.states = _states(states, int(count))
-            if len(node.states) != int(count):
-                raise node.error(f"should have {count} states, but lists {len(node.states)}")
-    network.add(node)
+def _declare(network: ImportedNetwork, node: Node, scanner: Scanner) -> None:
+    kind = "discrete"
+    while not scanner.skip("}"):
+        if scanner.take(_PROPERTY):
+            continue
+        kind, count, listed = scanner.expect(_TYPE, "`type discrete [ 2 ] { yes, no };`, `property` or `}`").groups()
+        scanner.skip(";")
+        if count:
+            ways = _ways_to_split(_without_comments(listed))
+            if (states := next((way for way in ways if len(way) == int(count)), None)) is None:
+                raise node.error(f"should have {count} states, but lists {len(next(_ways_to_split(listed)))}")
+            node.states = tuple(states)
+    if kind == "discrete":
+        network.add(node)
+    else:
+        network.refuse(node.name, f"is {kind}", "make it discrete first", node.span)
 
 
-def _fill(network: ImportedNetwork, node: Node, block: Tree[Token]) -> None:
-    table, default = (
-        [word for [entries] in map(tokens, branches(block, rule)[-1:]) for word in _words(entries)]
-        for rule in ("table", "default")
+def _entries(scanner: Scanner) -> list[str]:
+    """Up to the block's `}`."""
+    end = scanner.text.find("}", scanner.at)
+    body = scanner.text[scanner.at : end]
+    if end >= 0 and not any(mark[0] in body and mark in body for mark in _MARKS):
+        entries = body.rstrip().removesuffix(";").split(";")
+        if all(entry.lstrip().startswith(("(", "table", "default")) for entry in entries):
+            scanner.move_to(end + 1)
+            return entries
+    entries = []
+    entry = re.compile(rf"(?=\(|table\b|default\b){_ENTRY}", re.DOTALL)
+    while not scanner.skip("}"):
+        if not (scanner.take(_PROPERTY) or scanner.skip(";")):
+            entries.append(_without_comments(scanner.expect(entry, "a row, `table`, `default` or `}`")[0]))
+    return entries
+
+
+def _names(head: str, network: ImportedNetwork) -> list[str]:
+    """Commas and the bar are optional; where they are used, a name may have spaces in it."""
+    spaced = [_unquoted(name) for name in re.findall(rf"{_QUOTED}|[^\s,|][^,|]*", head)] or [""]
+    if all(name in network.nodes for name in spaced):
+        return spaced
+    return [_unquoted(name) for name in re.findall(rf"{_QUOTED}|[^\s,|]+", head)] or spaced
+
+
+def _fill(network: ImportedNetwork, node: Node, block: _Block, scanner: Scanner) -> None:
+    parts = [entry.rpartition(")") for entry in block.entries]
+    whole = {"table": "", "default": ""}
+    for entry in (numbers.strip() for _, bracket, numbers in parts if not bracket):
+        keyword = "table" if entry.startswith("table") else "default"
+        if not entry.startswith(keyword):
+            raise node.error("has a row with no `)`")
+        whole[keyword] = entry.removeprefix(keyword)
+    labels = [label.lstrip()[1:].strip() for label, bracket, _ in parts if bracket]
+    rows = Rows(
+        _row_numbers(labels, [network.nodes[parent].states for parent in node.parents]),
+        [numbers for _, bracket, numbers in parts if bracket],
+        partial(_span_of_row, scanner, block, labels),
     )
-    rows = (
-        (_states(labels, len(node.parents)), _words(entries), span_of(labels))
-        for labels, entries in map(tokens, branches(block, "row"))
-    )
-    network.fill_by_state(node, table, default, rows)
+    network.fill_by_state(node, *(text.replace(",", " ").split() for text in whole.values()), rows)
 
 
-def _states(bracketed: str, count: int) -> list[str]:
-    """Commas between states are optional; where they are used, a state may have spaces in it."""
-    text = _COMMENT.sub(r"\1", bracketed[1:-1])
-    states = re.findall(r'"[^"]*"|[^\s,]+', text)
-    if len(states) != count:
-        states = re.findall(r'"[^"]*"|[^\s,][^,]*', text)
-    return list(map(_unquoted, states))
+def _row_numbers(labels: list[str], states: list[Sequence[str]]) -> list[int]:
+    """The row of the table that each names, or -1."""
+    if not labels:
+        return []
+    usual = {label: number for number, label in enumerate(map(", ".join, product(*states)))}
+    try:
+        return list(map(usual.__getitem__, labels))
+    except KeyError:
+        numbers = {row: number for number, row in enumerate(product(*states))}
+        named = (map(numbers.get, map(tuple, _ways_to_split(label))) for label in labels)
+        return [next((number for number in ways if number is not None), -1) for ways in named]
 
 
-def _words(entries: str) -> list[str]:
-    return _COMMENT.sub(" ", entries).replace(",", " ").split()
+def _span_of_row(scanner: Scanner, block: _Block, labels: list[str], row: int) -> Span:
+    """Sought only when there is something to say of the row."""
+    end = block.start
+    for label in labels[: row + 1]:
+        if (found := re.compile(rf"\(\s*{re.escape(label)}\s*\)").search(scanner.text, end)) is None:
+            return block.span
+        start, end = found.span()
+    return scanner.span(start, end)
+
+
+def _ways_to_split(text: str) -> Iterator[list[str]]:
+    if '"' not in text:
+        yield text.replace(",", " ").split()  # as the first pattern, but sooner
+    for pattern in _STATE_PATTERNS:
+        yield list(map(_unquoted, re.findall(pattern, text)))
+
+
+def _without_comments(text: str) -> str:
+    return re.sub(rf"({_QUOTED})|{_COMMENT}", r"\1 ", text, flags=re.DOTALL) if "/" in text else text
 
 
 def _unquoted(name: str) -> str:
-    return name.strip().strip('"')
+    name = name.strip()
+    return name[1:-1].replace('\\"', '"') if len(name) > 1 and name[0] == name[-1] == '"' else name

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from pdecm.common.limits import IMPORTED_BYTES
-from pdecm.datafiles.encoding import encoding_of
+from pdecm.datafiles.encoding import encoding_of, if_guessed
 from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.grammar.source import Source
 from pdecm.grammar.tokens import with_plain_line_ends
@@ -82,7 +82,7 @@ def _unpacked(path: Path) -> bytes:
     except (OSError, EOFError, zlib.error) as problem:
         raise ModelError.at(None, f"cannot read {path}: {getattr(problem, 'strerror', None) or problem}") from None
     if len(raw) > IMPORTED_BYTES:
-        raise LimitError.at(None, f"{path} has more than {IMPORTED_BYTES:,} bytes, which is the limit for an import")
+        raise LimitError.at(None, f"{path} has more than {IMPORTED_BYTES:,} bytes, which is the limit for a network")
     return raw
 
 
@@ -91,7 +91,7 @@ def _decoded(raw: bytes) -> tuple[str, str | None]:
     declared = _declared_encoding(raw)
     encoding = declared or encoding_of(raw) or "utf-8"
     text = with_plain_line_ends(raw.decode(encoding, errors="replace"))
-    return text, None if declared or encoding.startswith("utf") else encoding
+    return text, None if declared else if_guessed(encoding)
 
 
 def _declared_encoding(raw: bytes) -> str | None:

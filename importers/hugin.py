@@ -4,69 +4,121 @@ import re
 from itertools import pairwise
 
 import numpy as np
-from lark import Token, Tree
+from msgspec import Struct
 
+from pdecm.grammar.diagnostics import Span
 from pdecm.importers.network import ImportedNetwork, Node
-from pdecm.importers.syntax import branches, parse_text, span_of, tokens
+from pdecm.importers.scanner import Scanner
 
-_PART = re.compile(r'"((?:\\.|[^"\\])*)"|%[^\n]*|([^\s()%"]+)', re.DOTALL)
+_GAP = r"(?:\s+|%[^\n]*)*+"
+_NAME = r'[^\s%=;:|(){}"]+'
+_STRING = r'"(?:[^"\\]+|\\.)*+"'
+_KIND = r"(?:(?:discrete|continuous)\s+)?(?:node|decision|function)|utility|temporal|class|net|potential|instance"
+_HEAD = re.compile(rf'({_KIND})\b{_GAP}((?:[^%{{}}"]+|%[^\n]*)*+)\{{')
+# aGrUM does not quote its states, so a `;` before a digit is part of one such as `[0;1[`.
+_ATTRIBUTE = re.compile(rf'({_NAME}){_GAP}=((?:[^"%;{{}}]+|{_STRING}|%[^\n]*|;(?=[-+.0-9]|inf\b))++);', re.DOTALL)
+_PART = re.compile(rf'({_STRING})|%[^\n]*|([^\s()%"]+)', re.DOTALL)
 _FLATTEN = "in Hugin, save the compiled domain as a NET file, which has no classes"
 
 
+class _Block(Struct):
+    kind: list[str]
+    head: str  # what stands between the kind and the `{`
+    span: Span
+    attributes: dict[str, str]
+
+    def words(self, attribute: str) -> list[str]:
+        """The value as a flat list of its strings and words."""
+        value = self.attributes.get(attribute, "")
+        if '"' not in value:
+            return _without_comments(value).replace("(", " ").replace(")", " ").split()
+        return [
+            part[2] or re.sub(r"\\(.)", r"\1", part[1][1:-1].replace("\\n", " "))
+            for part in _PART.finditer(value)
+            if part.lastindex
+        ]
+
+
 def read_hugin(text: str) -> ImportedNetwork:
-    tree = parse_text(text, "hugin.lark", "Hugin's NET language")
     network = ImportedNetwork()
-    classes = branches(tree, "class")
-    for other in classes[1:]:
-        network.refuse(tokens(other)[0], "is a second class", _FLATTEN, span_of(tokens(other)[0]))
-    if classes:
-        tree = classes[0]
-        network.title = str(tokens(classes[0])[0])
-    for name, *_ in map(tokens, branches(tree, "instance")):
-        network.refuse(name, "is an instance of a class", _FLATTEN, span_of(name))
-    for block in branches(tree, "node"):
-        _declare(network, block)
-    for block in branches(tree, "potential"):
-        name, *others = tokens(block)
-        if others:
-            network.refuse(name, f"shares one potential with `{others[0]}`", span=span_of(name))
-        if _attributes(block).get("model_data"):
-            hint = "in Hugin, switch its table from expressions to manual"
-            network.refuse(name, "has its table made by an expression", hint, span_of(name))
+    potentials = []
+    for block in _blocks(text):
+        match block.kind:
+            case ["class"] if network.title:
+                network.refuse(block.head, "is a second class", _FLATTEN, block.span)
+                break
+            case ["class"]:
+                network.title = block.head
+            case ["instance"]:
+                network.refuse(block.head.split(":")[0].strip(), "is an instance of a class", _FLATTEN, block.span)
+            case ["potential"]:
+                potentials.append((block, *_family(network, block)))
+            case kind if kind != ["net"]:
+                _declare(network, block)
     network.raise_refusals()
-    for block in branches(tree, "potential"):
-        [name] = tokens(block)
-        [parents] = branches(block, "parents")
-        node = network.define(name, list(map(str, tokens(parents))), span_of(name))
-        if node.kind != "decision" and (data := _attributes(block).get("data")) is not None:
-            network.fill(node, data)
+    for block, name, parents in potentials:
+        node = network.define(name, parents, block.span)
+        if node.kind != "decision" and "data" in block.attributes:
+            network.fill(node, block.words("data"))
+    network.compare_repeats()
     for node in network.nodes.values():
         _complete(network, node)
     return network
 
 
-def _declare(network: ImportedNetwork, block: Tree[Token]) -> None:
-    [name] = tokens(block)
-    [kind] = map(tokens, branches(block, "kind"))
+def _blocks(text: str) -> list[_Block]:
+    """Those in a class follow it."""
+    scanner = Scanner(text, _GAP, "Hugin's NET language")
+    blocks = []
+    unclosed: list[_Block] = []
+    while unclosed or not scanner.is_at_end:
+        if unclosed and scanner.skip("}"):
+            unclosed.pop()
+        elif unclosed and (attribute := scanner.take(_ATTRIBUTE)):
+            unclosed[-1].attributes[attribute[1]] = attribute[2]
+        elif unclosed and unclosed[-1].kind != ["class"]:
+            scanner.expect(_ATTRIBUTE, "`name = value;` or `}`")
+        else:
+            head = scanner.expect(_HEAD, "`node` or `potential`, a name and `{`")
+            words = _without_comments(head[2]).strip()
+            span = scanner.span(head.start(2), head.start(2) + len(words))
+            blocks.append(_Block(head[1].split(), words, span, {}))
+            unclosed.append(blocks[-1])
+    return blocks
+
+
+def _family(network: ImportedNetwork, potential: _Block) -> tuple[str, list[str]]:
+    """The node that a potential is for, and its parents."""
+    children, _, parents = potential.head.removeprefix("(").removesuffix(")").partition("|")
+    name, *others = children.split() or [""]
+    if others:
+        network.refuse(name, f"shares one potential with `{others[0]}`", span=potential.span)
+    if potential.words("model_data"):
+        hint = "in Hugin, switch its table from expressions to manual"
+        network.refuse(name, "has its table made by an expression", hint, potential.span)
+    return name, parents.split()
+
+
+def _declare(network: ImportedNetwork, block: _Block) -> None:
+    kind = block.kind
     if "continuous" in kind:
-        network.refuse(name, "is continuous", "make it discrete first", span_of(name))
+        network.refuse(block.head, "is continuous", "make it discrete first", block.span)
     elif "function" in kind or "temporal" in kind:
-        network.refuse(name, f"is a {kind[-1]} node", span=span_of(name))
+        network.refuse(block.head, f"is a {kind[-1]} node", span=block.span)
     else:
-        attributes = _attributes(block)
-        node = Node(str(name), "chance", label=" ".join(attributes.get("label", ())), span=span_of(name))
+        node = Node(block.head, "chance", label=" ".join(block.words("label")), span=block.span)
         node.kind = "utility" if "utility" in kind else "decision" if "decision" in kind else "chance"
-        node.states = _states(attributes) if node.is_variable else ()
+        node.states = _states(block) if node.is_variable else ()
         network.add(node)
 
 
-def _states(attributes: dict[str, list[str]]) -> list[str]:
+def _states(block: _Block) -> list[str]:
     """Numbered and interval nodes leave their labels empty."""
-    labels = attributes.get("states", [])
-    values = attributes.get("state_values", [])
+    labels = block.words("states")
+    values = block.words("state_values")
     if labels and all(labels):
         return labels
-    if attributes.get("subtype") == ["interval"]:
+    if block.words("subtype") == ["interval"]:
         return [f"{low} to {high}" for low, high in pairwise(values)]
     return values or [label or str(number) for number, label in enumerate(labels)]
 
@@ -83,13 +135,5 @@ def _complete(network: ImportedNetwork, node: Node) -> None:
         node.table = node.table / np.where((totals > 0) & (np.abs(totals - 1) > 1e-4), totals, 1)
 
 
-def _attributes(block: Tree[Token]) -> dict[str, list[str]]:
-    """Each value as a flat list of its strings and words."""
-    return {
-        name: [
-            part[2] or re.sub(r"\\(.)", r"\1", part[1].replace("\\n", " "))
-            for part in _PART.finditer(value)
-            if part.lastindex
-        ]
-        for name, value in map(tokens, branches(block, "attribute"))
-    }
+def _without_comments(text: str) -> str:
+    return re.sub(r"%[^\n]*", "", text) if "%" in text else text

@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from pdecm.common.arrays import Floats
+from pdecm.importers.markup import parse_xml, span_of
 from pdecm.importers.network import WRITTEN_BY_AGRUM, ImportedNetwork, Node, numbers
-from pdecm.importers.syntax import parse_xml
 
 _CHANCE = ("cpt", "deterministic", "noisymax")
 _REFUSED = {
@@ -29,7 +29,7 @@ def read_xdsl(text: str) -> ImportedNetwork:
     network.raise_refusals()
     for element in elements:
         if element.tag != "mau":
-            _fill(network, network.define(element.get("id", ""), _words(element, "parents")), element)
+            _fill(network, network.define(element.get("id", ""), _words(element, "parents"), span_of(element)), element)
     _weigh_utilities(network, [element for element in elements if element.tag == "mau"])
     _remember(network)
     return network
@@ -38,18 +38,19 @@ def read_xdsl(text: str) -> ImportedNetwork:
 def _declare(network: ImportedNetwork, element: Element, label: str) -> None:
     name = element.get("id", "")
     states = [state.get("id", "") for state in element.iterfind("state")]
+    span = span_of(element)
     if element.get("dynamic"):
-        network.refuse(name, "belongs to a dynamic network", "in GeNIe, unroll the network first")
+        network.refuse(name, "belongs to a dynamic network", "in GeNIe, unroll the network first", span)
     elif element.tag in _CHANCE:
-        network.add(Node(name, "chance", states, label=label))
+        network.add(Node(name, "chance", states, label=label, span=span))
     elif element.tag == "decision":
-        network.add(Node(name, "decision", states, label=label))
+        network.add(Node(name, "decision", states, label=label, span=span))
     elif element.tag == "utility":
-        network.add(Node(name, "utility", label=label))
+        network.add(Node(name, "utility", label=label, span=span))
     elif element.tag != "mau":
-        network.refuse(name, *_REFUSED.get(element.tag, (f"is a `{element.tag}` node", None)))
+        network.refuse(name, *_REFUSED.get(element.tag, (f"is a `{element.tag}` node", None)), span)
     elif element.find("weights") is None:
-        network.refuse(name, "combines utilities by an expression", "only a weighted sum can be imported")
+        network.refuse(name, "combines utilities by an expression", "only a weighted sum can be imported", span)
 
 
 def _fill(network: ImportedNetwork, node: Node, element: Element) -> None:

@@ -1,11 +1,12 @@
 """XMLBIF 0.3, with its decision and utility variables, and 0.2, whose tables are in another order."""
 
 import re
+from itertools import product
 from xml.etree.ElementTree import Element
 
 from pdecm.grammar.diagnostics import ModelError
-from pdecm.importers.network import ImportedNetwork, Node
-from pdecm.importers.syntax import parse_xml
+from pdecm.importers.markup import parse_xml, span_of
+from pdecm.importers.network import ImportedNetwork, Node, Rows
 
 
 def read_xmlbif(text: str) -> ImportedNetwork:
@@ -19,12 +20,12 @@ def read_xmlbif(text: str) -> ImportedNetwork:
         _declare(network, variable)
     network.raise_refusals()
     for definition in _children(roots[0], "DEFINITION", "PROBABILITY"):
-        node = network.define(_text(definition, "FOR"), _texts(definition, "GIVEN"))
+        node = network.define(_text(definition, "FOR"), _texts(definition, "GIVEN"), span_of(definition))
         # Version 0.3 brought in both the attribute and the name DEFINITION.
         is_old = version.startswith(("0.1", "0.2")) if version else _tag(definition) == "PROBABILITY"
         if is_old and node.kind == "chance":
             default = [word for part in _children(definition, "DEFAULT") for word in _table(part)]
-            rows = ((_texts(entry, "VALUE"), _table(entry), None) for entry in _children(definition, "ENTRY"))
+            rows = _rows(network, node, _children(definition, "ENTRY"))
             network.fill_by_state(node, _table(definition), default, rows)
         elif _children(definition, "ENTRY"):
             raise node.error("has an ENTRY, which only a chance variable of XMLBIF 0.2 can have")
@@ -34,17 +35,28 @@ def read_xmlbif(text: str) -> ImportedNetwork:
     return network
 
 
+def _rows(network: ImportedNetwork, node: Node, entries: list[Element]) -> Rows:
+    combinations = product(*(network.nodes[parent].states for parent in node.parents)) if entries else ()
+    places = {states: place for place, states in enumerate(combinations)}
+    return Rows(
+        [places.get(tuple(_texts(entry, "VALUE")), -1) for entry in entries],
+        [_text(entry, "TABLE") for entry in entries],
+        lambda row: span_of(entries[row]),
+    )
+
+
 def _declare(network: ImportedNetwork, variable: Element) -> None:
     name = _text(variable, "NAME")
     kind = (_attribute(variable, "TYPE") or _text(variable, "TYPE") or "nature").lower()
     label = _label(_texts(variable, "PROPERTY"))
+    span = span_of(variable)
     if kind == "utility":
-        network.add(Node(name, "utility", label=label))
+        network.add(Node(name, "utility", label=label, span=span))
     elif kind in ("nature", "chance", "discrete", "decision"):
         states = _texts(variable, "OUTCOME", "VALUE")
-        network.add(Node(name, "decision" if kind == "decision" else "chance", states, label=label))
+        network.add(Node(name, "decision" if kind == "decision" else "chance", states, label=label, span=span))
     else:
-        network.refuse(name, f"is of the type `{kind}`")
+        network.refuse(name, f"is of the type `{kind}`", span=span)
 
 
 def _label(properties: list[str]) -> str:
@@ -62,7 +74,7 @@ def _attribute(element: Element, name: str) -> str:
 
 
 def _tag(element: Element) -> str:
-    return element.tag.rpartition("}")[2].upper()
+    return element.tag.rpartition(":")[2].upper()
 
 
 def _children(parent: Element, *tags: str) -> list[Element]:

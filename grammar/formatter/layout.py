@@ -8,7 +8,8 @@ from pdecm.grammar.formatter.words import NEVER, SpacedWord
 from pdecm.grammar.formatter.wrapping import commented_gaps, comments_above, joined, wrap
 from pdecm.grammar.width import width
 
-_WIDEST_ALIGNED_CELL = 40  # a long set in one row must not push all the others to the right
+WIDEST_ALIGNED_CELL = 40  # a long set in one row must not push all the others to the right
+DECIMAL = re.compile(r"(-?[0-9]*)(\.[0-9]+)?")
 
 
 def lay_out(words: list[SpacedWord]) -> list[CodeLine]:
@@ -40,9 +41,9 @@ def _align(rows: list[list[SpacedWord]]) -> None:
     widths: dict[int, int] = {}
     for cells in table:
         for column, cell in enumerate(cells[:-1]):
-            if (size := width(joined(cell))) <= _WIDEST_ALIGNED_CELL:
+            if (size := width(joined(cell))) <= WIDEST_ALIGNED_CELL:
                 widths[column] = max(widths.get(column, 0), size)
-    numbers = [re.fullmatch(r"(-?[0-9]*)(\.[0-9]+)?", joined(cells[-1])) for cells in table]
+    numbers = [DECIMAL.fullmatch(joined(cells[-1])) for cells in table]
     whole_parts = [len(number[1]) for number in numbers if number] if all(numbers) else [0] * len(table)
     longest_whole_part = max(whole_parts, default=0)
     for cells, whole_part in zip(table, whole_parts, strict=True):

@@ -88,8 +88,13 @@ def test_the_line_says_what_was_hidden_filled_and_left_out(folder, cli):
     arguments = ("run", folder / "fees.pdecm", "-D", f"file={folder}/b.xlsx")
     line = "Read b.xlsx (sheet Fees, 5 rows, 1 of them hidden, `else` filled 2 cells, row 7 left out as a total)."
     assert line in cli(*arguments).out
-    facts = {"rows": 5, "hidden": 1, "filled": 2, "unlisted": 0, "left_out": {"total": [7]}}
+    facts = {"rows": 5, "hidden": 1, "filled": 2, "unlisted": 0, "left_out": {"total": [7]}, "encoding": None}
     assert cli(*arguments, "--json").json["read"] == [{"file": "b.xlsx", "sheet": "Fees", **facts}]
+
+
+def test_the_line_names_an_encoding_that_was_guessed(folder):
+    (folder / "fees.csv").write_bytes("customer,fee\nMüller,100\nGrößer,300\n".encode("cp1252"))
+    assert "Read fees.csv (2 rows, encoding guessed to be cp125" in pdecm.load(folder / "fees.pdecm").run().text()
 
 
 def test_else_also_fills_those_with_no_row(folder):

@@ -155,7 +155,7 @@ def test_the_model_is_one_that_a_person_would_write(imported):
         ("Hose", "", ".50 .50"),
     ]
     assert [" ".join(line.split()) for line in imported(xmlbif(variables, tables)).splitlines() if line] == [
-        "# Imported from network.txt.",
+        "# Imported from network.txt (XMLBIF, 3 variables).",
         *("prv Rain: 0..2", "prv Hose: {on, off}", "prv wet_grass: bool # wet-grass"),
         *("prob Rain = [0.7, 0.2, 0.1]", "prob Hose = [0.5, 0.5]", "prob wet_grass | Rain, Hose {"),
         *("0, on: 0.9", "0, off: 0", "1, on: 1", "1, off: 0.8", "2, _: 1", "}"),
