@@ -11,6 +11,8 @@ from pdecm.grammar.tree import Comment, Expr, File, moved
 Parsed = tuple[File, tuple[Diagnostic, ...]]
 ParagraphCache = dict[tuple[str, int], Parsed]
 
+_LONG = 10_000  # characters, which take Lark about a twentieth of a second
+
 
 def parse(text: str, cache: ParagraphCache | None = None) -> Parsed:
     """A bad statement is left out, and what it would declare is in `File.lost`. Raises only LimitError.
@@ -32,6 +34,21 @@ def parse(text: str, cache: ParagraphCache | None = None) -> Parsed:
     cache.clear()
     cache.update(parts)
     return _join(list(parts.values()), text)
+
+
+def parse_to_run(text: str) -> Parsed:
+    """As `parse`, but a long model's tables of literals are read as wholes, which an editor has no use for."""
+    if len(text) < _LONG:
+        return parse(text)
+    from pdecm.grammar.literal_tables import literal_table
+
+    limits.check_size(len(text))
+    text = with_plain_line_ends(text)
+    parts: list[Parsed] = []
+    for code, line in paragraphs(text):
+        table = literal_table(code, line)
+        parts.append((File((table,), ()), ()) if table else _parse_paragraph(code, line))
+    return _join(parts, text)
 
 
 def parse_expression(text: str) -> Expr:

@@ -1,22 +1,19 @@
 """The simplest statements, read without Lark. Networks have thousands of them, and need no others."""
 
 import re
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import AS_WRITTEN, Origin, Span
 from pdecm.grammar.tokens import RESERVED
 
-if TYPE_CHECKING:
-    from pdecm.common.arrays import Floats
-
-_NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
-_CONSTANT = rf'{_NAME}|"[ !#-~]*+"|[0-9]++'
-_ITEM = re.compile(_CONSTANT)
+NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
+CONSTANT = rf'{NAME}|"[ !#-~]*+"|[0-9]++'
+_ITEM = re.compile(CONSTANT)
 _PLAIN = re.compile(
-    rf"query (?P<query>{_NAME})|solve (?P<solve>{_NAME})|observe (?P<seen>{_NAME}) *= *(?P<value>{_CONSTANT})"
-    rf"|prv (?P<prv>{_NAME}): +(?:(?P<bool>bool)|(?P<low>[0-9]+)\.\.(?P<high>[0-9]+)"
-    rf"|(?P<set>\{{(?:{_CONSTANT})(?:, (?:{_CONSTANT}))*+\}}))"
+    rf"query (?P<query>{NAME})|solve (?P<solve>{NAME})|observe (?P<seen>{NAME}) *= *(?P<value>{CONSTANT})"
+    rf"|prv (?P<prv>{NAME}): +(?:(?P<bool>bool)|(?P<low>[0-9]+)\.\.(?P<high>[0-9]+)"
+    rf"|(?P<set>\{{(?:{CONSTANT})(?:, (?:{CONSTANT}))*+\}}))"
 )
 _WORD = re.compile(r"[^\s|(),]+")
 
@@ -62,13 +59,14 @@ def plain_statement(text: str, line: int, origin: Origin = AS_WRITTEN) -> tree.S
         return None
 
 
-def with_numbers(head: str, numbers: "Floats", line: int, origin: Origin) -> tree.Prob | tree.Factor:
-    """The statement that begins `prob B | A`, `parfactor f(A, B)` or `utility u(A)`, with an array for its table."""
+def with_table(head: str, table: tree.Numbers | tree.LiteralTable) -> tree.Prob | tree.Factor:
+    """The statement whose table follows `prob B | A`, `parfactor f(A, B)` or `utility u(A)` on its line."""
+    line = table.span.line
+    origin = table.span.origin
     keyword, name, *args = (
         tree.Name(Span(line, word.start() + 1, line, word.end() + 1, origin), word[0]) for word in _WORD.finditer(head)
     )
-    span = Span(line, 1, line, len(head) + 1, origin)
-    table = tree.Numbers(span, numbers)
+    span = Span(line, 1, table.span.end_line, table.span.end_column, origin)
     if keyword.text == "prob":
         return tree.Prob(span, name, tuple(args), table, None)
     kind: Literal["parfactor", "utility"] = "utility" if keyword.text == "utility" else "parfactor"

@@ -125,6 +125,14 @@ class Numbers(Node, frozen=True):
     values: Any
 
 
+class LiteralTable(Node, frozen=True):
+    """A table of constants and numbers, whose rows have no nodes. `text` is that of its whole statement."""
+
+    patterns: list[list[str]]  # as written
+    entries: list[float | list[float]]
+    text: str
+
+
 class Source(Node, frozen=True):
     """`from FILE[columns]`."""
 
@@ -187,14 +195,14 @@ class Factor(Node, frozen=True):
     kind: Literal["parfactor", "utility"]
     name: Name
     args: tuple[Reference, ...]  # empty in the expression form
-    value: Table | Numbers | Expr
+    value: Table | LiteralTable | Numbers | Expr
     where: Expr | None
 
 
 class Prob(Node, frozen=True):
     child: Reference
     parents: tuple[Reference, ...]
-    value: Table | Numbers | Expr
+    value: Table | LiteralTable | Numbers | Expr
     where: Expr | None
 
 

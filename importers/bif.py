@@ -1,7 +1,7 @@
 """BIF, as bnlearn, pgmpy, aGrUM and JavaBayes write it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from itertools import product
 
@@ -28,16 +28,18 @@ _STATE_PATTERNS = (
     rf"{_QUOTED}|{_INTERVAL}|[^\s,]+",
     r"[^\s,](?:[^,]|,(?!\s))*",
 )
+_ODD_START = re.compile(r";\s*+(?!\(|table\b|default\b|\Z)")
 _MARKS = ('"', "//", "/*", "property")  # of a block that cannot just be cut at each `;`
 
 
 class _Block(Struct):
-    """What stands between the braces of a `probability`, cut into its entries. `start` is its place in the text."""
+    """A `probability`. Its `body` has a `separator` between its entries, and begins at `start` in the text."""
 
     head: str
     span: Span
-    entries: list[str]
     start: int
+    body: str
+    separator: str
 
 
 def read_bif(text: str) -> ImportedNetwork:
@@ -55,13 +57,17 @@ def read_bif(text: str) -> ImportedNetwork:
         elif head[1] == "variable":
             _declare(network, Node(_unquoted(words), "chance", span=span), scanner)
         else:
-            start = scanner.at
-            blocks.append(_Block(words.removeprefix("(").removesuffix(")"), span, _entries(scanner), start))
+            blocks.append(_Block(words.removeprefix("(").removesuffix(")"), span, scanner.at, *_body(scanner)))
         scanner.skip(";")
     network.raise_refusals()
+    filled: dict[Hashable, Node] = {}  # large networks repeat their tables, as over the steps of time
     for block in blocks:
         child, *parents = _names(block.head, network)
-        _fill(network, network.define(child, parents, block.span), block, scanner)
+        node = network.define(child, parents, block.span)
+        alike = filled.setdefault((block.body, *[network.nodes[name].states for name in (child, *parents)]), node)
+        if alike is node:
+            _fill(network, node, block, scanner)
+        node.table = alike.table
     network.require_tables()
     return network
 
@@ -84,21 +90,19 @@ def _declare(network: ImportedNetwork, node: Node, scanner: Scanner) -> None:
         network.refuse(node.name, f"is {kind}", "make it discrete first", node.span)
 
 
-def _entries(scanner: Scanner) -> list[str]:
-    """Up to the block's `}`."""
+def _body(scanner: Scanner) -> tuple[str, str]:
+    """The entries up to the block's `}`, without comments and properties, and what sets them apart."""
     end = scanner.text.find("}", scanner.at)
     body = scanner.text[scanner.at : end]
-    if end >= 0 and not any(mark[0] in body and mark in body for mark in _MARKS):
-        entries = body.rstrip().removesuffix(";").split(";")
-        if all(entry.lstrip().startswith(("(", "table", "default")) for entry in entries):
-            scanner.move_to(end + 1)
-            return entries
+    if end >= 0 and not any(mark[0] in body and mark in body for mark in _MARKS) and not _ODD_START.search(f";{body}"):
+        scanner.move_to(end + 1)
+        return body, ";"
     entries = []
     entry = re.compile(rf"(?=\(|table\b|default\b){_ENTRY}", re.DOTALL)
     while not scanner.skip("}"):
         if not (scanner.take(_PROPERTY) or scanner.skip(";")):
             entries.append(_without_comments(scanner.expect(entry, "a row, `table`, `default` or `}`")[0]))
-    return entries
+    return "\0".join(entries), "\0"
 
 
 def _names(head: str, network: ImportedNetwork) -> list[str]:
@@ -110,9 +114,9 @@ def _names(head: str, network: ImportedNetwork) -> list[str]:
 
 
 def _fill(network: ImportedNetwork, node: Node, block: _Block, scanner: Scanner) -> None:
-    parts = [entry.rpartition(")") for entry in block.entries]
+    parts = [entry.rpartition(")") for entry in block.body.split(block.separator)]
     whole = {"table": "", "default": ""}
-    for entry in (numbers.strip() for _, bracket, numbers in parts if not bracket):
+    for entry in (numbers.strip() for _, bracket, numbers in parts if not bracket and numbers.strip()):
         keyword = "table" if entry.startswith("table") else "default"
         if not entry.startswith(keyword):
             raise node.error("has a row with no `)`")

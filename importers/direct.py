@@ -1,9 +1,9 @@
 """A network as a syntax tree, whose tables are arrays: none of its numbers is written out or parsed again."""
 
 from pdecm.grammar import tree
-from pdecm.grammar.diagnostics import ModelError, Origin
+from pdecm.grammar.diagnostics import ModelError, Origin, Span
 from pdecm.grammar.parser import parse
-from pdecm.grammar.plain import plain_statement, with_numbers
+from pdecm.grammar.plain import plain_statement, with_table
 from pdecm.importers.description import Statement, paragraphs
 from pdecm.importers.network import ImportedNetwork
 
@@ -23,7 +23,8 @@ def _origin(statement: Statement, network: ImportedNetwork) -> Origin:
 
 def _parsed(statement: Statement, line: int, origin: Origin) -> tree.Statement:
     if statement.table:
-        return with_numbers(statement.text, statement.table.numbers, line, origin)
+        span = Span(line, 1, line, len(statement.text) + 1, origin)
+        return with_table(statement.text, tree.Numbers(span, statement.table.numbers))
     if plain := plain_statement(statement.text, line, origin):
         return plain
     file, errors = parse(statement.text)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pdecm.datafiles.reading import Reading
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import Diagnostic, Origin, UsageError
-from pdecm.grammar.parser import parse
+from pdecm.grammar.parser import parse, parse_to_run
 from pdecm.grammar.source import Source
 from pdecm.importers.files import NetworkFile, read_model_or_network
 
@@ -40,7 +40,7 @@ def parsed(source: Source) -> ParsedSource:
         file = syntax_tree(network)
         beside = (source.evidence.path,) if source.evidence and source.evidence.path else ()
         return ParsedSource(file.text, source.path, file=file, readings=tuple(network.readings), beside=beside)
-    file, syntax = parse(source.text)
+    file, syntax = parse_to_run(source.text)
     return ParsedSource(source.text, source.path, file=file, syntax=syntax)
 
 

@@ -8,6 +8,7 @@ from pdecm.common import limits
 from pdecm.common.constants import BOOL, Constants
 from pdecm.compiler.check import distributions, lists, values
 from pdecm.compiler.check.expressions import Expressions, cases
+from pdecm.compiler.check.literal_tables import unpacked
 from pdecm.compiler.check.references import Formula, name_of
 from pdecm.compiler.check.tables import array_table, factor_table
 from pdecm.compiler.check.wording import counted, describe
@@ -20,6 +21,8 @@ from pdecm.grammar.diagnostics import LimitError, ModelError
 
 
 def factor(reader: Expressions, node: tree.Factor) -> Parfactor | Utility:
+    node = unpacked(reader.scope, node)
+    assert not isinstance(node.value, tree.LiteralTable)
     with reader.constrained(node.where) as where:
         if isinstance(node.value, tree.Table):
             value: Term = factor_table(reader, node.args, node.value, reader.number, "01"[node.kind == "parfactor"])
@@ -33,6 +36,8 @@ def factor(reader: Expressions, node: tree.Factor) -> Parfactor | Utility:
 
 
 def prob(reader: Expressions, node: tree.Prob) -> Prob:
+    node = unpacked(reader.scope, node)
+    assert not isinstance(node.value, tree.LiteralTable)
     with reader.constrained(node.where) as where:
         child = reader.atom(node.child, "prv", hint="only a PRV has a distribution")
         entry = partial(_entry, reader, child)
