@@ -209,6 +209,12 @@ def depths(count: int, sources: Ints, targets: Ints) -> Ints:
     return found
 
 
+def by_level(levels: Ints) -> list[Ints]:
+    """The places of each level that occurs, from the lowest up."""
+    order = np.argsort(levels, kind="stable")
+    return np.split(order, run_starts(levels[order])[1:]) if len(levels) else []
+
+
 def spreads(population: int, types: int) -> Ints:
     """Every way to spread a population over types, [way, type], from all on the first.
 

@@ -1,10 +1,13 @@
 """How large a graph is, and other forms of it that estimates run on."""
 
-import numpy as np
+from functools import cached_property
 
-from pdecm.common.arrays import Floats, distinct
+import numpy as np
+from msgspec.structs import replace
+
+from pdecm.common.arrays import Floats, Ints, Mask, distinct, joined
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.graph import DERIVED, Factor, Graph
+from pdecm.compiler.ir.graph import DERIVED, Factor, Graph, Nodes
 from pdecm.compiler.ir.slots import scope_of, ways
 from pdecm.runtime.structure.graph_structure import Structure
 
@@ -12,6 +15,7 @@ GROUNDING_WORK = 100  # the planner's cells, to lower one grounding
 GROUNDING_BYTES = 200
 
 _MOST_HALVED = 5  # groups
+_LITTLE_LIFTED = 2  # groundings for each row of the graph
 
 
 def model_graph(lowering: Lowering) -> Graph:
@@ -28,6 +32,45 @@ def instances(graph: Graph, factor: Factor) -> Floats:
 def groundings(graph: Graph) -> float:
     links = (ways(graph.nodes.plates[link.nodes[:, 2]], graph.nodes.group_sizes) for link in graph.links)
     return float(sum(own.sum() for own in (*links, *(instances(graph, factor) for factor in graph.factors))))
+
+
+def is_ungrouped(graph: Graph) -> bool:
+    """Whether hardly any individuals are alike, so that grounding it adds next to nothing."""
+    return groundings(graph) <= _LITTLE_LIFTED * sum(len(each.nodes) for each in (*graph.factors, *graph.links))
+
+
+def renumbered(graph: Graph, kept: Mask) -> Graph:
+    """A ground graph that mentions only these nodes, without the others."""
+    if kept.all():
+        return graph
+    numbers = np.cumsum(kept) - 1
+    table = graph.nodes
+    nodes = Nodes(table.sizes[kept], table.kinds[kept], table.plates[kept], table.group_sizes)
+    factors = tuple(replace(factor, nodes=numbers[factor.nodes]) for factor in graph.factors)
+    links = tuple(replace(link, nodes=numbers[link.nodes]) for link in graph.links)
+    return Graph(nodes, factors, links, (), graph.held_bytes)
+
+
+class Core:
+    """The *core* is what evidence and parfactors weigh, with all that it depends on.
+
+    The *descendants* are the rest of what the wanted nodes need, which only follows from the core by `prob`s.
+    """
+
+    def __init__(self, graph: Graph, wanted: Ints) -> None:
+        structure = Structure.of_weights(graph)
+        self.nodes = structure.ancestors(joined(each.nodes for each in structure.graph.factors if each.kind != "prob"))
+        self.needed = self.nodes | structure.ancestors(wanted)
+        self.graph = structure.restricted(self.nodes)
+        rest = structure.restricted(self.needed & ~self.nodes)
+        self.descendants = replace(rest, factors=tuple(factor for factor in rest.factors if factor.kind == "prob"))
+        is_read = structure.mask(joined([wanted, *self.descendants.definitions]))
+        self.wanted = np.flatnonzero(is_read[self.nodes])  # by their places in the core
+
+    @cached_property
+    def alone(self) -> Graph:
+        """With no other nodes, if it is ground."""
+        return renumbered(self.graph, self.nodes)
 
 
 def grounded(lowering: Lowering) -> Lowering:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 import numpy as np
 from msgspec.structs import replace
 
-from pdecm.common.arrays import Floats, Ints
+from pdecm.common.arrays import Floats, Ints, by_level, depths
 from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.model import Parfactor, Prob
 from pdecm.compiler.ir.rows import Rows
@@ -18,6 +18,7 @@ from pdecm.compiler.ir.terms import Apply, Variable
 from pdecm.compiler.ir.walk import variables_in
 from pdecm.grammar.diagnostics import ModelError
 from pdecm.runtime.approximate.prob_rows import ProbRows
+from pdecm.runtime.approximate.wiring import Wiring
 from pdecm.runtime.approximate.world_evaluation import Reader, Sample
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
@@ -66,7 +67,7 @@ class LikelihoodWeighting:
     def applier(self, reader: Reader) -> Callable[[Sample, np.random.Generator], Floats]:
         """Fills in a sample's deferred nodes, and returns the log weight of each world."""
         lowering = reader.lowering
-        families = [ProbRows(prob, reader, _drawn_rows(prob, lowering)) for prob in self.probs]
+        families = self._generations(reader)
         potentials = [_Potential(parfactor, reader) for parfactor in self.parfactors]
         bare = (self.mask(lowering) == 0) & (lowering.known < 0)
         for prob in self.probs:
@@ -77,28 +78,39 @@ class LikelihoodWeighting:
         def apply(sample: Sample, rng: np.random.Generator) -> Floats:
             worlds = len(sample.values)
             sample.values[:, sample.columns[loose]] = rng.integers(sizes, size=(worlds, len(loose)))
-            # With the lots cast once, each round settles at least one more generation.
-            lots = [rng.random((worlds, len(family.nodes))) for family in families]
-            while sum(self._draw(family, sample, own, stale) for family, own in zip(families, lots, strict=True)):
-                continue
+            for family in families:
+                _draw(family, sample, rng, stale)
             with np.errstate(divide="ignore"):
                 logs = [each.log_weight(sample) for each in families] + [each.log_weight(sample) for each in potentials]
             return sum(logs, np.full(worlds, np.log(sizes).sum()))
 
         return apply
 
-    @staticmethod
-    def _draw(family: ProbRows, sample: Sample, lots: Floats, stale: list[Hashable]) -> bool:
-        """Whether anything changed. If so, the `stale` totals must be read again."""
-        if not (hidden := family.seen < 0).any():
-            return False
-        columns = sample.columns[family.nodes[hidden]]
-        drawn = family.drawn(sample, lots)[:, hidden]
-        if changed := bool((drawn != sample.values[:, columns]).any()):
-            sample.values[:, columns] = drawn
-            for name in stale:
-                sample.totals.pop(name, None)
-        return changed
+    def _generations(self, reader: Reader) -> list[ProbRows]:
+        """The groundings of the `prob`s, each after all that it reads."""
+        lowering = reader.lowering
+        wiring = Wiring(lowering)
+        groundings = []
+        for prob in self.probs:
+            rows = _drawn_rows(prob, lowering)
+            groundings.append((prob, rows, nodes := lowering.variables.locate(prob.child, rows)))
+            wiring.read(prob.value, rows, nodes, but=prob.child)
+        levels = depths(wiring.count, *wiring.edges())
+        families = [
+            ProbRows(prob, reader, rows.take(own))
+            for prob, rows, nodes in groundings
+            for own in by_level(levels[nodes])
+        ]
+        return sorted(families, key=lambda family: levels[family.nodes[0]])
+
+
+def _draw(family: ProbRows, sample: Sample, rng: np.random.Generator, stale: list[Hashable]) -> None:
+    """The `stale` totals must then be read again."""
+    if (hidden := family.seen < 0).any():
+        lots = rng.random((len(sample.values), len(family.nodes)))
+        sample.values[:, sample.columns[family.nodes[hidden]]] = family.drawn(sample, lots)[:, hidden]
+        for name in stale:
+            sample.totals.pop(name, None)
 
 
 def _drawn_rows(prob: Prob, lowering: Lowering) -> Rows:

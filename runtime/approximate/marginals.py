@@ -7,7 +7,15 @@ from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, run_starts, split_rows
 from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.slots import ways
-from pdecm.runtime.approximate.graphs import GROUNDING_BYTES, GROUNDING_WORK, grounded, groundings, halved, model_graph
+from pdecm.runtime.approximate.graphs import (
+    GROUNDING_BYTES,
+    GROUNDING_WORK,
+    Core,
+    grounded,
+    groundings,
+    halved,
+    model_graph,
+)
 from pdecm.runtime.approximate.ground.factor_kinds import contradiction
 from pdecm.runtime.approximate.lifted.modes import LiftedPropagation, propagation_cost
 from pdecm.runtime.approximate.mini_buckets.tasks import WeightedWorlds, query_cost
@@ -45,7 +53,8 @@ class EstimatedMarginals(Struct, frozen=True, eq=False):
 
 
 def by_monte_carlo(wanted: Wanted) -> Prepared[EstimatedMarginals] | Refusal:
-    cost = drawing_cost(groundings(model_graph(wanted.lowering)), limits.SAMPLED_GROUNDINGS)
+    core = Core(model_graph(wanted.lowering), wanted.nodes)
+    cost = drawing_cost(core, limits.DRAWN_GROUNDINGS, limits.SAMPLED_GROUNDINGS)
     if isinstance(cost, Refusal):
         return cost
     return in_one_step(cost, Guarantee.HEURISTIC, lambda budget: _sampled(wanted.lowering, wanted.nodes, budget))
@@ -116,13 +125,12 @@ def _sampled(lowering: Lowering, nodes: Ints, budget: Budget) -> EstimatedMargin
     pool = _Pool(lowering, np.flatnonzero(watched), grounded(lowering))
     asked = np.cumsum(watched)[nodes] - 1
     graph = model_graph(pool.lowering)
-    worlds = Worlds(pool.lowering, graph, pool.nodes, np.random.default_rng(budget.options.seed), eliminate=False)
+    worlds = Worlds(pool.lowering, graph, pool.nodes, np.random.default_rng(budget.options.seed))
     count = 0
     moments = np.zeros(())
     for chunk in worlds.chunks(worlds.affordable(len(pool.nodes) * pool.width)):
         count += len(chunk)
-        drawn = chunk[:, pool.nodes]
-        shares = (pool.mean((drawn == value).astype(np.float64)) for value in range(pool.width))
+        shares = (pool.mean((chunk == value).astype(np.float64)) for value in range(pool.width))
         moments = moments + np.array([(share.sum(0), np.square(share).sum(0)) for share in shares])
     moments = moments / count
     table = moments[:, 0].T

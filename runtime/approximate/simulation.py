@@ -1,5 +1,6 @@
 """Worlds for any terms, with their weights: from groups where those can be kept, or individual by individual."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -14,7 +15,7 @@ from pdecm.compiler.ir.terms import Aggregate, Apply, Term
 from pdecm.compiler.ir.walk import free_logvars, is_static, variables_in
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.cutset_sampling import MOST_HUBS
-from pdecm.runtime.approximate.graphs import grounded, groundings, halved, model_graph
+from pdecm.runtime.approximate.graphs import Core, grounded, halved, is_ungrouped, model_graph
 from pdecm.runtime.approximate.lifted.modes import propagation_cost
 from pdecm.runtime.approximate.likelihood_weighting import LikelihoodWeighting
 from pdecm.runtime.approximate.mini_buckets.tasks import WeightedWorlds, query_cost
@@ -65,6 +66,10 @@ class Simulation:
 
     def row(self, number: int, lowering: Lowering | None = None) -> "_Row":
         return _Row(lowering or self.lowering, self.deferred, self.terms, self.rows.take(np.array([number])))
+
+    @cached_property
+    def core(self) -> Core:
+        return Core(self.graph, np.arange(len(self.lowering.known)))
 
     @cached_property
     def first_row(self) -> "_Row":
@@ -128,8 +133,13 @@ def by_propagation(problem: Simulation) -> Prepared[list[Simulated]] | Refusal:
 
 
 def by_monte_carlo(problem: Simulation, is_last_resort: bool) -> Prepared[list[Simulated]] | Refusal:
-    most_groundings = limits.DRAWN_GROUNDINGS if is_last_resort else limits.SAMPLED_GROUNDINGS
-    cost = drawing_cost(groundings(problem.graph), most_groundings)
+    """A large population of alike individuals, or a total over a large core, is first left to the other solvers."""
+    if is_last_resort:
+        most = most_in_core = float(limits.DRAWN_GROUNDINGS)
+    else:
+        most = math.inf if is_ungrouped(problem.graph) else limits.SAMPLED_GROUNDINGS
+        most_in_core = limits.SAMPLED_GROUNDINGS
+    cost = drawing_cost(problem.core, most, most_in_core)
     if isinstance(cost, Refusal):
         return cost
     return in_one_step(cost, Guarantee.HEURISTIC, lambda budget: [_individually(problem, budget, is_last_resort)])
@@ -163,11 +173,11 @@ def _individually(problem: Simulation, budget: Budget, is_last_resort: bool) -> 
     reader = Reader(lowering)
     rest = problem.deferred.rest(lowering)
     read = _reading(reader, problem.deferred, problem.terms, problem.rows)
-    worlds = Worlds(
-        lowering, model_graph(rest), reader.nodes[rest.known[reader.nodes] < 0], rng, is_last_resort=is_last_resort
-    )
+    nodes = np.union1d(reader.nodes, np.flatnonzero(rest.known != lowering.known)) if problem.deferred else reader.nodes
+    worlds = Worlds(lowering, model_graph(rest), nodes, rng, is_last_resort)
     count = min(worlds.affordable(reader.groundings), max(_FEWEST_KEPT, _MOST_VALUES // len(problem.rows)))
-    columns = np.arange(len(lowering.known))
+    columns = np.zeros(len(lowering.known), np.int64)
+    columns[nodes] = np.arange(len(nodes))
     parts = [read(Sample(chunk, columns, {}), rng) for chunk in worlds.chunks(count, reader.groundings)]
     *values, log_weights = (np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))
     return Simulated(values, log_weights, worlds.estimate(len(log_weights), 0.0))

@@ -11,7 +11,7 @@ from pdecm.common import limits
 from pdecm.common.arrays import Ints, joined
 from pdecm.compiler.ir.graph import Graph
 from pdecm.runtime.approximate.graphs import groundings
-from pdecm.runtime.approximate.ground.forward_sampling import descend
+from pdecm.runtime.approximate.ground.forward_sampling import ForwardSampler
 from pdecm.runtime.exact.backward_sampling import Drawer
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import Solved, first_answer
@@ -64,10 +64,12 @@ def _forward(drawing: DrawRequest, budget: Budget) -> Prepared[WorldSource] | Re
         return Refusal.unsuited("evidence or a parfactor weighs the worlds")
     graph = Structure(drawing.graph).pruned(drawing.wanted)
 
-    def draw(rng: np.random.Generator, count: int) -> Ints:
-        return descend(graph, np.zeros((count, len(graph.nodes.sizes)), np.int64), rng)
+    def source(budget: Budget) -> WorldSource:
+        sampler = ForwardSampler(graph)
+        count = len(graph.nodes.sizes)
+        return WorldSource(lambda rng, worlds: sampler.completed(np.zeros((worlds, count), np.int64), rng))
 
-    return in_one_step(Cost(groundings(graph)), Guarantee.EXACT, lambda budget: WorldSource(draw))
+    return in_one_step(Cost(groundings(graph)), Guarantee.EXACT, source)
 
 
 def _gibbs(drawing: DrawRequest, budget: Budget) -> Prepared[WorldSource] | Refusal:
@@ -97,9 +99,8 @@ def _from_chains(drawing: DrawRequest) -> WorldSource:
     )
 
 
-SOLVERS: tuple[Solver[DrawRequest, WorldSource], ...] = (
-    Solver("backward sampling", _backward),
-    Solver("forward sampling", _forward),
-    Solver("Gibbs sampling", _gibbs),
-)
+BACKWARD = Solver("backward sampling", _backward)
+FORWARD = Solver("forward sampling", _forward)
+GIBBS = Solver("Gibbs sampling", _gibbs)
+SOLVERS: tuple[Solver[DrawRequest, WorldSource], ...] = (BACKWARD, FORWARD, GIBBS)
 METHODS = tuple(solver.name for solver in SOLVERS)

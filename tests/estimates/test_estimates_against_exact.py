@@ -160,11 +160,12 @@ def test_a_sum_of_dependent_terms_has_their_covariance(in_groups):
         prob Rain(1) = 0.5
         prob Rain(T + 1) = if Rain(T) then 0.8 else 0.3
         query count(Rain(T) for T)"""
-    (found,) = solvers.answer_queries(*lowered(chain), ESTIMATING)
+    (found,) = solvers.answer_queries(*lowered(chain), forcing("linear response"))
     assert found.exact_means[0] == pytest.approx(0.6 * 2000 - 0.2)
     assert found.distributions.deviation()[0] == pytest.approx(math.sqrt(2000 * 0.24 * 3), rel=0.02)
     assert found.estimate.converged
-    assert not solvers.answer_queries(*lowered(chain.replace("2000", "5")), ESTIMATING)[0].estimate.converged
+    (short,) = solvers.answer_queries(*lowered(chain.replace("2000", "5")), forcing("linear response"))
+    assert not short.estimate.converged
 
 
 def test_propagation_on_groups_with_a_hub():
@@ -201,7 +202,7 @@ def test_a_count_too_large_for_a_table_weighs_the_draws(monkeypatch):
 
 
 def test_a_weak_grid_is_left_to_propagation_and_a_strong_one_to_sampling(quick):
-    for w, method in ((0.3, "ground belief propagation"), (1.1, "Gibbs sampling")):
+    for w, method in ((0.3, "ground belief propagation"), (1.1, "backward sampling")):
         ((exact, found),) = pairs(GRID + "query Weed(R, C)", w=w)
         assert found.estimate.method == method
         assert distance(exact, found) < 4 * (found.estimate.stderr or 0.001)

@@ -5,7 +5,6 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints, expand
 from pdecm.compiler.ir.graph import Graph
-from pdecm.runtime.approximate.ground.forward_sampling import descend
 from pdecm.runtime.approximate.ground.mcmc import (
     CHAINS,
     are_possible,
@@ -88,7 +87,8 @@ class _Runner:
                 self.network, self._ends[chain], self._rng, draws, gap, tallies[batch]
             )
             self._ends[chain] = worlds[batch, -1]
-            cells = descend(self._descendants, worlds[batch], self._rng)[:, self._counted] + self._starts[self._counted]
+            self._descendants.completed(worlds[batch], self._rng)
+            cells = worlds[batch][:, self._counted] + self._starts[self._counted]
             counts[batch] = np.bincount(cells.ravel() - self._tallied, minlength=counts.shape[1])
         shares = np.hstack([self._blended(tallies / (draws * gap)), counts / draws])
         possible = are_possible(energies)

@@ -30,6 +30,11 @@ def families(graph: Graph) -> list[Factor | Link]:
     return [*(factor for factor in graph.factors if factor.kind == "prob"), *graph.links]
 
 
+def is_function(factor: Factor) -> bool:
+    """Whether it is a `prob` whose parents decide its child."""
+    return factor.kind == "prob" and bool(np.all(np.isfinite(factor.table).sum(axis=-1) == 1))
+
+
 def penalised(graph: Graph, nodes: Ints, values: Ints, penalty: float) -> Graph:
     """With so much less log weight for each of these nodes that has another value."""
     sizes = graph.nodes.sizes[nodes]

@@ -5,38 +5,100 @@ Henrion 1988, "Propagating uncertainty in Bayesian networks by probabilistic log
 
 from __future__ import annotations
 
-import numpy as np
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from pdecm.common.arrays import Floats, Ints
-from pdecm.compiler.ir.graph import Graph, Link
-from pdecm.runtime.approximate.ground.factor_kinds import families
+import numpy as np
+from numpy.typing import NDArray
+
+from pdecm.common.arrays import Floats, Ints, arrows, by_level, depths
+from pdecm.compiler.ir.graph import Factor, Graph, Link
+from pdecm.runtime.approximate.ground.factor_kinds import families, is_function
 from pdecm.runtime.planner.budget import budget_in_force
 
+Positions = NDArray[np.integer[Any]]  # [node or row, world], in any type that holds them
+_Rule = Callable[[Ints, Sequence[Positions], np.random.Generator], Positions]  # from rows, and their parents' values
 
-def descend(descendants: Graph, worlds: Ints, rng: np.random.Generator) -> Ints:
-    """Draw each node whose parents are drawn, a generation at a time."""
-    waiting = np.zeros(worlds.shape[1], bool)
-    for family in families(descendants):
-        waiting[family.nodes[:, -1]] = True
-    while waiting.any():
-        budget_in_force().check()
-        for family in families(descendants):
-            rows = np.flatnonzero(waiting[family.nodes[:, -1]] & ~waiting[family.nodes[:, :-1]].any(axis=1))
-            if not len(rows):
-                continue
-            *parents, children = family.nodes[rows].T
-            given = tuple(worlds[:, nodes] for nodes in parents)
-            if isinstance(family, Link):
-                worlds[:, children] = family.merge.outcomes()[given]
-            else:
-                cells = (rows % len(family.table), *given)
-                is_sparse = len(worlds) * len(rows) < family.table[..., 0].size  # most of the table is not read
-                bounds = _running(family.table[cells]) if is_sparse else _running(family.table)[cells]
-                draws = rng.random((len(worlds), len(rows), 1)) * bounds[..., -1:]
-                worlds[:, children] = np.sum(draws >= bounds, axis=-1)
-            waiting[children] = False
-    return worlds
+_BLOCK = 50_000  # values that are drawn at once, so that they stay in the cache
 
 
-def _running(logs: Floats) -> Floats:
-    return np.cumsum(np.exp(logs), axis=-1)
+class ForwardSampler:
+    """Of the `prob`s and aggregates of a ground graph, a generation at a time. It leaves other nodes as they are."""
+
+    def __init__(self, graph: Graph) -> None:
+        own = families(graph)
+        levels = depths(len(graph.nodes.sizes), *arrows([family.nodes for family in own]))
+        steps = []
+        for family in own:
+            rule = _rule(family)
+            generations = levels[family.nodes[:, -1]]
+            steps += [(generations[rows[0]], rule, rows, family.nodes[rows].T) for rows in by_level(generations)]
+        self._steps = [step[1:] for step in sorted(steps, key=lambda step: step[0])]
+
+    def fill(self, values: Positions, rng: np.random.Generator, block: int = _BLOCK) -> None:
+        """[node, world]. It is quickest with the worlds of a node next to each other, in a narrow type."""
+        length = max(block // max(values.shape[1], 1), 1)
+        budget = budget_in_force()
+        for rule, rows, nodes in self._steps:
+            budget.check()
+            for first in range(0, len(rows), length):
+                *parents, children = nodes[:, first : first + length]
+                given = [values[own] for own in parents] or [np.zeros((1, values.shape[1]), values.dtype)]
+                values[children] = rule(rows[first : first + length], given, rng)
+
+    def completed(self, worlds: Ints, rng: np.random.Generator) -> Ints:
+        """[world, node], in place."""
+        self.fill(worlds.T, rng, worlds.size)
+        return worlds
+
+
+def _rule(family: Factor | Link) -> _Rule:
+    if not isinstance(family, Link):
+        return _look_up(family.table.argmax(axis=-1)) if is_function(family) else _inversion(family.table)
+    merge = family.merge
+    if merge.index is None:
+        return lambda rows, given, rng: merge.left[given[0]] + merge.right[given[1]]
+    return _look_up(merge.index[None])
+
+
+def _look_up(outcomes: Ints) -> _Rule:
+    narrow = outcomes.astype(np.min_scalar_type(outcomes.max()))
+    if narrow.ndim == 2 and (narrow == np.arange(narrow.shape[1])).all():
+        return lambda rows, given, rng: given[0]
+    return lambda rows, given, rng: narrow.take(_cells(rows, given, narrow.shape))
+
+
+def _inversion(logs: Floats) -> _Rule:
+    """The child's value is the first whose cumulative chance is above a uniform number."""
+    reached = np.cumsum(np.exp(logs), axis=-1)
+    reached /= np.maximum(reached[..., -1:], np.finfo(float).tiny)
+    reached[..., -1] = 1
+    *shape, size = reached.shape
+
+    def of_two(rows: Ints, given: Sequence[Positions], rng: np.random.Generator) -> Positions:
+        cells = _cells(rows, given, shape)
+        return (reached.take(cells) <= rng.random((cells.shape[1], len(rows))).T).view(np.uint8)
+
+    def by_bisection(rows: Ints, given: Sequence[Positions], rng: np.random.Generator) -> Positions:
+        starts = _cells(rows, given, shape).astype(np.int64) * size
+        lots = rng.random((starts.shape[1], len(rows))).T
+        found = np.zeros(lots.shape, np.int64)
+        for bit in reversed(range((size - 1).bit_length())):
+            found += (reached.take(starts + np.minimum(found + (1 << bit), size) - 1) <= lots) * (1 << bit)
+        return found
+
+    if size != 2:
+        return by_bisection
+    reached = reached[..., 0].copy()
+    return of_two
+
+
+def _cells(rows: Ints, given: Sequence[Positions], shape: Sequence[int]) -> Positions:
+    """The places in a flat table [row, value of each parent...], in the narrowest type that holds them."""
+    stride = math.prod(shape[1:])
+    cells = given[0].astype(np.min_scalar_type(stride))
+    for values, size in zip(given[1:], shape[2:], strict=True):
+        cells *= size
+        np.add(cells, values, out=cells, casting="unsafe")
+    return cells if shape[0] == 1 else cells + rows[:, None] * stride

@@ -13,11 +13,11 @@ from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.compiler.ir.graph import Graph
 from pdecm.grammar.diagnostics import LimitError
+from pdecm.runtime.approximate.graphs import Core
 from pdecm.runtime.approximate.ground import mcmc_kernels
-from pdecm.runtime.approximate.ground.forward_sampling import descend
+from pdecm.runtime.approximate.ground.forward_sampling import ForwardSampler
 from pdecm.runtime.approximate.ground.mcmc_graph import PENALTY, build_mcmc_graph
 from pdecm.runtime.planner.budget import budget_in_force
-from pdecm.runtime.structure.graph_structure import Structure
 
 CHAINS = 4
 _DRAWS = 48  # from each chain, to judge one gap
@@ -62,17 +62,16 @@ class Chains:
         shares = np.diff(np.linspace(0, count, len(self._starts) + 1).astype(int))
         starts = rng.permutation(self._starts)
         runs = [self._run(start, rng, share + 2)[0][2:] for start, share in zip(starts, shares, strict=True) if share]
-        return descend(self._descendants, np.concatenate(runs), rng)
+        return self._descendants.completed(np.concatenate(runs), rng)
 
     def _run(self, start: Ints, rng: np.random.Generator, count: int) -> tuple[Ints, Floats]:
         return run_chain(self._network, start, rng, count, self.gap)
 
 
-def split_core(graph: Graph, wanted: Ints) -> tuple[mcmc_kernels.McmcGraph, Graph]:
+def split_core(graph: Graph, wanted: Ints) -> tuple[mcmc_kernels.McmcGraph, ForwardSampler]:
     """What a chain must draw, and the rest of what the wanted nodes need, which only follows from that."""
-    structure = Structure.of_weights(graph)
-    core = structure.needed(np.zeros(0, np.int64))
-    return build_mcmc_graph(structure.restricted(core), core), structure.restricted(structure.needed(wanted) & ~core)
+    core = Core(graph, wanted)
+    return build_mcmc_graph(core.graph, core.nodes), ForwardSampler(core.descendants)
 
 
 def far_apart(sizes: Ints, rng: np.random.Generator) -> Ints:

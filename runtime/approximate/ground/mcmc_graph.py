@@ -3,8 +3,8 @@
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints, Mask, joined, split_rows
-from pdecm.compiler.ir.graph import Factor, Graph
-from pdecm.runtime.approximate.ground.factor_kinds import LogFactorRows, incidence, sort_parts
+from pdecm.compiler.ir.graph import Graph
+from pdecm.runtime.approximate.ground.factor_kinds import LogFactorRows, incidence, is_function, sort_parts
 from pdecm.runtime.approximate.ground.mcmc_kernels import McmcGraph
 
 PENALTY = -1e7  # stands for the log of zero, so that a chain can climb out of an impossible start
@@ -14,10 +14,10 @@ def build_mcmc_graph(graph: Graph, drawn: Mask) -> McmcGraph:
     """`graph` mentions only the nodes that `drawn` marks."""
     sizes = graph.nodes.sizes
     functions = [LogFactorRows(link.nodes, link.merge.outcomes()[None].astype(float)) for link in graph.links]
-    functions += [LogFactorRows(f.nodes, f.table.argmax(-1).astype(float)) for f in graph.factors if _is_function(f)]
+    functions += [LogFactorRows(f.nodes, f.table.argmax(-1).astype(float)) for f in graph.factors if is_function(f)]
     free = drawn.copy()
     free[joined([block.nodes[:, -1] for block in functions])] = False
-    parts = sort_parts(sizes, [LogFactorRows(f.nodes, f.table) for f in graph.factors if not _is_function(f)])
+    parts = sort_parts(sizes, [LogFactorRows(f.nodes, f.table) for f in graph.factors if not is_function(f)])
 
     bondable = []
     weighted = list(parts.wide)
@@ -68,10 +68,6 @@ def build_mcmc_graph(graph: Graph, drawn: Mask) -> McmcGraph:
         rigid=bool(functions) or bool(np.any(logs == PENALTY)),
         wide=bool(parts.wide) and bool(free.any()),
     )
-
-
-def _is_function(factor: Factor) -> bool:
-    return factor.kind == "prob" and bool(np.all(np.isfinite(factor.table).sum(axis=-1) == 1))
 
 
 def _centred(block: LogFactorRows, prior: Floats, starts: Ints) -> LogFactorRows:

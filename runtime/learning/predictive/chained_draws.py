@@ -5,7 +5,6 @@ import numpy as np
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
-from pdecm.runtime.approximate.ground.forward_sampling import descend
 from pdecm.runtime.approximate.ground.mcmc import are_possible, no_world, run_chain, split_core
 from pdecm.runtime.exact.answers import Answer, Estimate
 from pdecm.runtime.learning.posteriors.posterior import Draws
@@ -33,7 +32,7 @@ def by_chains(lowering: Lowering, query: Query, draws: Draws, sweeps: int, rng: 
         if not (possible := are_possible(energies)).any():
             raise no_world()
         heights = worlds[..., network.free].sum(axis=-1)
-        worlds = descend(descendants, worlds[possible], rng)
+        worlds = descendants.completed(worlds[possible], rng)
         worlds[:, node] = draw
         return asked.read(worlds), heights
 

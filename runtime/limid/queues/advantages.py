@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pdecm.common.arrays import (
     Floats,
     Ints,
+    by_level,
     components,
     depths,
     joined,
@@ -29,7 +30,6 @@ from pdecm.runtime.limid.queues.episodes import Episodes, Lots
 from pdecm.runtime.limid.queues.goals import Addend, Goals, Tangent
 from pdecm.runtime.limid.queues.lines import Queues
 from pdecm.runtime.limid.queues.process import Briefing
-from pdecm.runtime.limid.queues.wiring import by_level
 
 Marks = NDArray[np.uint64]  # a bit for each probe of one part of the model, in one episode
 

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, Mask, joined, row_ids, totals
+from pdecm.common.arrays import Floats, Ints, Mask, by_level, joined, row_ids, totals
 from pdecm.compiler.interface import mentioned_nodes
 from pdecm.compiler.ir.entries import has_named
 from pdecm.compiler.ir.rows import Rows
@@ -20,7 +20,6 @@ from pdecm.runtime.approximate.world_evaluation import Reader, Sample
 from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.limid.queues.process import Briefing, Process, Step
 from pdecm.runtime.limid.queues.scores import ground_size
-from pdecm.runtime.limid.queues.wiring import by_level
 
 _MOST_HELD = 8_000_000  # cells at a time
 

@@ -41,7 +41,7 @@ class Episodes:
             size = min(self.batch, count - done)
             past = np.zeros((size, 0), np.int64)
             if self._past and len(self._unknown):
-                past = np.vstack([chunk[:, self._unknown] for chunk in self._past.chunks(size, fewest=size)])
+                past = np.vstack(list(self._past.chunks(size, fewest=size)))
             yield Lots(past, int(self._rng.integers(2**62)))
 
     def run(

@@ -9,16 +9,16 @@ from collections.abc import Callable
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common.arrays import Floats, Ints, Mask, depths, joined, reachable
+from pdecm.common.arrays import Floats, Ints, Mask, by_level, depths, joined, reachable
 from pdecm.compiler.interface import Dependencies, Lowering
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.prob_rows import ProbRows
+from pdecm.runtime.approximate.wiring import Wiring
 from pdecm.runtime.approximate.world_evaluation import Reader, Sample
 from pdecm.runtime.limid.queues.lines import Orders, Queues, Stage, Turns
 from pdecm.runtime.limid.queues.scores import Queued, require_few_groundings
 from pdecm.runtime.limid.queues.serving import serve
-from pdecm.runtime.limid.queues.wiring import Wiring, by_level
 
 Watcher = Callable[[Turns, Floats, Floats], None]  # is shown who still waits after a stage, and the room that is left
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pdecm.common.arrays import Ints, joined, run_starts
+from pdecm.common.arrays import Ints, joined
 from pdecm.compiler.interface import Lowering, mentions
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Aggregate, Atom, Term
@@ -51,9 +51,3 @@ class Wiring:
                 instances = self.new(len(inner.rows))
                 self.read(aggregate.body, inner.terms, instances[inner.of_term])
                 self.join(instances[inner.of_row], readers[at])
-
-
-def by_level(levels: Ints) -> list[Ints]:
-    """The places of each level that occurs, from the lowest up."""
-    order = np.argsort(levels, kind="stable")
-    return np.split(order, run_starts(levels[order])[1:]) if len(levels) else []
