@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Final, Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.common.frozen import Frozen
@@ -60,7 +61,12 @@ class Lowering(Frozen):
         return self if groups is self.groups else self.with_model(self.model, groups)
 
     def split_for(self, statements: Iterable[Statement]) -> Lowering:
-        return self.regrouped(split_groups(self.groups, statements, self.host))
+        """On groups that they treat alike, and with no total cut off before the values that they read."""
+        statements = tuple(statements)
+        groups = split_groups(self.groups, statements, self.host)
+        if readers := self._builder.cut_offs.wider_readers(statements):
+            return self.with_model(replace(self.model, readers=(*self.model.readers, *readers)), groups)
+        return self.regrouped(groups)
 
     def grounder_for(self, statements: Iterable[Statement]) -> Grounder:
         """That of `split_for`, without lowering the model again."""

@@ -45,9 +45,10 @@ class Trees:
             rows = lifted[alike]
             values = self.values[support[rows[0]]]
             repeats = int(copies[rows[0]])
-            gathered = supports.repeat(op, values, repeats, span, self._reserve)
+            own = "add" if isinstance(op, supports.CutSum) and repeats * values[-1] <= op.edge else op
+            gathered = supports.repeat(own, values, repeats, span, self._reserve)
             parts = self._add_nodes(plates[rows], len(gathered))
-            self.gathers.append(gather := Gather(op, values, repeats, nodes[rows], parts, span))
+            self.gathers.append(gather := Gather(own, values, repeats, nodes[rows], parts, span))
             read_only(values, gather.terms, parts)
             nodes[rows], support[rows] = parts, self.support(gathered)
         return nodes, support

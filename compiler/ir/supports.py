@@ -10,11 +10,19 @@ from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, distinct
 from pdecm.grammar.diagnostics import LimitError, ModelError, Span
 
-Op = Literal["add", "max", "min"]
+
+class CutSum(Struct, frozen=True):
+    """Addition of terms from 0 up, in which the least result past `edge` stands for all that are."""
+
+    edge: float
+
+    def kept(self, ascending: Floats) -> Floats:
+        return ascending[: np.searchsorted(ascending, self.edge, "right") + 1]
+
+
+Op = Literal["add", "max", "min"] | CutSum
 Reserve = Callable[[int, Span], None]  # told how many values are about to be listed; it may refuse
 T = TypeVar("T")
-
-UFUNCS: dict[Op, np.ufunc] = {"add": np.add, "max": np.maximum, "min": np.minimum}
 
 _SMALL = 1024  # pairs of values that are cheaper to list than to convolve
 
@@ -22,7 +30,8 @@ _SMALL = 1024  # pairs of values that are cheaper to list than to convolve
 class Merge(Struct, frozen=True, eq=False):
     """How two partial results combine into one of `values`, which ascend.
 
-    Values number i and j give number `index[i, j]`; or, on a lattice, where `index` is None, `left[i] + right[j]`.
+    Values number i and j give number `index[i, j]`; or, on a lattice, where `index` is None, `left[i] + right[j]`,
+    or the last if the sum is cut off before that.
     """
 
     values: Floats
@@ -31,7 +40,20 @@ class Merge(Struct, frozen=True, eq=False):
     index: Ints | None
 
     def outcomes(self) -> Ints:
-        return self.left[:, None] + self.right if self.index is None else self.index
+        return np.minimum(self.left[:, None] + self.right, len(self.values) - 1) if self.index is None else self.index
+
+
+def is_sum(op: Op) -> bool:
+    return op not in ("max", "min")
+
+
+def ufunc(op: Op) -> np.ufunc:
+    return np.maximum if op == "max" else np.minimum if op == "min" else np.add
+
+
+def nearest(ascending: Floats, values: Floats) -> Ints:
+    """The position of each value in a support: whatever its rounding, and the last where a sum is cut off."""
+    return np.searchsorted((ascending[1:] + ascending[:-1]) / 2, values)
 
 
 def unlimited(count: int, span: Span) -> None:
@@ -39,6 +61,12 @@ def unlimited(count: int, span: Span) -> None:
 
 
 def combine(op: Op, left: Floats, right: Floats, span: Span, reserve: Reserve = unlimited) -> Merge:
+    if isinstance(op, CutSum):
+        whole = combine("add", left, right, span, reserve)
+        values = op.kept(whole.values)
+        return Merge(
+            values, whole.left, whole.right, None if whole.index is None else whole.index.clip(max=len(values) - 1)
+        )
     pairs = len(left) * len(right)
     if op == "add":
         check_total(_largest(left) + _largest(right), span)
@@ -50,7 +78,7 @@ def combine(op: Op, left: Floats, right: Floats, span: Span, reserve: Reserve = 
             return Merge(left[0] + right[0] + step * np.arange(length), places[0], places[1], None)
     _check(pairs, span)
     reserve(pairs, span)
-    outcomes = UFUNCS[op].outer(left, right)
+    outcomes = ufunc(op).outer(left, right)
     ordered = distinct(outcomes)
     rounding = min(1e-13 * np.abs(ordered).max(), 0.01) if op == "add" else 0
     values = ordered[np.append(True, np.diff(ordered) > rounding)]
@@ -59,10 +87,12 @@ def combine(op: Op, left: Floats, right: Floats, span: Span, reserve: Reserve = 
 
 def repeat(op: Op, values: Floats, copies: int, span: Span, reserve: Reserve = unlimited) -> Floats:
     """What so many terms, each with these values, can come to."""
-    if op != "add":
+    if not is_sum(op):
         return values
     check_total(copies * _largest(values), span)
     if len(values) == 2:
+        if isinstance(op, CutSum):
+            copies = min(copies, int(op.edge / values[1]) + 1)
         _check(copies + 1, span)
         reserve(copies + 1, span)
         return np.asarray(copies * values[0] + np.arange(copies + 1) * (values[1] - values[0]))

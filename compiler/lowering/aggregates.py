@@ -15,14 +15,16 @@ from pdecm.compiler.ir import supports
 from pdecm.compiler.ir.aggregation_trees import Trees
 from pdecm.compiler.ir.graph import DERIVED, Factor, Graph
 from pdecm.compiler.ir.host import Host
-from pdecm.compiler.ir.model import Prob
+from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.operators import apply
 from pdecm.compiler.ir.rows import Instances, Rows, fold
 from pdecm.compiler.ir.slots import widen
-from pdecm.compiler.ir.terms import Aggregate
-from pdecm.compiler.ir.walk import free_logvars, shape
+from pdecm.compiler.ir.terms import Aggregate, Term
+from pdecm.compiler.ir.thresholds import EVERY_VALUE, Window, key_of
+from pdecm.compiler.ir.walk import free_logvars, has_total
 from pdecm.compiler.lifting import memory
 from pdecm.compiler.lowering.aggregation_order import nearest_causes
+from pdecm.compiler.lowering.cut_offs import CutOffs, cut_sum
 from pdecm.compiler.lowering.node_table import NodeTable
 from pdecm.compiler.lowering.occurrence import Occurrence
 from pdecm.compiler.lowering.tabulation import Input, RowBatch, Tabulator
@@ -35,13 +37,17 @@ _OPS: dict[str, supports.Op] = {"any": "max", "max": "max", "all": "min", "min":
 
 
 class _Lowered(Struct, frozen=True, eq=False):
-    """For each instance of an aggregate: its value is its node's, combined with `offsets`, over `divisors`."""
+    """For each instance of an aggregate: its value is its node's, combined with `offsets`, over `divisors`.
+
+    If it `descends`, its node has how far a sum lies below `offsets`.
+    """
 
     keys: list[Ints]
     nodes: Ints
     supports: Ints
     offsets: Floats
     divisors: Floats
+    descends: bool
 
 
 class Totals:
@@ -52,14 +58,15 @@ class Totals:
         variables: Variables,
         table: NodeTable,
         known: Ints,
-        probs: Sequence[Prob],
+        model: Model,
         probs_of: Callable[[Ints], Iterable[Factor]],
         host: Host,
     ) -> None:
         self.variables = variables
         self._table = table
         self._account = table.account
-        self._probs = probs
+        self._probs = model.probs
+        self.cut_offs = CutOffs(model, variables.grounder)
         self._probs_of = probs_of
         self.tabulator = Tabulator(variables, known, self._input, Occurrence(self.graph, host), table.account)
         self.factors: list[Factor] = []
@@ -80,21 +87,24 @@ class Totals:
     def _reserve_values(self, count: int, span: Span) -> None:
         self._account.require(count * memory.VALUE_BYTES, span)
 
-    def _input(self, aggregate: Aggregate, rows: Rows) -> Input:
+    def _input(self, aggregate: Aggregate, rows: Rows, readers: Sequence[Term]) -> Input:
+        """Values that neither the `readers` nor the model's statements tell apart may stand for each other."""
         grounder = self.variables.grounder
+        window = self.cut_offs.window(aggregate, readers)
         aggregate, rows = grounder.anchored(nested(aggregate, self._probs), rows)
         maximum = as_maximum(aggregate)
-        aggregate = maximum or aggregate
+        window = EVERY_VALUE if maximum else window
+        aggregate = maximum or self.cut_offs.thresholds(readers).with_short_terms(aggregate, window)
         logvars = free_logvars(aggregate)
         positions = [rows.positions[logvar] for logvar in logvars]
         keys = grounder.representatives(logvars, positions) or [np.zeros(len(rows), np.int64)]
-        done = self._done.setdefault(shape(aggregate, {logvar: i for i, logvar in enumerate(logvars)}), [])
+        done = self._done.setdefault((key_of(aggregate), EVERY_VALUE if aggregate.function in _OPS else window), [])
         for lowered in done:
             if ((instance := find_rows(lowered.keys, keys)) >= 0).all():
                 break
         else:
             found = grounder.instances(aggregate, rows)
-            lowered = self._lower(aggregate, found)
+            lowered = self._lower(aggregate, found, window)
             instance = found.of_row
             done.append(lowered)
 
@@ -103,7 +113,7 @@ class Totals:
             result = lowered.offsets[which][None]
             if lowered.nodes[which[0]] >= 0:
                 support = self.trees.values[lowered.supports[which[0]]][:, None]
-                result = apply(_OPS.get(aggregate.function, "+"), [support, result])
+                result = apply(_OPS.get(aggregate.function, "+"), [-support if lowered.descends else support, result])
             if maximum:
                 result = np.where(result > NO_TERM, result, 0.0)
             return np.where(np.isinf(result), np.nan, result / lowered.divisors[which])
@@ -111,7 +121,7 @@ class Totals:
         ranks = self.variables.slots(logvars, positions, len(rows))[1]
         return Input(lowered.nodes[instance], ranks, lowered.supports[instance], values)
 
-    def _lower(self, aggregate: Aggregate, found: Instances) -> _Lowered:
+    def _lower(self, aggregate: Aggregate, found: Instances, window: Window) -> _Lowered:
         op = _OPS.get(aggregate.function, "add")
         terms = found.terms
         count = len(found.rows)
@@ -120,18 +130,31 @@ class Totals:
         nodes = np.full(len(terms), -1)
         support = np.full(len(terms), -1)
         least = np.zeros(len(terms))
-        read = []
+        most = np.zeros(len(terms))
+        tables = []
         for batch in self.tabulator.batches([aggregate.body], terms, aggregate.span):
-            table = batch.table(self.tabulator.evaluate(aggregate.body, batch))
-            rows = batch.rows
-            read.append((np.repeat(rows, batch.nodes.shape[1]), batch.nodes.ravel()))
-            nodes[rows], support[rows], least[rows] = self._terms(
-                op, batch, table, plates[rows], ranks[rows], aggregate.span
-            )
-        varies = nodes >= 0
+            tables.append((batch, table := batch.table(self.tabulator.evaluate(aggregate.body, batch))))
+            axes = tuple(range(1, table.ndim))
+            least[batch.rows], most[batch.rows] = table.min(axes), table.max(axes)
+        varies = most > least
         settled = np.ones(len(terms), bool) if op == "add" else ~varies
         offsets = fold(aggregate.function, least[settled], terms.counts[settled], found.of_term[settled], count)
         sizes = np.bincount(found.of_term, terms.counts, count) if aggregate.function == "share" else np.ones(count)
+        sizes = np.maximum(sizes, 1)
+        descends = False
+        if op == "add" and window != EVERY_VALUE and varies.any():
+            tops = fold("sum", most, terms.counts, found.of_term, count)
+            if cut := cut_sum(window, offsets, tops, sizes, (most - least).max(), not has_total(aggregate.body)):
+                op, descends = cut
+                offsets = tops if descends else offsets
+
+        read = []
+        for batch, table in tables:
+            rows = batch.rows
+            read.append((np.repeat(rows, batch.nodes.shape[1]), batch.nodes.ravel()))
+            own = -table if descends else table
+            nodes[rows], support[rows] = self._terms(op, batch, own, plates[rows], ranks[rows], aggregate.span)
+        del tables
 
         keys = list(found.rows.positions.values())
         outer = self.variables.slots(list(found.rows.positions), keys, count)[0]
@@ -148,17 +171,18 @@ class Totals:
         totals, total_support = self.trees.totals(
             op, parts[0][order], parts[1][order], owners[order], outer, aggregate.span
         )
-        return _Lowered(keys or [np.zeros(count, np.int64)], totals, total_support, offsets, np.maximum(sizes, 1))
+        return _Lowered(keys or [np.zeros(count, np.int64)], totals, total_support, offsets, sizes, descends)
 
     def _terms(
         self, op: supports.Op, batch: RowBatch, table: Floats, plates: Ints, ranks: Ints, span: Span
-    ) -> tuple[Ints, Ints, Floats]:
-        """A node for each term that is not constant, its support, and its least value, from which a sum counts."""
+    ) -> tuple[Ints, Ints]:
+        """A node for each term that is not constant, and its support. In a sum, it counts from its least value."""
         count = len(batch.rows)
         cells = table.reshape(len(table), -1)
-        least = cells.min(1)
         varies = cells.max(1) > cells.min(1)
-        cells = cells - least[:, None] if op == "add" else cells
+        cells = cells - cells.min(1, keepdims=True) if supports.is_sum(op) else cells
+        if isinstance(op, supports.CutSum) and not self._is_its_own_term(batch.nodes, plates, cells):
+            cells = np.minimum(cells, cells[cells > op.edge].min(initial=np.inf))
         ordered = np.sort(cells, axis=1)
         ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]] = np.inf
         ordered.sort(axis=1)
@@ -188,7 +212,7 @@ class Totals:
                 Factor("prob", chosen.reshape(len(own), *batch.shape, size), columns, slots, span).frozen()
             )
             self._account.hold(chosen, columns, slots)
-        return nodes, np.where(varies, numbers[which], -1), least
+        return nodes, np.where(varies, numbers[which], -1)
 
     def _is_its_own_term(self, nodes: Ints, plates: Ints, cells: Floats) -> bool:
         """Whether long totals serve as terms as they are, which spares a square table to say so."""

@@ -58,8 +58,9 @@ class FactorBuilder:
         self.known, self.pinned_by = self.variables.pinned(model.pins)
         for assignment in given:
             self.known = np.where(self.known < 0, assignment.on(self.variables), self.known)
-        self._totals = Totals(self.variables, self._table, self.known, model.probs, self._plain_probs, host)
+        self._totals = Totals(self.variables, self._table, self.known, model, self._plain_probs, host)
         self.tabulator = self._totals.tabulator
+        self.cut_offs = self._totals.cut_offs
         self._rows: dict[tuple[object, ...], tuple[Rows, tuple[Term, ...]]] = {}  # the terms keep their ids alive
         families = self.variables.families  # whose rows most statements can share
         self._all_groundings = {each.logvars: families[each].rows for each in families if each.where is None}

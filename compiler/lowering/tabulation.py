@@ -68,7 +68,7 @@ class Tabulator:
         self,
         variables: Variables,
         known: Ints,
-        total: Callable[[Aggregate, Rows], Input],
+        total: Callable[[Aggregate, Rows, Sequence[Term]], Input],
         occurrence: Occurrence,
         account: MemoryAccount,
     ) -> None:
@@ -196,7 +196,7 @@ class Tabulator:
         own = found.pop(shape(child, {}), (child, None, []))[2] if child is not None else []
         self._account.require(len(rows) * (memory.FIND_BYTES + len(found) * memory.INPUT_BYTES), span)
         inputs = [
-            self._atom(term, rows, live) if isinstance(term, Atom) else self._aggregate(term, rows, live)
+            self._atom(term, rows, live) if isinstance(term, Atom) else self._aggregate(term, rows, live, terms)
             for term, live, _ in found.values()
         ]
         all_users = [users for _, _, users in found.values()]
@@ -223,11 +223,11 @@ class Tabulator:
         ranks = self.variables.slots(variable.logvars, positions, len(rows))[1]
         return Input(nodes, ranks, np.zeros(len(rows), np.int8), values)
 
-    def _aggregate(self, aggregate: Aggregate, rows: Rows, live: Mask) -> Input:
+    def _aggregate(self, aggregate: Aggregate, rows: Rows, live: Mask, readers: Sequence[Term]) -> Input:
         if live.all():
-            return self._total(aggregate, rows)
+            return self._total(aggregate, rows, readers)
         live = np.broadcast_to(live, len(rows))
-        inner = self._total(aggregate, rows.take(live))
+        inner = self._total(aggregate, rows.take(live), readers)
         place = np.where(live, np.cumsum(live) - 1, -1)
 
         def values(chosen: Ints) -> Floats:

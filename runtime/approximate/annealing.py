@@ -14,7 +14,7 @@ from pdecm.common import limits
 from pdecm.common.arrays import Ints, joined, split_rows
 from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.graph import DERIVED, Factor, Gather, Graph
-from pdecm.compiler.ir.supports import repeat
+from pdecm.compiler.ir.supports import is_sum, nearest, repeat
 from pdecm.grammar.diagnostics import Span
 from pdecm.runtime.approximate.graphs import (
     GROUNDING_BYTES,
@@ -111,9 +111,9 @@ def _diagonals(graph: Graph, factor: Factor) -> Iterator[Factor]:
 
 def _uniform_gather(gather: Gather) -> Factor:
     totals = repeat(gather.op, gather.values, gather.copies, gather.span)
-    wanted = gather.values * (gather.copies if gather.op == "add" else 1)
+    wanted = gather.values * (gather.copies if is_sum(gather.op) else 1)
     table = np.full((1, len(wanted), len(totals)), -np.inf)
-    table[0, np.arange(len(wanted)), np.searchsorted((totals[1:] + totals[:-1]) / 2, wanted)] = 0
+    table[0, np.arange(len(wanted)), nearest(totals, wanted)] = 0
     nodes = gather.nodes
     return Factor("prob", table, nodes, np.zeros((*nodes.shape, 0), np.int64), gather.span)
 

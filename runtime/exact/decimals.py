@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from pdecm.common.arrays import Floats, Mask, run_starts
 from pdecm.compiler.ir.graph import Origin
 from pdecm.runtime.exact.contraction import Contraction, Operand, Product
+from pdecm.runtime.exact.convolution.cut_off_sums import CutOffSum
 from pdecm.runtime.exact.tape import LazyTable
 from pdecm.runtime.exact.transforms import Power, Scatter, Take
 
@@ -26,7 +27,7 @@ Decimals = NDArray[Any]
 Blur = Callable[[Floats, Mask], Decimals]  # these numbers, with an error put on those that were rounded
 
 CONTEXT = decimal.Context(prec=50, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
-STEPS = (Product, Contraction, Power, Take, Scatter)
+STEPS = (Product, Contraction, Power, Take, Scatter, CutOffSum)
 
 _NONE = Decimal("-Infinity")
 _NEGLIGIBLE = -800  # an ln share that no float holds
@@ -81,6 +82,8 @@ def step(table: LazyTable, read: Callable[[LazyTable], Decimals], blur: Blur) ->
         return _power(table, read, blur)
     if isinstance(table, Product):
         logs = _product(table.operands, table.shape, read)
+    elif isinstance(table, CutOffSum):
+        logs = _cut_off_sum(table, read(table.inputs[0]), blur)
     elif isinstance(table, Take):
         logs = read(table.inputs[0]).reshape(*table.lead, -1)[..., table.index]
     elif isinstance(table, Contraction):
@@ -121,6 +124,18 @@ def _scatter(table: Scatter, logs: Decimals) -> Decimals:
         result[:, outcomes[own[0]]], shares[:, own] = _reduced(cells[:, own], table.reduce)
     table.shares = shares.T[order]
     return result.reshape(table.shape)
+
+
+def _cut_off_sum(table: CutOffSum, logs: Decimals, blur: Blur) -> Decimals:
+    """Only what a population multiplies needs the digits."""
+    logs = logs.reshape(-1, logs.shape[-1])
+    mass = _reduced(logs, "sum")[0][:, None]
+    rest = table.relative((logs - _finite(mass)).astype(np.float64))
+    zeros = as_decimals(table.zeros)
+    base = np.where(zeros == 0, zeros, zeros * logs[:, :1, None])
+    others = _counts(table.populations, blur) - zeros
+    base = base + np.where(others == 0, others, others * mass[:, None])
+    return np.asarray(base + blur(rest, np.isfinite(rest))).reshape(table.shape)
 
 
 def _power(table: Power, read: Callable[[LazyTable], Decimals], blur: Blur) -> tuple[Decimals, Decimal]:

@@ -7,8 +7,8 @@ from scipy.special import logsumexp, softmax
 from pdecm.common.arrays import components, find_rows, reachable, row_ids, sorted_rows
 from pdecm.runtime.exact import crossovers
 from pdecm.runtime.exact.contraction import Contraction, Operand
+from pdecm.runtime.exact.convolution.factorials import log_factorials
 from pdecm.runtime.exact.convolution.log_convolution import Convolution
-from pdecm.runtime.exact.convolution.partial_sums import log_factorials
 from pdecm.runtime.exact.matrix_contraction import MatrixContraction
 from pdecm.runtime.exact.tape import Given
 from pdecm.runtime.exact.transforms import Scatter

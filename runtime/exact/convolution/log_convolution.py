@@ -22,7 +22,7 @@ _RIPPLE_KEPT = 0.7  # from one sum to the next
 
 
 class Convolution(LazyTable):
-    """Along the last axis of two tables whose other axes broadcast. `size` cuts off sums that are impossible.
+    """Along the last axis of two tables whose other axes broadcast. `size` leaves out sums that are impossible.
 
     Sums of multiples of 16 and of 17 ripple, with a period of 16 * 17. No tilt reaches the troughs, which are settled
     one by one, so the time grows with that `ripple`. Later sums inherit it, and smooth it little by little.
@@ -105,11 +105,16 @@ class Convolution(LazyTable):
 
 def _best_sums(left: Floats, right: Floats) -> Floats:
     result = np.full(len(left) + len(right) - 1, -np.inf)
-    slopes = [np.diff(side) for side in (left, right)]
-    if all(np.isfinite(own).all() and (np.diff(own) <= 1e-9).all() for own in slopes):
+    slopes = [np.diff(side[:-1]) for side in (left, right)]
+    if min(len(left), len(right)) > 2 and all(
+        np.isfinite(own).all() and (np.diff(own) <= 1e-9).all() for own in slopes
+    ):
         # Concave sides, as those of independent individuals are: always take the better next step.
         from_left = np.append(0, np.cumsum(np.argsort(-np.concatenate(slopes), kind="stable") < len(slopes[0])))
-        return np.asarray(left[from_left] + right[np.arange(len(result)) - from_left])
+        result[:-2] = left[from_left] + right[np.arange(len(from_left)) - from_left]
+        for one, other in ((left, right), (right, left)):  # the last value may stand for all past a cut
+            result[len(one) - 1 :] = np.maximum(result[len(one) - 1 :], one[-1] + other)
+        return result
     short, long = sorted((left, right), key=lambda side: np.count_nonzero(side > -np.inf))
     for place in np.flatnonzero(short > -np.inf):
         budget_in_force().check()

@@ -7,13 +7,18 @@ import numpy as np
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.ir.graph import Gather
-from pdecm.compiler.ir.supports import Merge, by_squaring, combine
+from pdecm.compiler.ir.supports import CutSum, Merge, by_squaring, combine, repeat
 from pdecm.runtime.exact import crossovers
 from pdecm.runtime.exact.contraction import Operand, Product, Reduce
+from pdecm.runtime.exact.convolution.cut_off_sums import CutOffSum
+from pdecm.runtime.exact.convolution.factorials import log_factorials
 from pdecm.runtime.exact.convolution.log_convolution import Convolution
 from pdecm.runtime.exact.matrix_contraction import MatrixContraction
 from pdecm.runtime.exact.tape import LazyTable, Tape
 from pdecm.runtime.exact.transforms import Scatter, Take, Tally
+
+_SQUARED_COPIES = 10**6  # up to which they do not multiply the rounding of a convolution into sight
+_HORNER_STEPS = 64  # that are quicker than squaring
 
 
 def is_convolved(merge: Merge) -> bool:
@@ -25,7 +30,10 @@ def combined(tape: Tape, left: LazyTable, right: LazyTable, merge: Merge, reduce
     if is_convolved(merge):
         sides = [_on_lattice(tape, *pair, reduce) for pair in ((left, merge.left), (right, merge.right))]
         ripple = _stride(merge.left) * _stride(merge.right) if reduce == "sum" else 0
-        return tape.add(Convolution(sides[0], sides[1], len(merge.values), reduce, ripple))
+        size = len(merge.values)
+        length = max(size, sides[0].shape[-1] + sides[1].shape[-1] - 1)
+        whole = tape.add(Convolution(sides[0], sides[1], length, reduce, ripple))
+        return whole if length == size else tape.add(Scatter(whole, np.arange(length).clip(max=size - 1), size, reduce))
     count, *context = np.broadcast_shapes(left.shape[:-1], right.shape[:-1])
     shared = tuple(range(len(context)))
     operands = [Operand(table, np.arange(count), (*shared, len(context) + i)) for i, table in enumerate((left, right))]
@@ -37,6 +45,14 @@ def gathered(tape: Tape, table: LazyTable, gather: Gather, reduce: Reduce) -> La
     """From a table whose last axis is one term, that over the part which all the term's copies make."""
     if gather.op == "add" and len(gather.values) == 2:
         return binomial(tape, table, np.array(gather.copies), gather.copies, reduce)
+    if isinstance(gather.op, CutSum):
+        is_binary = len(gather.values) == 2
+        totals = repeat(gather.op, gather.values, gather.copies, gather.span)
+        is_short = gather.op.edge <= _HORNER_STEPS * gather.values[1]
+        if reduce == "sum" and (is_binary or is_short or gather.copies > _SQUARED_COPIES):
+            return tape.add(CutOffSum(table, np.array(gather.copies), gather.values, totals))
+        if is_binary:
+            return _best_counts(tape, table, gather.copies, len(totals))
 
     def join(left: tuple[LazyTable, Floats], right: tuple[LazyTable, Floats]) -> tuple[LazyTable, Floats]:
         merge = combine(gather.op, left[1], right[1], gather.span)
@@ -47,6 +63,13 @@ def gathered(tape: Tape, table: LazyTable, gather: Gather, reduce: Reduce) -> La
 
 def mixed(tape: Tape, terms: list[LazyTable], spreads: Ints, gather: Gather) -> LazyTable:
     """The part that a gather's copies make, for each way [way, type] to spread them over types with these terms."""
+    if isinstance(gather.op, CutSum):
+        totals = repeat(gather.op, gather.values, gather.copies, gather.span)
+        merge = combine(gather.op, totals, totals, gather.span)
+        sums: list[LazyTable] = [
+            tape.add(CutOffSum(t, n, gather.values, totals)) for t, n in zip(terms, spreads.T, strict=True)
+        ]
+        return functools.reduce(lambda left, right: combined(tape, left, right, merge, "sum"), sums)
     if gather.op != "add":
         merge = combine(gather.op, gather.values, gather.values, gather.span)
         parts = (_extremes(tape, term, members, gather) for term, members in zip(terms, spreads.T, strict=True))
@@ -99,6 +122,14 @@ def binomial(tape: Tape, table: LazyTable, populations: Ints, most: int, reduce:
     return tape.add(Tally(table, (*populations.shape, most + 1), counts, base))
 
 
+def _best_counts(tape: Tape, table: LazyTable, population: int, size: int) -> LazyTable:
+    """The best weight for each count up to a cut. Past it, either as few take the second value as can, or all do."""
+    second = np.append(np.arange(size), population)
+    counts = np.column_stack([population - second, second]).astype(np.float64)
+    ways = tape.add(Tally(table, (size + 1,), counts.__getitem__, None))
+    return tape.add(Scatter(ways, np.arange(size + 1).clip(max=size - 1), size, "max"))
+
+
 def _extremes(tape: Tape, table: LazyTable, populations: Ints, gather: Gather) -> LazyTable:
     """For each population of terms, the weight of their largest or least value. Each binary digit doubles a list."""
     size = len(gather.values)
@@ -117,15 +148,6 @@ def _extremes(tape: Tape, table: LazyTable, populations: Ints, gather: Gather) -
         table = combined(tape, table, table, merge, "sum")
     assert listed is not None
     return tape.add(Take(listed, lead, populations[:, None] * size + np.arange(size)))
-
-
-def log_factorials(most: int) -> Floats:
-    """ln 0! to ln most!, by Stirling's series where that is exact to the last digit."""
-    small = [math.lgamma(n + 1) for n in range(min(most + 1, 256))]
-    n = np.arange(256.0, most + 1)
-    inverse = 1 / n
-    series = (n + 0.5) * np.log(n) - n + 0.5 * math.log(2 * math.pi) + inverse * (1 / 12 - inverse * inverse / 360)
-    return np.concatenate([small, series])
 
 
 def _stride(places: Ints) -> int:

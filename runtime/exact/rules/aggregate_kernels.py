@@ -15,6 +15,7 @@ import numpy as np
 from pdecm.common.arrays import Ints, distinct, find_rows
 from pdecm.compiler.ir.graph import Gather
 from pdecm.compiler.ir.slots import own_ranks
+from pdecm.compiler.ir.supports import is_sum
 from pdecm.runtime.exact.buckets import SUM, TableRows, without_repeats
 from pdecm.runtime.exact.convolution.partial_sums import mixed
 from pdecm.runtime.exact.rules import histograms
@@ -26,7 +27,7 @@ from pdecm.runtime.exact.transforms import Take
 def kernel_moves(state: State, companions: Ints) -> Iterator[Move]:
     """For each term that allows it: its part given a histogram of the nodes that it depends on."""
     for gather in state.gathers:
-        if gather.op == "add" and len(gather.values) > 2:
+        if is_sum(gather.op) and len(gather.values) > 2:
             continue
         for term, part in zip(gather.terms.tolist(), gather.parts.tolist(), strict=True):
             if (nodes := _conditions(state, term, part, companions)) is not None:

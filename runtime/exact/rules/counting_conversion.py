@@ -14,9 +14,9 @@ import numpy as np
 
 from pdecm.common.arrays import Floats, Ints, find_rows, row_ids
 from pdecm.compiler.ir.graph import Gather
-from pdecm.compiler.ir.supports import repeat
+from pdecm.compiler.ir.supports import is_sum, nearest, repeat
 from pdecm.runtime.exact.buckets import KEEP, SUM
-from pdecm.runtime.exact.convolution.partial_sums import log_factorials
+from pdecm.runtime.exact.convolution.factorials import log_factorials
 from pdecm.runtime.exact.rules import histograms
 from pdecm.runtime.exact.state import HistogramNode, Move, State
 from pdecm.runtime.exact.transforms import DeferredWeights
@@ -96,9 +96,9 @@ def _indicator(outcomes: Ints, size: int) -> Floats:
 def _part_values(gather: Gather, histogram: HistogramNode, place: int) -> Ints:
     counts = histogram.counts
     values = histogram.types[:, place]
-    if gather.op == "add":
+    if is_sum(gather.op):
         support = repeat(gather.op, gather.values, gather.copies, gather.span)
-        return np.searchsorted((support[1:] + support[:-1]) / 2, counts @ gather.values[values])
+        return nearest(support, counts @ gather.values[values])
     if gather.op == "max":
         return np.asarray(np.where(counts > 0, values, 0).max(1))
     return np.asarray(np.where(counts > 0, values, len(gather.values)).min(1))

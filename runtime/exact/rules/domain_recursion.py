@@ -16,10 +16,10 @@ from msgspec import Struct
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, Mask, expand, row_ids
 from pdecm.compiler.ir.graph import Gather
-from pdecm.compiler.ir.supports import UFUNCS
+from pdecm.compiler.ir.supports import is_sum, ufunc
 from pdecm.runtime.exact.buckets import KEEP, SUM, TableRows
 from pdecm.runtime.exact.contraction import Operand, Product
-from pdecm.runtime.exact.convolution.partial_sums import log_factorials
+from pdecm.runtime.exact.convolution.factorials import log_factorials
 from pdecm.runtime.exact.rules import histograms
 from pdecm.runtime.exact.rules.counting_conversion import finish_count
 from pdecm.runtime.exact.rules.representatives import images, local_bucket
@@ -72,7 +72,7 @@ def recurse_on_domain(state: State, stuck: Mask) -> bool:
         (state.depths[parts] != 1).any()
         or np.ptp(roles)
         or roles[0] == KEEP
-        or any(gather.op == "add" and len(gather.values) > 2 for gather in gathers)
+        or any(is_sum(gather.op) and len(gather.values) > 2 for gather in gathers)
         or any((state.depth(block) > 2).any() or state.mask([parts])[block.nodes].any() for block in rows)
         or state.mask([link.nodes for link in state.links])[nodes].any()
         or math.prod(state.sizes[others].tolist()) > _MOST_CLASSES
@@ -80,7 +80,7 @@ def recurse_on_domain(state: State, stuck: Mask) -> bool:
         return False
     types = histograms.possible_types(state, others) if len(others) else np.zeros((1, 0), np.int64)
     caps = [
-        _cap(state, part) if g.op == "add" else (len(g.values) - 1, False)
+        _cap(state, part) if is_sum(g.op) else (len(g.values) - 1, False)
         for g, part in zip(gathers, parts, strict=True)
     ]
     if len(types) * math.prod(cap + 1 for cap, _ in caps) > _MOST_CLASSES:
@@ -132,7 +132,7 @@ def _transitions(gathers: list[Gather], caps: list[tuple[int, bool]], results: I
     after = []
     is_over = np.zeros((results.shape[1], values.shape[1]), bool)
     for gather, (cap, is_hard), result, value in zip(gathers, caps, results, values, strict=True):
-        moved = UFUNCS[gather.op].outer(result, value)
+        moved = ufunc(gather.op).outer(result, value)
         is_over |= is_hard & (moved > cap)
         after.append(moved.clip(max=cap))
     sizes = [cap + 1 for cap, _ in caps]

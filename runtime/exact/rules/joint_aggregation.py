@@ -1,4 +1,4 @@
-"""Joint aggregation: several `any`, `all`, `min` or `max` whose terms depend on each other combine as one.
+"""Joint aggregation: several extremes, or sums that are cut off, whose terms depend on each other combine as one.
 
 An individual's terms become one node over their joint values, which is then aggregated by squaring, as in lifted
 aggregation. Joint nodes are from Apsel and Brafman (2011), "Extended lifted inference with joint formulas".
@@ -12,17 +12,19 @@ from functools import partial
 
 import numpy as np
 
-from pdecm.common.arrays import Ints
+from pdecm.common.arrays import Ints, distinct
 from pdecm.compiler.ir.graph import Gather
-from pdecm.compiler.ir.supports import UFUNCS, Merge, by_squaring
+from pdecm.compiler.ir.supports import Merge, by_squaring, is_sum, nearest, repeat, ufunc
 from pdecm.runtime.exact.buckets import without_repeats
 from pdecm.runtime.exact.convolution.partial_sums import combined
+from pdecm.runtime.exact.rules import histograms
 from pdecm.runtime.exact.rules.representatives import local_bucket, renamed_around
 from pdecm.runtime.exact.state import Move, State
 from pdecm.runtime.exact.tape import LazyTable
-from pdecm.runtime.exact.transforms import Take
+from pdecm.runtime.exact.transforms import Scatter, Take
 
-_MOST_JOINT_VALUES = 256
+_MOST_JOINT_VALUES = 256  # of one individual's terms, and of the totals that some individuals can reach
+_MOST_JOINT_CELLS = 100_000  # of the totals' table
 
 
 def joint_moves(state: State, nodes: Ints) -> Iterator[Move]:
@@ -37,24 +39,62 @@ def joint_moves(state: State, nodes: Ints) -> Iterator[Move]:
     for block in (block for term in nodes.tolist() for block in state.rows_on(term)):
         if (state.depth(block) > 1).any() or (state.roles[block.nodes] < state.roles[nodes[0]]).any():
             return
-    if not any(state.histograms[node].nodes[0] in nodes for node in state.open_histograms):
-        yield Move(0, partial(_aggregate, state, nodes, gathers))
+    if any(state.histograms[node].nodes[0] in nodes for node in state.open_histograms):
+        return
+    totals = _JointTotals(gathers)
+    types = np.indices(state.sizes[nodes].tolist()).reshape(len(nodes), -1).T
+    if is_cut := any(is_sum(gather.op) for gather in gathers):
+        types = histograms.possible_types(state, nodes)
+    if math.prod(totals.sizes) <= _MOST_JOINT_CELLS and (reached := totals.reached(types)) is not None:
+        cells = len(reached) ** 2 * gathers[0].copies.bit_length() if is_cut else 0
+        yield Move(cells, partial(_aggregate, state, nodes, totals, types, reached))
 
 
-def _aggregate(state: State, terms: Ints, gathers: list[Gather]) -> None:
+class _JointTotals:
+    """A joint value of the totals is known by its cell in their table."""
+
+    def __init__(self, gathers: list[Gather]) -> None:
+        self.gathers = gathers
+        self._supports = [repeat(gather.op, gather.values, gather.copies, gather.span) for gather in gathers]
+        self.sizes = [len(support) for support in self._supports]
+
+    def of_one(self, types: Ints) -> Ints:
+        """Of an individual whose terms have these values, [type, term]."""
+        columns = zip(self.gathers, self._supports, types.T, strict=True)
+        return np.asarray(np.ravel_multi_index([nearest(own, g.values[at]) for g, own, at in columns], self.sizes))
+
+    def combined(self, left: Ints, right: Ints) -> Ints:
+        """[left, right]."""
+        sides = np.unravel_index(left, self.sizes), np.unravel_index(right, self.sizes)
+        columns = zip(self.gathers, self._supports, *sides, strict=True)
+        places = [nearest(own, ufunc(g.op).outer(own[a], own[b])) for g, own, a, b in columns]
+        return np.asarray(np.ravel_multi_index(places, self.sizes))
+
+    def reached(self, types: Ints) -> Ints | None:
+        """By any number of such individuals; None if they are too many."""
+        found = distinct(self.of_one(types))
+        while len(found) <= _MOST_JOINT_VALUES:
+            more = distinct(np.append(found, self.combined(found, found)))
+            if len(more) == len(found):
+                return found
+            found = more
+        return None
+
+
+def _aggregate(state: State, terms: Ints, totals: _JointTotals, types: Ints, reached: Ints) -> None:
     tape = state.tape
-    sizes = state.sizes[terms].tolist()
     tape.begin("joint aggregation", state.names[terms[0]], len(terms))
     blocks = renamed_around(state, state.remove(state.mask([terms])), state.mask([terms]))
     bucket, context, _ = local_bucket(state, blocks, terms, np.zeros((len(terms), state.width), np.int64), len(terms))
     product = bucket.product(tape, [*range(len(terms), len(bucket.sizes)), *range(len(terms))])
-    every = np.arange(math.prod(sizes))
-    values = zip(gathers, np.unravel_index(every, sizes), strict=True)
-    index = np.ravel_multi_index([UFUNCS[g.op].outer(v, v) for g, v in values], sizes)
-    merge = Merge(every.astype(np.float64), every, every, np.asarray(index))
     how = state.reduce(terms[0])
-    one: LazyTable = tape.add(Take(product, len(context), every))
-    result = by_squaring(one, gathers[0].copies, lambda left, right: combined(tape, left, right, merge, how))
+    every = np.arange(len(reached))
+    merge = Merge(every.astype(np.float64), every, every, np.searchsorted(reached, totals.combined(reached, reached)))
+    by_type = tape.add(Take(product, len(context), np.ravel_multi_index(tuple(types.T), state.sizes[terms])))
+    one: LazyTable = tape.add(Scatter(by_type, np.searchsorted(reached, totals.of_one(types)), len(reached), how))
+    result = by_squaring(one, totals.gathers[0].copies, lambda left, right: combined(tape, left, right, merge, how))
     parts = [state.take_part(term) for term in terms.tolist()]
-    table = tape.add(Take(result, len(context), every.reshape(sizes)))
+    cells = math.prod(totals.sizes)
+    spread = tape.add(Scatter(result, reached, cells, how))
+    table = tape.add(Take(spread, len(context), np.arange(cells).reshape(totals.sizes)))
     state.add(without_repeats(tape, state.single(table, [*context, *parts])))

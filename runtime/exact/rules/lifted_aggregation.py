@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pdecm.common.arrays import split_rows
 from pdecm.compiler.ir.graph import Gather
 from pdecm.compiler.ir.slots import flat, own_ranks
+from pdecm.compiler.ir.supports import is_sum
 from pdecm.runtime.exact.buckets import KEEP, MAX, SUM, TableRows, buckets, without_repeats
 from pdecm.runtime.exact.convolution.partial_sums import gathered
 from pdecm.runtime.exact.rules.representatives import Representatives, renamed, renamed_around
@@ -26,7 +27,8 @@ def gather_terms(state: State, depth: int) -> None:
     part_of = np.full(len(state.sizes), -1)
     for gather in due:
         part_of[gather.terms] = np.where(state.depths[gather.terms] == depth, gather.parts, -1)
-    is_sum = state.mask(gather.terms for gather in due if gather.op == "add" and len(gather.values) == 2)
+    counts = (gather for gather in due if is_sum(gather.op) and len(gather.values) == 2)
+    is_long_count = state.mask(g.terms for g in counts if int(state.sizes[g.parts[0]]) ** 2 > g.copies)
     ready = (
         (part_of >= 0)
         & (state.roles != KEEP)
@@ -42,7 +44,7 @@ def gather_terms(state: State, depth: int) -> None:
             outer_slots = (plates[:, :, None] == state.plates[part_of[terms]][:, None, :]).sum(2)
             tied = ((plates >= 0) & (ranks >= outer_slots)).any(1)
             # Counting reads a row at its own total alone, where a power would form every pair of totals.
-            tied |= (others == part_of[terms, None]).any(1) & is_sum[terms] & (depth == 1)
+            tied |= (others == part_of[terms, None]).any(1) & is_long_count[terms] & (depth == 1)
             ready[terms[tied | ((state.roles[terms] == MAX) & (state.roles[others] == SUM).any(1))]] = False
     for gather in due:
         state.gathers.remove(gather)
