@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.ir.graph import Factor, Graph, Link
-from pdecm.compiler.ir.supports import too_many_values
 from pdecm.runtime.exact.lifted_elimination import Elimination
+from pdecm.runtime.exact.trees.network import link_table
 
 _FEW_VALUES = 64  # of a node, for each of which a draw can afford a random number
 
@@ -23,7 +23,7 @@ class Drawer:
     def __init__(self, graph: Graph, work: float = limits.EXACT_WORK) -> None:
         weights = [replace(f, kind="potential") for f in graph.factors if f.kind in ("prob", "potential")]
         factors = (*weights, *(_as_factor(link, graph.nodes.plates.shape[1]) for link in graph.links))
-        self._plan = Elimination(replace(graph, factors=factors, links=()), work=work)
+        self._plan = Elimination(replace(graph, factors=factors, links=()), work=work, by_buckets=True)
         self.cost = self._plan.cost
         self._count = len(graph.nodes.sizes)
         self._log_z: float | None = None
@@ -56,8 +56,6 @@ def _by_inversion(log_weights: Floats, rng: np.random.Generator, count: int) -> 
 
 
 def _as_factor(link: Link, width: int) -> Factor:
-    merge = link.merge
-    if len(merge.left) * len(merge.right) * len(merge.values) > limits.STEP_CELLS:
-        raise too_many_values(link.span)
-    table = np.where(merge.outcomes()[..., None] == np.arange(len(merge.values)), 0.0, -np.inf)
-    return Factor("potential", table[None], link.nodes, np.zeros((*link.nodes.shape, width), np.int64), link.span)
+    return Factor(
+        "potential", link_table(link)[None], link.nodes, np.zeros((*link.nodes.shape, width), np.int64), link.span
+    )

@@ -25,7 +25,7 @@ def conditionals(graph: Graph, keep: Mask) -> list[Factor]:
     factors = tuple(replace(factor, ranks=factor.ranks[..., :0]) for factor in graph.factors)
     single = replace(graph, nodes=replace(graph.nodes, plates=graph.nodes.plates[:, :0]), factors=factors)
     found = []
-    for bucket in reversed(Elimination(single, keep, count=False).filled_buckets()):
+    for bucket in reversed(Elimination(single, keep, count=False, by_buckets=True).filled_buckets()):
         nodes = np.roll(bucket.nodes, -1, axis=1)
         table = np.moveaxis(_normalised(_product(bucket)), 1, -1)
         found.append(Factor("prob", table, nodes, np.zeros((*nodes.shape, 0), np.int64), factors[0].span))

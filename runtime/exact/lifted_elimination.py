@@ -39,7 +39,10 @@ _BLUR_CELLS = 5  # that are held to put an error on one
 
 
 class Elimination:
-    """The steps that sum out every node of a graph, but for those to `maximise` or to `keep`."""
+    """The steps that sum out every node of a graph, but for those to `maximise` or to `keep`.
+
+    `by_buckets` is for a caller that reads the steps themselves, which a contraction tree would hide.
+    """
 
     def __init__(
         self,
@@ -48,8 +51,10 @@ class Elimination:
         maximise: Mask | None = None,
         count: bool = True,
         work: float = limits.EXACT_WORK,
+        by_buckets: bool = False,
     ) -> None:
         self.graph = graph
+        self._by_buckets = by_buckets
         roles = _roles(graph, keep, maximise)
         self._rerun: Rerun | None = None
         try:
@@ -84,6 +89,7 @@ class Elimination:
         state.gathers = list(kept.gathers)
         self.magnified = magnifying(graph.nodes, kept.factors)
         state.is_magnified = self.magnified is not None
+        state.by_buckets = self._by_buckets or state.is_magnified  # only buckets can be rerun in decimals
         for factor in kept.factors:
             if not (inline and is_definition(factor, graph)):
                 state.add([TableRows.of(self._table(factor), factor.nodes, factor.ranks)])

@@ -46,6 +46,7 @@ class State:
         self.gathers: list[Gather] = []
         self.numbers: list[tuple[LazyTable, Ints, Floats]] = []  # rows with no axis, and their powers
         self.eliminated: list[Bucket] = []  # the steps on single nodes, in order
+        self.by_buckets = False  # no contraction tree may take their place
         self.is_magnified = False  # its ln weights are so large that their rounding could show
         self.histograms: dict[int, HistogramNode] = {}
         self.open_histograms: set[int] = set()  # in use by kernels, with their nodes still to be counted

@@ -62,7 +62,7 @@ class LazyTable:
     def backward(self, expected: Floats) -> None:
         raise NotImplementedError
 
-    def receive(self, expected: Floats, rows: Ints | slice = slice(None)) -> None:
+    def receive(self, expected: Floats, rows: Ints | int | slice = slice(None)) -> None:
         if self.expected is None:
             self.expected = np.zeros(self.shape)
         self.expected[rows] += expected
@@ -124,6 +124,11 @@ class Tape:
         """Of one run forwards, and backwards to any probe."""
         return Cost(self._visited, self._bytes())
 
+    @property
+    def cells_left(self) -> float:
+        """That the memory limit still allows."""
+        return (self._memory - self._bytes()) / _CELL_BYTES
+
     def begin(self, rule: str, node: int, count: int = 1) -> None:
         self.steps.append(Step(rule, int(node), count))
 
@@ -174,6 +179,8 @@ class Tape:
 
     def peek(self, table: LazyTable) -> Floats | None:
         """A table's weights while still planning, if they are cheap."""
+        if table.is_done:
+            return table.weight
         needed = set()
         pending = [table]
         while pending:
@@ -182,7 +189,7 @@ class Tape:
                 pending.extend(current.inputs)
         if sum(each.work for each in needed) > _PEEKABLE:
             return None
-        self._compute([each for each in self.tables if each in needed] if needed else [])
+        self._compute([each for each in self.tables if each in needed])
         return table.weight
 
     def forward(self) -> float:

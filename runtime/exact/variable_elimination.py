@@ -1,12 +1,14 @@
 """Variable elimination on single nodes: multiply the factors on a node, and sum or maximise it out.
 
 Each step takes a whole independent set, as one array operation. An aggregate is a tree of links, each of which is
-eliminated by convolution of its inputs, or by substitution of them for its result. Zhang and Poole (1994), "A simple
+eliminated by convolution of its inputs, or by substitution of them for its result. A network too irregular or too
+wide for such rounds goes by contraction trees (trees/). Zhang and Poole (1994), "A simple
 approach to Bayesian network computations".
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -14,13 +16,13 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pdecm.common.arrays import Floats, Ints, Mask, components, distinct, split_rows
+from pdecm.common.arrays import Floats, Ints, Mask, components, distinct, joined, split_rows
 from pdecm.compiler.ir.graph import Link
-from pdecm.runtime.exact import crossovers, elimination_order
-from pdecm.runtime.exact.buckets import MAX, SUM, Bucket, TableRows, buckets, merged
+from pdecm.runtime.exact import crossovers
+from pdecm.runtime.exact.buckets import MAX, SUM, Bucket, TableRows, buckets, merged, without_repeats
 from pdecm.runtime.exact.contraction import Reduce
 from pdecm.runtime.exact.convolution.partial_sums import combined, is_convolved
-from pdecm.runtime.exact.tape import LazyTable, Tape, TooCostly, step_cells
+from pdecm.runtime.exact.tape import Given, LazyTable, Tape, TooCostly, step_cells
 from pdecm.runtime.exact.transforms import Scatter, Take
 from pdecm.runtime.planner.budget import budget_in_force
 
@@ -30,6 +32,9 @@ _MANY = 500  # nodes, past which rounds that each take only a few would be slow
 _CUT = 8  # one node in so many is a candidate for cutting a band
 _FEW_CHEAP = 1 / 64  # of the nodes that are left
 _ROUND_CELLS = 6  # of the arrays that a round holds for each node, and each pair of neighbours
+_ROUND_WORK = 20_000  # cells that take as long as the bookkeeping of one round
+_FEW_ROWS = 4  # of a block, that gain little by being one array
+_SMALL_LINK = 4_096  # cells of its table
 _EPSILON = 1e-9
 
 
@@ -57,13 +62,16 @@ class Eliminator:
         self.eliminated: list[Bucket] = []
         self._log_sizes = np.log(vertices.sizes)
 
-    def run(self, rule: str, only_cheap: bool = False) -> None:
-        """Cheap steps make no table larger than those that they replace."""
+    def run(self, rule: str, only_cheap: bool = False, in_trees: bool = False) -> None:
+        """Cheap steps make no table larger than those that they replace. Trees leave no buckets in `eliminated`."""
         self._rule = rule
+        self._in_trees = in_trees
         while self._round(only_cheap):
             budget_in_force().check()
 
     def _round(self, only_cheap: bool) -> bool:
+        if self._in_trees and is_irregular(self.blocks, self.links) and self._contract():
+            return True
         self.blocks = merged(self.tape, self.blocks, lazily=True)
         count = len(self._log_sizes)
         edges = sum(each.nodes.size * (each.nodes.shape[1] - 1) for each in self.blocks)
@@ -105,7 +113,13 @@ class Eliminator:
             return False
         if self.links:
             apart = eligible & ~self._would_tangle(linked, sources, targets)
-            if self._advance_links(usable, linked, sources, targets, results[apart].min(initial=np.inf)):
+            rival = results[apart].min(initial=np.inf)
+            may_tabulate = self._in_trees and usable.sum() <= crossovers.SEARCHED_NODES and _are_small(self.links)
+            most = math.log1p(crossovers.TABULATED_STEP) if may_tabulate else np.inf
+            if self._advance_links(usable, linked, sources, targets, min(rival, most)):
+                return True
+            if rival > most:
+                self._tabulate_links()
                 return True
             eligible = apart if apart.any() else eligible
         if not eligible.any():
@@ -116,14 +130,57 @@ class Eliminator:
             chosen = eligible & (results <= (threshold + _EPSILON if is_band else least + _NEAR))
             self._eliminate(independent(chosen, sources, targets, results))
             return True
-        own = eligible[sources]
-        sets = elimination_order.rounds(sources[own], targets[own], eligible, self.vertices.sizes, self.tape.work_left)
-        if sets is None:
-            raise TooCostly(self.vertices.names[np.where(eligible, results, -1).argmax()], np.inf)
-        for nodes in sets:
-            self._eliminate(np.array(nodes))
-            self.blocks = merged(self.tape, self.blocks, lazily=True)
+        self._eliminate_in_order(eligible, results)
         return True
+
+    def _eliminate_in_order(self, eligible: Mask, results: Floats) -> None:
+        """In rounds, unless those would take longer than trees take to begin."""
+        from pdecm.runtime.exact.trees.ordering import best_order, neighbours
+
+        nodes = np.flatnonzero(eligible).tolist()
+        rows = (block.nodes[eligible[block.nodes].any(1)].tolist() for block in self.blocks)
+        graph = neighbours(itertools.chain.from_iterable(rows), nodes)
+        limit = self.tape.work_left + _ROUND_WORK * len(nodes)
+        if self._in_trees:
+            limit = min(limit, crossovers.TREE_NODE_WORK * len(nodes))
+        if order := best_order(graph, self.vertices.sizes.tolist(), limit, step_cells(), _ROUND_WORK):
+            for chosen in order.rounds():
+                self._eliminate(np.array(chosen))
+                self.blocks = merged(self.tape, self.blocks, lazily=True)
+        elif not (self._in_trees and self._contract()):
+            raise TooCostly(self.vertices.names[np.where(eligible, results, -1).argmax()], np.inf)
+
+    def _contract(self) -> bool:
+        """All the nodes that are summed, or once those are gone all that are maximised. Whether there were any."""
+        from pdecm.runtime.exact.trees.tree_elimination import connected_rows, contracted
+
+        self._tabulate_links()
+        roles = self.vertices.roles
+        degrees = np.bincount(joined(block.nodes for block in self.blocks), minlength=len(roles))
+        chosen = self.vertices.free & (degrees > 0) & (roles == roles[degrees > 0].min(initial=MAX))
+        networks, self.blocks = connected_rows(self.blocks, chosen)
+        everywhere = set(np.flatnonzero(chosen).tolist())
+        sizes = self.vertices.sizes.tolist()
+        for rows in networks:
+            own = everywhere.intersection(itertools.chain.from_iterable(scope for _, _, scope in rows))
+            nodes = np.array(sorted(own))
+            nodes = nodes[np.argsort(-degrees[nodes], kind="stable")]  # the first is named, and blamed
+            reduce = self._reduce(nodes[0])
+            self._begin(f"{reduce}-out by a contraction tree", nodes)
+            block = contracted(self.tape, rows, own, sizes, reduce)
+            if block.nodes.size:
+                self.blocks.append(block)
+            else:
+                self.numbers.append((block.table, nodes[:1]))
+        return bool(networks)
+
+    def _tabulate_links(self) -> None:
+        from pdecm.runtime.exact.trees.network import link_table
+
+        for link in self.links:
+            table = Given(len(link.nodes), link_table(link)[None])
+            self.blocks += without_repeats(self.tape, TableRows.of(table, link.nodes))
+        self.links = []
 
     def _peels(self, ends: Mask, inner: Mask, results: Floats, round_size: int) -> bool:
         """Whether chains are better taken from their ends, a vector at a time, than halved by products of matrices."""
@@ -260,6 +317,19 @@ class Eliminator:
     def _check(self, log_cells: float, node: int) -> None:
         if log_cells > np.log(step_cells()):
             raise TooCostly(self.vertices.names[node], np.exp(min(log_cells, 700)))
+
+
+def is_irregular(blocks: Sequence[TableRows], links: Sequence[Link]) -> bool:
+    """Whether the rows are in so many blocks that steps on whole arrays would gain nothing."""
+    if len(blocks) < crossovers.IRREGULAR_BLOCKS:
+        return False
+    rows = sum([len(block.rows) for block in blocks]) + sum(len(link.nodes) for link in links)
+    return rows <= _FEW_ROWS * min(len(blocks), crossovers.SEARCHED_NODES) and _are_small(links)
+
+
+def _are_small(links: Sequence[Link]) -> bool:
+    merges = (link.merge for link in links)
+    return all(len(merge.left) * len(merge.right) * len(merge.values) <= _SMALL_LINK for merge in merges)
 
 
 def substituted(tape: Tape, bucket: Bucket, outcomes: Ints) -> TableRows:

@@ -69,9 +69,9 @@ def test_past_the_memory_limit_it_declines_before_it_takes_the_memory(name):
 def test_a_larger_memory_limit_lets_more_be_exact():
     graph = probed("logvar X, Y in 1..27\nprv S(X): bool\nparfactor p = 1 + X / Y * (S(X) == S(Y)) where X < Y\n")
     with pytest.raises(Blocked):
-        Elimination(graph)
+        Elimination(graph, by_buckets=True)
     with Budget(Options(memory_limit=32)).in_force():
-        assert Elimination(graph).cost.memory < 32e9
+        assert Elimination(graph, by_buckets=True).cost.memory < 32e9
 
 
 def test_planning_and_running_stop_at_the_deadline():

@@ -14,13 +14,15 @@ from pdecm.runtime.exact.rules.lifted_sum_out import sum_out
 from pdecm.runtime.exact.state import State
 from pdecm.runtime.exact.tape import TooCostly
 from pdecm.runtime.exact.transforms import Power
-from pdecm.runtime.exact.variable_elimination import Eliminator, Vertices
+from pdecm.runtime.exact.variable_elimination import Eliminator, Vertices, is_irregular
 
 _DENSE = 6  # pairs for each node, past which single nodes may be a uniform clique
 
 
 def lift(state: State, count: bool) -> Mask:
     """Eliminate the nodes on plates, but for those that are kept. Returns those to which no rule applies."""
+    if _is_plain_network(state):
+        return np.zeros(len(state.sizes), bool)
     while True:
         for depth in range(int(state.depths.max(initial=0)), 0, -1):
             sum_out(state, depth)
@@ -37,12 +39,10 @@ def lift(state: State, count: bool) -> Mask:
 def eliminate_single_nodes(state: State, only_cheap: bool = False) -> None:
     if state.is_magnified:
         state.blocks = _levelled(state)
-    parts = [block.split(state.depth(block) == 0) for block in state.blocks]
-    ground = [TableRows(b.table, b.rows, b.nodes, b.ranks[..., :0], b.is_merged) for own, _ in parts for b in own]
-    state.blocks = [block for _, rest in parts for block in rest]
+    ground, state.blocks = _ground_rows(state)
     free = (state.roles != KEEP) & ~state.held() & ~state.mask(block.nodes for block in state.blocks)
     eliminator = Eliminator(state.tape, ground, state.links, Vertices(state.sizes, state.roles, free, state.names))
-    eliminator.run("ground", only_cheap)
+    eliminator.run("ground", only_cheap, in_trees=not (only_cheap or state.by_buckets))
     if eliminator.links and not only_cheap:
         raise TooCostly(int(eliminator.links[0].nodes[0, 2]), np.inf)
     state.eliminated += eliminator.eliminated
@@ -52,10 +52,29 @@ def eliminate_single_nodes(state: State, only_cheap: bool = False) -> None:
         state.blocks = _levelled(state)
 
 
+def _ground_rows(state: State) -> tuple[list[TableRows], list[TableRows]]:
+    """And the others."""
+    if not state.width:
+        return state.blocks, []
+    parts = [block.split(state.depth(block) == 0) for block in state.blocks]
+    ground = [TableRows(b.table, b.rows, b.nodes, b.ranks[..., :0], b.is_merged) for own, _ in parts for b in own]
+    return ground, [block for _, rest in parts for block in rest]
+
+
+def _is_plain_network(state: State) -> bool:
+    """No rule would apply, and a tree does better with the tables as they are."""
+    is_ground = not (state.by_buckets or state.depths.any())
+    return is_ground and is_irregular(state.blocks, state.links) and not _is_dense(state)
+
+
+def _is_dense(state: State) -> bool:
+    pairs = [block.nodes for block in state.blocks if block.table.shape[1:] == (2, 2)]
+    return sum(map(len, pairs)) > _DENSE * int(state.mask(pairs).sum())
+
+
 def _count(state: State, stuck: Mask) -> bool:
     """Whether a rule that counts individuals was applied. They are loaded late, since most models need none."""
-    pairs = [block.nodes for block in state.blocks if block.table.shape[1:] == (2, 2)]
-    if not stuck.any() and sum(map(len, pairs)) <= _DENSE * int(state.mask(pairs).sum()):
+    if not stuck.any() and not _is_dense(state):
         return False
     from pdecm.runtime.exact.rules.counting import count_one
     from pdecm.runtime.exact.rules.uniform_cliques import sum_clique

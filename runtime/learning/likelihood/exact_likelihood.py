@@ -23,7 +23,7 @@ class Recording:
         graph, self.varying = weights.hidden
         own = {each.factor for each in self.varying}
         factors = tuple(replace(factor, kind="probe") if factor in own else factor for factor in graph.factors)
-        self.plan = Elimination(replace(graph, factors=factors), work=work)
+        self.plan = Elimination(replace(graph, factors=factors), work=work, by_buckets=True)
         self.tape, self.root, probes = self.plan.recording()
         self.probes = [probes[id(each.factor.nodes)] for each in self.varying]
 
