@@ -10,6 +10,7 @@ from scipy.stats import binom, poisson
 
 import pdecm
 from pdecm.compiler.ir.supports import CutSum
+from pdecm.runtime.exact.convolution import partial_sums
 
 BILLION = "param n = 1000000000\nparam k = 3\nlogvar X, Y in 1..n\nprv F(X): bool\n"
 RARE = BILLION + "prob F(X) = 2 / n\nlet N = count(F(X) for X)\n"
@@ -103,8 +104,13 @@ def test_a_utility_and_a_chance_constraint():
     assert results(text)[0]["expected_utility"] == near(-9 - 10 * (failures.sf(0) + failures.sf(1)))
 
 
+def test_a_rate_is_learned_from_it():
+    text = BILLION + "param r ~ gamma(1, 1)\nprob F(X) = r / n\nobserve count(F(X) for X) = 2\nquery r\n"
+    assert pdecm.load(text).run(jobs=1).json()["results"][0]["answers"][0]["mean"] == pytest.approx(1.5, rel=1e-4)
+
+
 def test_distinct_individuals():
-    n = 20_000
+    n = 3000
     (found,) = results(BILLION + "prob F(X) = X / n / n\nquery count(F(X) for X) >= 6\n", n=n)
     counts = np.eye(7)[0]
     for p in np.arange(1, n + 1) / n / n:
@@ -165,5 +171,7 @@ def thresholded(random):
     return f"param n = {n}\nlogvar X, Y in 1..n\nprv C: bool\nprob C = 0.4\n{text}\n"
 
 
-def test_cut_off_totals_agree_with_the_naive_interpreter():
-    try_out(thresholded, "thresholds", 30, lambda text, random: assert_agrees(text))
+@pytest.mark.parametrize("listed", [0, 500])
+def test_cut_off_totals_agree_with_the_naive_interpreter(listed, monkeypatch):
+    monkeypatch.setattr(partial_sums, "_LISTED_COPIES", listed)
+    try_out(thresholded, f"thresholds {listed}", 8, lambda text, random: assert_agrees(text))

@@ -15,6 +15,8 @@ def log_concave_segments(weights: Floats) -> list[Ints]:
     places = np.flatnonzero(weights > -np.inf)
     done = list[Ints]()
     pending = [places] if len(places) else []
+    if len(places) > 2 and np.diff(weights[places[-3:]], 2)[0] > _DEEP:  # the last stands for all past a cut
+        pending = [places[:-1], places[-1:]]
     while pending:
         own = pending.pop(0)
         cut = _valley(weights[own], own) if len(done) + len(pending) < _MOST_SEGMENTS else None

@@ -17,6 +17,7 @@ from pdecm.runtime.exact.matrix_contraction import MatrixContraction
 from pdecm.runtime.exact.tape import LazyTable, Tape
 from pdecm.runtime.exact.transforms import Scatter, Take, Tally
 
+_LISTED_COPIES = 500  # up to which it is as quick to list every count, and cut off afterwards
 _SQUARED_COPIES = 10**6  # up to which they do not multiply the rounding of a convolution into sight
 _HORNER_STEPS = 64  # that are quicker than squaring
 
@@ -48,7 +49,10 @@ def gathered(tape: Tape, table: LazyTable, gather: Gather, reduce: Reduce) -> La
     if isinstance(gather.op, CutSum):
         is_binary = len(gather.values) == 2
         totals = repeat(gather.op, gather.values, gather.copies, gather.span)
-        is_short = gather.op.edge <= _HORNER_STEPS * gather.values[1]
+        if is_binary and gather.copies <= _LISTED_COPIES:
+            whole = binomial(tape, table, np.array(gather.copies), gather.copies, reduce)
+            return tape.add(Scatter(whole, np.arange(gather.copies + 1).clip(max=len(totals) - 1), len(totals), reduce))
+        is_short = gather.op.edge <= _HORNER_STEPS * gather.values[1] and gather.copies > _LISTED_COPIES
         if reduce == "sum" and (is_binary or is_short or gather.copies > _SQUARED_COPIES):
             return tape.add(CutOffSum(table, np.array(gather.copies), gather.values, totals))
         if is_binary:

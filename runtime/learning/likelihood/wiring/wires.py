@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.runtime.exact.contraction import Contraction, Operand, Product
+from pdecm.runtime.exact.convolution.cut_off_sums import CutOffSum
 from pdecm.runtime.exact.convolution.log_convolution import Convolution
 from pdecm.runtime.exact.matrix_contraction import MatrixContraction
 from pdecm.runtime.exact.tape import LazyTable
@@ -53,6 +54,8 @@ def wires_of(table: LazyTable, cells: Ints, allow: Allow) -> Terms:
             return _tally(table, cells, allow)
         case Convolution():
             return _convolution(table, cells, allow)
+        case CutOffSum():
+            allow(math.inf)  # its tail is no short sum of products, so the tape itself is run
     raise TypeError(f"{table} has no wires")
 
 
