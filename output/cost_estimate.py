@@ -1,7 +1,7 @@
 """What one task will take, worked out from shapes alone: the planner's forecast, and the steps of elimination."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -16,6 +16,7 @@ from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError, LimitError
 from pdecm.runtime.decisions.averaging import averaged_utilities
 from pdecm.runtime.decisions.expectations import first_steps
 from pdecm.runtime.exact.lifted_elimination import Elimination
+from pdecm.runtime.exact.marginals import single_atom
 from pdecm.runtime.meu import forecast_plan
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt
@@ -26,6 +27,8 @@ from pdecm.runtime.queries.measures import first_query, is_measured
 from pdecm.runtime.queries.solvers import forecast_task, problem_of
 from pdecm.runtime.queries.steps import Explained, explain_task, explained
 
+_MOST_TOLD_APART = 10  # queries that share a pass
+
 
 class CostEstimate(Struct, frozen=True):
     trace: Trace = Trace(())
@@ -33,13 +36,33 @@ class CostEstimate(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     blocked: Diagnostic | None = None  # what puts exact work out of reach
     is_estimated: bool = False
+    is_abridged: bool = False  # its steps are told under an earlier task
 
     @property
     def cells(self) -> float:
         return sum(step.cells for step in self.steps)
 
 
-def cost_estimate(lowering: Lowering, task: Task, budget: Budget) -> CostEstimate:
+def cost_estimates(lowering: Lowering, budget: Budget) -> Iterator[CostEstimate]:
+    """One for each task. Where many queries share a pass, it is planned and told once."""
+    model = lowering.model
+    queries = (task for task in model.tasks if isinstance(task, Query) and single_atom(task))
+    sharing = set() if model.priors else {query for query in queries if not follows_queue(model, query)}
+    abridged = None
+    for task in model.tasks:
+        if task not in sharing or len(sharing) <= _MOST_TOLD_APART:
+            yield _cost_estimate(lowering, task, budget)
+        elif abridged:
+            yield abridged
+        else:
+            first = _cost_estimate(lowering, task, budget)
+            others = f"The {len(sharing) - 1:,} other queries for one PRV are answered together with this one."
+            yield replace(first, notes=(*first.notes, others))
+            note = f"It is answered together with the query on {task.span.place}, whose methods these are."
+            abridged = replace(first, steps=(), notes=(note,), is_abridged=True)
+
+
+def _cost_estimate(lowering: Lowering, task: Task, budget: Budget) -> CostEstimate:
     budget = budget.renewed(budget.seconds)  # explaining the earlier tasks takes none of this one's time
     try:
         with budget.renewed(math.inf).in_force():

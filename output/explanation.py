@@ -14,7 +14,7 @@ from pdecm.compiler.ir.statements import terms_of
 from pdecm.grammar.diagnostics import Span
 from pdecm.grammar.source import Source
 from pdecm.output.blocks import ROWS, Block, Heading, Line, Table, number
-from pdecm.output.cost_estimate import CostEstimate, cost_estimate
+from pdecm.output.cost_estimate import CostEstimate, cost_estimates
 from pdecm.output.naming import describe
 from pdecm.output.result import FORMAT, Presentable
 from pdecm.output.tables import Columns
@@ -80,6 +80,8 @@ class Explanation(Presentable):
             counts = restrictions.uses.width
             yield Line(f"The restrictions are {rows:,} linear row{'s' * (rows != 1)} over {counts:,} counts.")
         for span, found in self._estimates:
+            if found.is_abridged:
+                continue
             yield Heading(self._quoted(span))
             yield from _solver_blocks(found.trace)
             yield from map(Line, found.notes)
@@ -104,7 +106,12 @@ class Explanation(Presentable):
 
     @cached_property
     def _estimates(self) -> list[tuple[Span, CostEstimate]]:
-        return [(task.span, cost_estimate(self._lowering, task, self._budget)) for task in self._lowering.model.tasks]
+        spans = (task.span for task in self._lowering.model.tasks)
+        return list(zip(spans, cost_estimates(self._lowering, self._budget), strict=True))
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self._source.text.split("\n")
 
     def _solver_record(self, entry: Considered) -> dict[str, Any]:
         cost = entry.cost and {"work": entry.cost.work, "seconds": entry.cost.seconds, "memory": entry.cost.memory}
@@ -135,7 +142,8 @@ class Explanation(Presentable):
 
     def _excerpt(self, span: Span) -> str:
         end = span.end_column - 1 if span.end_line == span.line else None
-        text = self._source.line(span.line)[span.column - 1 : end].rstrip(" {")
+        line = "".join(self._lines[span.line - 1 : span.line]).rstrip()
+        text = line[span.column - 1 : end].rstrip(" {")
         return text if len(text) <= EXCERPT else text[: EXCERPT - 3] + "..."
 
 

@@ -11,7 +11,7 @@ from pdecm.grammar.source import Source
 from pdecm.output.blocks import Block, Chart, Diagram, Heading, Line
 from pdecm.output.readings import reading_blocks
 from pdecm.output.result import FORMAT, Presentable, Result
-from pdecm.output.tables import Columns, unused
+from pdecm.output.tables import Columns, named_apart
 
 if TYPE_CHECKING:
     from pdecm.output.comparison import Comparison
@@ -184,16 +184,12 @@ class Run(Presentable):
         yield from (Line(warning.message, "warning") for warning in self.warnings)
 
     def tables(self) -> dict[str, Columns]:
-        tables: dict[str, Columns] = {}
-        for result in self.results:
-            for name, columns in result.tables().items():
-                tables[unused(name, tables)] = columns
+        tables = [table for result in self.results for table in result.tables().items()]
         for scenario, run in self._named_scenarios().items():
-            for name, columns in run.tables().items():
-                tables[unused(f"{name}.{scenario}", tables)] = columns
+            tables += [(f"{name}.{scenario}", columns) for name, columns in run.tables().items()]
         if self.scenarios:
-            tables[unused("scenarios", tables)] = self._comparison().columns()
-        return tables
+            tables.append(("scenarios", self._comparison().columns()))
+        return named_apart(tables)
 
     def _named_scenarios(self) -> dict[str, "Run"]:
         """Those that are shown in full. A sweep's points are only rows of its table."""

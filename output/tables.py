@@ -1,6 +1,6 @@
 """Columns of results, as `--out` writes them and as pandas takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,7 +48,20 @@ def height(columns: Columns) -> int:
 
 def unused(name: str, taken: dict[str, Any]) -> str:
     """The name, or `name_2`, `name_3` ... if it is taken in any letter case."""
-    used = {other.casefold() for other in taken}
+    return _first_free(name, {other.casefold() for other in taken})
+
+
+def named_apart(tables: Iterable[tuple[str, Columns]]) -> dict[str, Columns]:
+    """Each under the name that `unused` gives it after those before it."""
+    found = {}
+    used: set[str] = set()
+    for name, columns in tables:
+        found[free := _first_free(name, used)] = columns
+        used.add(free.casefold())
+    return found
+
+
+def _first_free(name: str, used: set[str]) -> str:
     candidates = (name if n == 1 else f"{name}_{n}" for n in range(1, len(used) + 2))
     return next(candidate for candidate in candidates if candidate.casefold() not in used)
 

@@ -3,8 +3,10 @@
 from contextlib import suppress
 
 from pdecm.compiler.ir.model import Finds, Query, Require, Sampling, Sites, Statement
+from pdecm.compiler.ir.statements import terms_of
 from pdecm.compiler.ir.terms import Apply, Term
 from pdecm.compiler.ir.walk import children, has_measure
+from pdecm.compiler.lifting.grounding import is_simple
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.verify.errors import collected, raise_all
 from pdecm.compiler.verify.sites import site_facts
@@ -20,7 +22,8 @@ def check_in_full(lowering: Lowering) -> None:
     with collected(errors), suppress(LimitError):
         unread = tuple(lowering.restrictions.uncertain)  # a linear one is read without listing its totals
     surveyed = [each for task in model.tasks if isinstance(task, Sampling) for each in task.statements]
-    for statement in (*unread, *(task for task in model.tasks if isinstance(task, Query)), *surveyed):
+    queries = [task for task in model.tasks if isinstance(task, Query) and not all(map(is_simple, terms_of(task)))]
+    for statement in (*unread, *queries, *surveyed):
         with collected(errors), suppress(LimitError):
             _evaluate(lowering.split_for([statement]), statement)
     raise_all(errors)

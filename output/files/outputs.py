@@ -118,6 +118,7 @@ class Outputs:
     def _fill(self, folder: Path, contents: Contents, record: dict[str, Any]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         writing.remove_abandoned_drafts(folder)
+        writing.allow_drafts(len(contents))
         with ExitStack() as stack:
             drafts = {name: _staged(stack, folder / name, content) for name, content in contents.items()}
             new = manifest.of_result(record, {name: manifest.checksum(draft.path) for name, draft in drafts.items()})
@@ -159,8 +160,12 @@ class Outputs:
 
     def _refusals_in(self, folder: Path, names: Iterable[str], earlier: dict[str, str | None]) -> Iterator[Diagnostic]:
         wanted = {name: folder / name for name in (*names, manifest.NAME)}
+        spellings: dict[str, list[str]] = {}
+        for name in earlier:
+            spellings.setdefault(name.casefold(), []).append(name)
         for name, path in wanted.items():
-            twin = next((each for each in earlier if _is_spelling_of(folder / each, path)), name)
+            alike = spellings.get(name.casefold(), ())
+            twin = next((each for each in alike if _is_spelling_of(folder / each, path)), name)
             if twin in earlier:
                 yield from self._refusals(path, None if earlier[twin] else _CHANGED)
             else:
@@ -226,11 +231,9 @@ def unused_file(name: str, taken: Iterable[str]) -> str:
 
 
 def _contents(answer: Writable) -> Contents:
-    from pdecm.output.tables import unused
+    from pdecm.output.tables import named_apart
 
-    tables: dict[str, Columns] = {}
-    for name, columns in answer.tables().items():
-        tables[unused(file_name(name), tables)] = columns
+    tables = named_apart((file_name(name), columns) for name, columns in answer.tables().items())
     contents: Contents = {f"{name}.csv": columns for name, columns in tables.items()}
     for name, document in answer.documents().items():
         contents[unused_file(name, contents)] = document

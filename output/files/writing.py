@@ -13,6 +13,7 @@ if sys.platform != "win32":
     import fcntl
 
 _DRAFTS = f".pdecm-{'[0-9a-f]' * 12}.tmp"
+_OTHER_FILES = 128  # that may be open beside the drafts
 
 
 class Draft:
@@ -94,6 +95,17 @@ def named(path: Path) -> Iterator[None]:
         if problem.filename is not None and not Path(problem.filename).match(_DRAFTS):
             raise
         raise OSError(problem.errno, problem.strerror, str(path)) from None
+
+
+def allow_drafts(count: int) -> None:
+    """Each is an open file. A network has one for each variable, and many systems allow 256 or 1,024 unless asked."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if soft != resource.RLIM_INFINITY and soft < (wanted := count + _OTHER_FILES):
+            with suppress(ValueError, OSError):  # opening one too many will say so
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def remove_abandoned_drafts(folder: Path) -> None:
