@@ -54,13 +54,19 @@ def _table(table: Table, paint: Paint) -> Iterator[str]:
     padded = []
     for name, column in table.columns.items():
         values = cells(column)
-        texts = [printable(text) for text in (name, *map(cell_text, values))]
-        widest = max(map(width, texts))
-        to_right = is_numeric(values)
-        gaps = [" " * (widest - width(text)) for text in texts]
-        padded.append([gap + text if to_right else text + gap for text, gap in zip(texts, gaps, strict=True)])
+        texts = [name, *map(cell_text, values)]
+        padded.append(_aligned(texts, str.rjust if is_numeric(values) else str.ljust))
     for position, row in enumerate(zip(*padded, strict=True)):
         if line := ("  " + "  ".join(row)).rstrip():
             yield line if position else paint(line, "note")
     if table.omitted:
         yield paint(f"  ... and {table.omitted:,} more", "note")
+
+
+def _aligned(texts: list[str], pad: Callable[[str, int], str]) -> list[str]:
+    if (whole := "".join(texts)).isascii() and whole.isprintable():
+        widest = max(map(len, texts))
+        return [pad(text, widest) for text in texts]
+    texts = list(map(printable, texts))
+    widest = max(map(width, texts))
+    return [pad(text, widest + len(text) - width(text)) for text in texts]

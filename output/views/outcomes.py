@@ -33,8 +33,10 @@ class LabelledOutcomes:
 
     def matrix(self, rows: Ints) -> Floats:
         """[row, label] for these rows."""
-        place = np.full(self._count, -1)
         width = len(self.labels)
+        if self._count == len(rows) == 1:
+            return np.bincount(self.codes, self._entries.probabilities, width)[None].astype(float)
+        place = np.full(self._count, -1)
         place[rows] = np.arange(len(rows))
         own = place[self._entries.rows]
         cells = (own * width + self.codes)[own >= 0]

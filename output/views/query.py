@@ -192,7 +192,7 @@ class QueryResult(Inferred):
 
     def _chances(self) -> Iterator[Block]:
         chances = self._outcomes.matrix(np.arange(1))[0]
-        shown = np.sort(np.argsort(-chances, kind="stable")[:ROWS])
+        shown = np.sort(np.argsort(-chances, kind="stable")[:ROWS]) if len(chances) > ROWS else np.arange(len(chances))
         labels = cells(Coded(self._outcomes.labels, shown))
         if labels == ["false", "true"]:
             yield Line(f"It is true with probability {number(chances[1])}.", "answer")

@@ -1,6 +1,7 @@
 """The parts of a model that do not bear on each other, so that a hard one leaves the others exact."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -27,20 +28,22 @@ class Components:
     def __init__(self, lowering: Lowering) -> None:
         self._lowering = lowering
         model = lowering.model
-        hidden = {v: lowering.known[family.nodes] < 0 for v, family in lowering.variables.families.items()}
-        self._numbers = {v: number for number, v in enumerate(v for v, own in hidden.items() if own.any())}
+        variables = lowering.variables
+        self._numbers = {v: number for number, (v, _) in enumerate(variables.by_variable(lowering.known < 0))}
+        seen = {variable for variable, _ in variables.by_variable(lowering.known >= 0)}
         self._scopes = {each: self._hidden(variables_of(each)) for each in weights(model)}
         arcs = [(child, v) for p in model.probs for child in self._hidden([p.child.variable]) for v in self._scopes[p]]
         self._arcs = np.array(arcs, np.int64).reshape(-1, 2).T
-        weighing = (s for s in self._scopes if isinstance(s, Parfactor) or not hidden[s.child.variable].all())
+        weighing = (s for s in self._scopes if isinstance(s, Parfactor) or s.child.variable in seen)
         core = self._ancestry([number for statement in weighing for number in self._scopes[statement]])
-        ties = [(scope[0], other) for s, scope in self._scopes.items() if self._counts(s, core) for other in scope]
+        ties = [(scope[0], other) for scope in self._within(core).values() for other in scope]
         self._roots = np.where(core, components(len(core), *np.array(ties, np.int64).reshape(-1, 2).T), -1)
 
     def cores(self, asked: Iterable[Variable] | None = None) -> frozenset[int]:
         """The independent parts of the core that bear on these variables; by default all."""
-        roots = self._roots if asked is None else self._roots[self._ancestry(self._hidden(asked))]
-        return frozenset(roots[roots >= 0].tolist())
+        if asked is None:
+            return frozenset(self._roots[self._roots >= 0].tolist())
+        return frozenset[int]().union(*(self._cores_above[number] for number in self._hidden(asked)))
 
     def separately(self) -> list[Lowering]:
         """Models whose Zs multiply to the whole's."""
@@ -54,7 +57,7 @@ class Components:
         model = self._lowering.model
         if kept.all() and (constants or all(self._scopes.values())):
             return whole
-        statements = {s for s, scope in self._scopes.items() if self._counts(s, kept) and (scope or constants)}
+        statements = {s for s, scope in self._within(kept).items() if scope or constants}
         variables = {v: None for v in model.variables if v not in self._numbers or kept[self._numbers[v]]}
         part = replace(
             model,
@@ -74,5 +77,25 @@ class Components:
         seeds[numbers] = True
         return reachable(seeds, *self._arcs)
 
-    def _counts(self, statement: Prob | Parfactor, kept: Mask) -> bool:
-        return bool(kept[self._scopes[statement]].all())
+    def _within(self, kept: Mask) -> dict[Prob | Parfactor, list[int]]:
+        """The statements on these variables alone, with their scopes."""
+        numbers = set(np.flatnonzero(kept).tolist())
+        return {statement: scope for statement, scope in self._scopes.items() if numbers.issuperset(scope)}
+
+    @cached_property
+    def _cores_above(self) -> list[set[int]]:
+        """For each variable, the parts among its ancestors. Those of a part's own variable are all in that part."""
+        roots: list[int] = self._roots.tolist()
+        found = [{root} if root >= 0 else set() for root in roots]
+        children: list[list[int]] = [[] for _ in roots]
+        for child, parent in self._arcs.T.tolist():
+            if roots[child] < 0:
+                children[parent].append(child)
+        pending = [(number, root) for number, root in enumerate(roots) if root >= 0]
+        while pending:
+            parent, root = pending.pop()
+            for child in children[parent]:
+                if root not in found[child]:
+                    found[child].add(root)
+                    pending.append((child, root))
+        return found

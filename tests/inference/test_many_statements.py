@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -90,3 +91,77 @@ def test_each_faulty_statement_of_a_stack_is_named():
     found = {each.span.line: each.message for each in caught.value.diagnostics}
     assert list(found) == [7, 9, 10]
     assert (found[7], found[9]) == ("the probabilities of B sum to 1.1", "a probability of D is 1.5")
+
+
+def tree_of(count, folder):
+    """A BIF file of a tree, with long paths."""
+    variables = [f"variable V{i} {{ type discrete [ 3 ] {{ a, b, c }}; }}" for i in range(count)]
+    rows = "(a) 0.5, 0.25, 0.25; (b) 0.1, 0.8, 0.1; (c) 0.3, 0.3, 0.4;"
+    tables = [f"probability ( V{i} | V{max(i - 1 - i % 7, 0)} ) {{ {rows} }}" for i in range(1, count)]
+    path = folder / f"tree{count}.bif"
+    path.write_text("\n".join(["network n {}", *variables, "probability ( V0 ) { table 0.2, 0.3, 0.5; }", *tables]))
+    return path
+
+
+def calls_in(work):
+    """Of functions in Python or in C, outside reading the file and elimination."""
+    count = 0
+    left_out = None
+
+    def note(frame, event, _):
+        nonlocal count, left_out
+        if left_out is None and event == "call" and frame.f_globals.get("__name__", "").startswith(LEFT_OUT):
+            left_out = frame
+        elif left_out is None:
+            count += event in ("call", "c_call")
+        elif event == "return" and frame is left_out:
+            left_out = None
+
+    sys.setprofile(note)
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    return count
+
+
+LEFT_OUT = "pdecm.importers", "pdecm.runtime.exact.lifted_elimination"
+# Each limit is a third above the calls that were counted.
+WORK = {
+    "marginals": (lambda path: pdecm.load(path, statements="observe V9 = a").run().json(), 500),
+    "text": (lambda path: pdecm.load(path).run().text(), 650),
+    "tables": (lambda path: pdecm.load(path).run().tables(), 550),
+    "logz": (lambda path: pdecm.load(path, statements=["observe V9 = a", "solve logz"]).run().json(), 350),
+    "map": (lambda path: pdecm.load(path, statements=["observe V9 = a", "solve map"]).run().json(), 500),
+    "check": (lambda path: pdecm.load(path).verify(), 350),
+    "explain": (lambda path: pdecm.load(path).explain().json(), 1000),
+}
+
+
+@pytest.mark.parametrize("task", WORK)
+def test_each_variable_of_a_network_takes_few_calls(task, tmp_path):
+    work, most = WORK[task]
+    small, large = (tree_of(count, tmp_path) for count in (30, 130))
+    work(small)  # for the imports
+    assert (calls_in(lambda: work(large)) - calls_in(lambda: work(small))) / 100 < most
+
+
+def test_a_pass_that_many_queries_share_is_explained_once(tmp_path):
+    explanation = pdecm.load(tree_of(30, tmp_path)).explain()
+    first, *others = explanation.json()["tasks"]
+    assert first["steps"] and len(others) == 29
+    assert all(task["method"] == first["method"] and not task["steps"] for task in others)
+    assert "The 29 other queries for one PRV are answered together with this one." in explanation.text()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the limit is that of Unix")
+def test_more_files_are_written_than_may_be_open_at_first(tmp_path):
+    import resource
+
+    run = pdecm.load(tree_of(150, tmp_path)).run()
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (128, limit[1]))
+    try:
+        assert len(run.write(tmp_path / "out")) == 150
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limit)
