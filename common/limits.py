@@ -74,6 +74,13 @@ MINI_BUCKET_INPUT = 20_000_000  # cells of its tables, once it is ground
 MINI_BUCKET_CELLS = 4_194_304  # of one mini-bucket: an i-bound of 22 bools
 MINI_BUCKET_WORK = 2_400_000_000  # cells visited by the mini-buckets and their draws
 
+# The most probable world
+SEARCHED_TABLES = 150_000  # of a ground model that becomes an integer programme, or is improved by blocks
+SEARCHED_CELLS = 20_000_000  # of those tables
+MAP_COLUMNS = 300_000  # of that programme
+MAP_SECONDS = 15.0  # for HiGHS, unless --time-limit says otherwise
+BLOCK_WORK = 800_000_000  # cells visited by all the passes that improve a world by blocks
+
 # Decisions
 SEARCH_SECONDS = 30.0  # for the best plan, unless --time-limit says otherwise
 STALL_SECONDS = 3.0  # with no headway, after which that search ends, unless a flag says when it should

@@ -9,6 +9,7 @@ from support import ROOT
 PAGE = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
 LISTS = {
     "queries/solvers": ["MARGINALS", "EXPRESSIONS", "LOG_Z", "MAP"],
+    "queries/bounded_search": ["SEARCHES"],
     "meu": ["SOLVERS"],
     "limid/solvers": ["SOLVERS"],
     "limid/queues/solvers": ["SOLVERS"],

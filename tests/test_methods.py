@@ -105,7 +105,7 @@ def test_inspections_and_simulated_surveys_name_theirs(cli, command):
         (["fit", DELEGATION, "staff"], "exact likelihood"),
     ],
 )
-@pytest.mark.parametrize("name", ["magic", "stochastic search", ""])
+@pytest.mark.parametrize("name", ["magic", "bounded search", ""])
 def test_a_name_that_forces_nothing_is_refused_with_those_that_would(cli, command, offered, name):
     done = cli(*command, "--method", name)
     assert (done.code, done.out) == (2, "")

@@ -16,6 +16,7 @@ from pdecm.output.tables import Coded, Columns, unused
 from pdecm.output.views.inferred import Inferred, under_plan
 from pdecm.runtime.exact.answers import World
 from pdecm.runtime.exact.marginal_map import individual_values
+from pdecm.runtime.queries.posed import EXACT
 from pdecm.runtime.queries.solvers import most_probable
 
 MOST_GROUPS = 10_000  # of one PRV that the JSON lists apart
@@ -35,7 +36,11 @@ def answer(task: Solve, context: Context) -> "MapResult":
 
 
 class MapResult(Inferred):
-    """`log_probability` is the natural logarithm of the joint value's probability, given the evidence."""
+    """`log_weight` and `log_probability` are natural logarithms of the joint value's weight, and of that over Z.
+
+    `status` speaks of the values. Unless it is `optimal`, none has more than `log_weight_bound`, or than the ln
+    probability `bound`. A figure that is not known is None.
+    """
 
     task = "map"
     title = "Most probable values"
@@ -44,30 +49,43 @@ class MapResult(Inferred):
         super().__init__(lowering, world.estimate, "optimal")
         self._solve = solve
         self._world = world
-        self.log_probability = float(world.log_probability)
+        self.estimated_by = None  # the method for Z, where only that is estimated
+        if world.is_proved:
+            self.status = "optimal"
+            self.method = world.method or EXACT
+            self.estimated_by = world.estimate.method if world.estimate else None
+        self.log_probability = _known(world.log_probability)
+        self.log_weight = _known(world.log_weight)
+        self.log_weight_bound = None if world.is_proved else _known(world.weight_bound)
+        self.bound = None if world.is_proved else _known(world.probability_bound)
 
     def fields(self) -> dict[str, Any]:
         values = [
             {"prv": name, "value": value, "count": count, "group": group}
             for name, value, count, _, group in self._shares(MOST_GROUPS)
         ]
-        return {"log_probability": self.log_probability, "values": values, **self._estimate_fields()}
+        optional = {"log_weight_bound": self.log_weight_bound, "bound": self.bound, "estimated_by": self.estimated_by}
+        return {
+            "log_probability": self.log_probability,
+            "log_weight": self.log_weight,
+            **{name: figure for name, figure in optional.items() if figure is not None},
+            "values": values,
+            **self._estimate_fields(),
+        }
 
     def summary(self) -> dict[str, float | str]:
-        return {"ln P(map)": self.log_probability}
+        return {"ln P(map)": "unknown" if self.log_probability is None else self.log_probability}
 
     def blocks(self) -> Iterator[Block]:
-        yield from self._alarm()
-        log = f"{self.log_probability + 0.0:,.9g}"
-        probability = math.exp(self.log_probability)
-        chance = f"{number(probability)} (natural logarithm {log})" if probability > 1e-300 else f"exp({log})"
-        yield Line(f"Together these have probability {chance}.", "answer")
+        if not self._world.is_proved:
+            yield from self._alarm()
+        yield Line(self._headline(), "answer")
         shares = list(self._shares(ROWS))
         values = [f"{name} = {value}" for name, value, *_ in shares]
         whom = [share(count, total, group) for _, _, count, total, group in shares]
         if shares:
             yield Table("", {"value": values} | ({"for": whom} if any(whom) else {}))
-        yield from self._standing()
+        yield from self._footing()
 
     def tables(self) -> dict[str, Columns]:
         from pdecm.output.members import members
@@ -81,6 +99,32 @@ class MapResult(Inferred):
             columns[unused(variable.name, columns)] = Coded(variable.range.labels(), values[values >= 0][origin])
             tables[variable.name] = columns
         return tables
+
+    def _headline(self) -> str:
+        sentences = []
+        if self.log_probability is not None:
+            log = _logarithm(self.log_probability)
+            probability = math.exp(self.log_probability)
+            chance = f"{number(probability)} (natural logarithm {log})" if probability > 1e-300 else f"exp({log})"
+            sentences.append(f"Together these have probability {'about ' if self.estimated_by else ''}{chance}.")
+        if self.log_weight is not None:
+            bound = self.log_weight_bound
+            most = "" if bound is None else f", and no values have more than {_logarithm(bound)}"
+            sentences.append(f"Their ln weight is {_logarithm(self.log_weight)}{most}.")
+        return " ".join(sentences) or "These are the values."
+
+    def _footing(self) -> Iterator[Line]:
+        world = self._world
+        if world.is_proved and (world.method or world.estimate or world.no_z):
+            plan = ", under the best plan" if self._is_planned else ""
+            yield Line(f"Proved the most probable by {self.method}{plan}.", "note")
+            if world.estimate:
+                yield Line("Only their probability is estimated, since Z is.", "note")
+                yield from self._alarm()
+        if world.estimate or not (world.method or world.no_z):
+            yield from self._standing()
+        if world.no_z:
+            yield Line(f"Their probability is not known, since Z is not: {world.no_z.message}.", "warning")
 
     def _shares(self, most_groups: int) -> Iterator[tuple[str, str, int, int, str]]:
         """A PRV, a value, how many of a group take it, the group's size and its name. Too many groups count as one."""
@@ -101,3 +145,11 @@ class MapResult(Inferred):
                 size = int(sizes[row])
                 count = counts[row, value]
                 yield variable.name, labels[value], size if count == float(size) else round(count), size, names[row]
+
+
+def _known(figure: float) -> float | None:
+    return float(figure) if math.isfinite(figure) else None
+
+
+def _logarithm(figure: float) -> str:
+    return f"{figure + 0.0:,.9g}"

@@ -10,6 +10,7 @@ _LEAST_SECONDS = 0.3  # of a stage, even after an exact method has used all the 
 def paced(steps: float, work_a_step: float) -> float:
     """So many steps, or as many of them as fit. Each takes `work_a_step` in the planner's cells."""
     budget = budget_in_force()
+    steps *= budget.effort
     if budget.options.time_limit is None:
         return steps
     return min(steps, stage(budget).seconds * WORK_PER_SECOND / work_a_step)

@@ -171,9 +171,20 @@ class LogZ(Struct, frozen=True):
 
 
 class World(Struct, frozen=True, eq=False):
-    """The most probable joint value: for some nodes of each PRV, the share of their groundings with each value."""
+    """The most probable joint value: for some nodes of each PRV, the share of their groundings with each value.
 
-    log_probability: float
+    A logarithm that is not known is nan.
+    """
+
     lowering: Lowering
     shares: dict[Variable, tuple[Ints, Floats]]
-    estimate: Estimate | None = None
+    log_weight: float
+    log_probability: float = math.nan
+    estimate: Estimate | None = None  # of the values unless they are proved, and of their probability
+    method: str | None = None  # that gave the values, if elimination did not
+    is_proved: bool = True
+    weight_bound: float = math.inf  # unless it is proved: no joint value has a greater ln weight
+    probability_bound: float = math.inf  # nor a greater ln probability
+    part: Lowering | None = None  # the model that the weights are of, where independent parts are left out
+    log_z_beside: float = 0.0  # of those
+    no_z: Diagnostic | None = None  # why the probability is not known

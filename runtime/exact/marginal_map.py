@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints, distinct, row_ids
 from pdecm.compiler.interface import Assignment, Lowering
@@ -40,9 +41,9 @@ class MarginalMap:
         self.targets = targets
         self.lowering, (self.plan, self.probes) = lifted(lowering.split_for(targets), self._plan)
 
-    def world(self, log_z: float) -> World:
-        outcome = possible(self.plan.run(), self.lowering)
-        return self._world(outcome, outcome.log_z - log_z)
+    def world(self) -> World:
+        """Without its probability, which takes Z."""
+        return self._world(possible(self.plan.run(), self.lowering))
 
     def world_among(self, whole: Elimination, span: Span) -> World:
         """For huge weights: its probability is the difference of two ln Zs, which floats would lose."""
@@ -52,13 +53,14 @@ class MarginalMap:
             total, is_total_rounded = whole.trial(cells, number)
             possible(best, self.lowering)
             assert best.long_log_z is not None and total.long_log_z is not None
-            return self._world(best, float(best.long_log_z - total.long_log_z)), is_best_rounded or is_total_rounded
+            world = replace(self._world(best), log_probability=min(float(best.long_log_z - total.long_log_z), 0.0))
+            return world, is_best_rounded or is_total_rounded
 
         return steady(trial, lambda first, second: log_gap(first.log_probability, second.log_probability), span)
 
-    def _world(self, outcome: Outcome, log_probability: float) -> World:
+    def _world(self, outcome: Outcome) -> World:
         shares = {variable: (probe.nodes[:, 0], outcome.posterior(probe)) for variable, probe in self.probes.items()}
-        return World(min(log_probability, 0.0), self.lowering, shares)
+        return World(self.lowering, shares, outcome.log_z)
 
     def _plan(self, lowering: Lowering) -> tuple[Elimination, dict[Variable, Factor]]:
         probes = {v: lowering.marginals(v, nodes) for v, nodes in target_nodes(lowering, self.targets).items()}
@@ -91,7 +93,7 @@ def individual_values(world: World, targets: Sequence[Selection]) -> Assignment:
         else:
             settled.append(_spread(lowering, first[1][first[0]], first[2][first[0]]))
             finer = lowering.under(settled[-1])
-        world = MarginalMap(finer.under(Assignment(finer.variables, pure.on(finer.variables))), targets).world(0)
+        world = MarginalMap(finer.under(Assignment(finer.variables, pure.on(finer.variables))), targets).world()
     return Assignment(lowering.variables, np.maximum.reduce([each.on(lowering.variables) for each in settled]))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,11 +17,13 @@ from pdecm.runtime.approximate.solvers import BELIEFS, SIMULATIONS
 from pdecm.runtime.exact.answers import Answer, LogZ, World
 from pdecm.runtime.exact.marginal_map import MarginalMap
 from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.choice import first_answer, forecast
-from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Problem, Refusal, Solver, in_one_step
+from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Problem, Refusal, Solver, in_one_step, mapped
 from pdecm.runtime.planner.trace import Trace
 from pdecm.runtime.queries.exactly import prepare_log_z, prepare_queries
 from pdecm.runtime.queries.measures import AsTerm, Measuring, is_measured
+from pdecm.runtime.queries.normalising import Z_EFFORT, in_whole_model, log_z_of, normalised
 from pdecm.runtime.queries.posed import COMPONENTS, EXACT, Found, PosedQuery, allowance, because
 from pdecm.runtime.queries.questions import Likeliest, Question, planned, questions, summing_out
 
@@ -28,7 +31,10 @@ if TYPE_CHECKING:
     from pdecm.runtime.approximate.marginals import EstimatedMarginals, Wanted
     from pdecm.runtime.approximate.simulation import Simulated, Simulation
 
-_SEARCHES = ("search on groups", "simulated annealing", "maximum posterior marginals")  # of estimated_map.py
+_SEARCHES = (  # of bounded_search.py
+    *("minimum cut", "search on groups", "branch and cut", "simulated annealing", "maximum posterior marginals"),
+    *("mini-bucket elimination", "block ascent"),
+)
 
 T = TypeVar("T")
 
@@ -71,11 +77,23 @@ def estimate_expression(lowering: Lowering, query: Query, cause: Diagnostic, bud
 
 
 def log_partition(lowering: Lowering, budget: Budget) -> LogZ:
-    return _log_partition(lowering, allowance(budget))[1](allowance(budget))
+    options = budget.options
+    settings = options.seed, options.exact, options.methods, options.time_limit, options.memory_limit, budget.effort
+    if known := _ESTIMATED_LOG_Z.get(lowering, {}).get(settings):
+        return known
+    found = LogZ.total(_answered(LOG_Z, lowering, budget))
+    if found.estimate:
+        _ESTIMATED_LOG_Z.setdefault(lowering, {})[settings] = found
+    return found
 
 
 def most_probable(lowering: Lowering, solve: Solve, budget: Budget) -> World:
-    return _answered(MAP, Likeliest(lowering, solve.targets), budget)[0]
+    world = _answered(MAP, Likeliest(lowering, solve.targets), budget)[0]
+    if math.isnan(world.log_probability):
+        is_asked = any(isinstance(task, Solve) and task.task == "logz" for task in lowering.model.tasks)
+        own = budget if is_asked else budget.with_effort(Z_EFFORT)
+        world = normalised(world, attempt(lambda: log_partition(world.part or lowering, own)))
+    return in_whole_model(world)
 
 
 def methods_for(task: Query | Solve) -> tuple[str, ...]:
@@ -125,26 +143,7 @@ def _solvers_of(problem: Question | Likeliest | Lowering) -> Sequence[Solver[Any
     return MAP if isinstance(problem, Likeliest) else LOG_Z
 
 
-def _log_partition(lowering: Lowering, budget: Budget) -> tuple[PosedQuery[LogZ] | None, Callable[[Budget], LogZ]]:
-    """Its choice, unless it has been estimated before; and how to get it."""
-    options = budget.options
-    settings = options.seed, options.exact, options.methods, options.time_limit, options.memory_limit
-    if known := _ESTIMATED_LOG_Z.get(lowering, {}).get(settings):
-        return None, lambda budget: known
-    posed = PosedQuery(LOG_Z, lowering, budget)
-    posed.check()
-
-    def total(budget: Budget) -> LogZ:
-        found = LogZ.total(posed.answer(budget))
-        if found.estimate:
-            _ESTIMATED_LOG_Z.setdefault(lowering, {})[settings] = found
-        return found
-
-    return posed, total
-
-
 def _maximise(problem: Likeliest, budget: Budget) -> Prepared[list[World]] | Refusal:
-    """The values are exact. Their probability is an estimate if ln Z is."""
     budget.report("Planning")
     plan = planned(partial(MarginalMap, problem.lowering, problem.targets), budget)
     if isinstance(plan, Refusal):
@@ -154,16 +153,7 @@ def _maximise(problem: Likeliest, budget: Budget) -> Prepared[list[World]] | Ref
         whole = planned(partial(summing_out, plan.lowering), budget)
         if not isinstance(whole, Refusal):
             return in_one_step(cost, Guarantee.EXACT, lambda budget: [plan.world_among(whole[1], span)])
-    posed, log_z = _log_partition(problem.lowering, budget)
-
-    def world(budget: Budget) -> list[World]:
-        total = log_z(budget)
-        budget.report("Finding the most probable values")
-        if estimate := total.estimate:
-            estimate = replace(estimate, report=f"only their probability is estimated, from {estimate.report}")
-        return [replace(plan.world(total.value), estimate=estimate)]
-
-    return in_one_step(cost, Guarantee.EXACT if posed and posed.is_exact else Guarantee.HEURISTIC, world)
+    return in_one_step(cost, Guarantee.EXACT, lambda budget: [plan.world()])
 
 
 # Independent components
@@ -189,7 +179,14 @@ def _map_by_parts(problem: Likeliest, budget: Budget) -> Prepared[list[World]] |
     if not problem.targets:
         return _ONE_PART
     part, unasked = split_likeliest(problem)
-    return _ONE_PART if part.lowering is problem.lowering else _by_parts(MAP, [part], budget, unasked.check)
+    if part.lowering is problem.lowering:
+        return _ONE_PART
+
+    def of_part(worlds: list[World], budget: Budget) -> list[World]:
+        beside = log_z_of(unasked.components, unasked.cores, allowance(budget))
+        return [replace(world, part=part.lowering, log_z_beside=beside) for world in worlds]
+
+    return mapped(_by_parts(MAP, [part], budget), of_part)
 
 
 def _by_parts(
@@ -267,9 +264,9 @@ def _bethe(lowering: Lowering, budget: Budget) -> Prepared[list[LogZ]]:
 
 
 def _search(problem: Likeliest, budget: Budget) -> Prepared[list[World]]:
-    from pdecm.runtime.queries.estimated_map import prepare_search
+    from pdecm.runtime.queries.bounded_search import prepare_search
 
-    return prepare_search(problem, log_partition, lambda wanted, own: first_answer(BELIEFS, wanted, own).answer)
+    return prepare_search(problem, log_partition, lambda wanted, own: first_answer(BELIEFS, wanted, own).answer, budget)
 
 
 def _names(solvers: Sequence[Solver[Any, Any]]) -> tuple[str, ...]:
@@ -301,6 +298,6 @@ LOG_Z = _listed(
     Solver("weighted mini-buckets", _bounded_log_z),
     Solver("belief propagation", _bethe),
 )
-MAP = _listed(_maximise, _map_by_parts, Solver("stochastic search", _search, nested=_SEARCHES))
+MAP = _listed(_maximise, _map_by_parts, Solver("bounded search", _search, nested=_SEARCHES))
 
 METHODS = _names([*MARGINALS, *EXPRESSIONS, *LOG_Z, *MAP])

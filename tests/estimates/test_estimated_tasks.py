@@ -50,7 +50,8 @@ def test_a_million_alike_with_triangles_have_the_mean_field_answers():
         "solve logz\nsolve map"
     )
     p, pairs = mean_field(), 1e12
-    assert {each.status for each in (single, pair, count, total, world)} == {"approximate"}
+    assert {each.status for each in (single, pair, count, total)} == {"approximate"}
+    assert (world.status, world.method) == ("optimal", "search on groups")  # every factor is at its largest
     assert all(each.converged for each in (single, pair, count)) and not (total.converged or world.converged)
     assert all(each.modes == 1 for each in (single, pair, count, total, world))
     assert (single.method, single.stderr) == ("belief propagation", None)

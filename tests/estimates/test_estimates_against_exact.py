@@ -221,7 +221,7 @@ def test_propagation_on_a_ground_grid(in_groups):
 )
 def test_search_finds_the_most_probable_values(text, quick):
     lowering, (solve,) = lowered(text)
-    found = solvers.most_probable(lowering, solve, forcing("stochastic search"))
+    found = solvers.most_probable(lowering, solve, forcing("bounded search"))
     assert found.log_probability == pytest.approx(solvers.most_probable(lowering, solve, OPTIONS).log_probability)
 
 

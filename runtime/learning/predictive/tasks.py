@@ -55,7 +55,10 @@ def likeliest_world(lowering: Lowering, solve: Solve, posterior: LazyPosterior, 
     solve = cast(Solve, predictive.task)
     found = over_posterior(predictive, posterior, _Maximised(solve), budget)
     estimates = [each for each in (found.first_figure(), found.answer.estimate) if each]
-    return solve, replace(found.answer, estimate=combined(estimates) if estimates else None)
+    world = replace(found.answer, log_weight=math.nan, weight_bound=math.inf)  # those are of another model
+    if found.estimate:
+        world = replace(world, is_proved=False, method=None, probability_bound=math.inf)
+    return solve, replace(world, estimate=combined(estimates) if estimates else None)
 
 
 class _Queried:
@@ -99,7 +102,10 @@ class _Maximised:
         self._solve = solve
 
     def solve(self, lowering: Lowering, budget: Budget) -> World:
-        return most_probable(lowering, self._solve, budget)
+        world = most_probable(lowering, self._solve, budget)
+        if world.no_z:
+            raise LimitError(world.no_z)
+        return world
 
     def standing(self, world: World) -> Literal["proved", "estimated"]:
         return "estimated" if world.estimate else "proved"

@@ -1,0 +1,132 @@
+"""Max-sum elimination of only some of a network's nodes, which leaves a smaller network with the same best weight.
+
+Bertelè and Brioschi (1972), "Nonserial dynamic programming"; Larrosa and Dechter (2003), "Boosting search with
+variable elimination in constraint optimization and constraint satisfaction problems".
+"""
+
+import heapq
+import math
+from collections.abc import Callable, Collection, Iterable
+
+import numpy as np
+
+from pdecm.common.arrays import Floats, Ints
+from pdecm.runtime.exact.trees.network import Network
+from pdecm.runtime.exact.trees.pruning import Scope
+from pdecm.runtime.planner.budget import budget_in_force
+
+NODE_WORK = 30_000  # the planner's cells that take as long as the bookkeeping for one node
+
+
+class MaxOut:
+    """`tables` are those that are left, by their scopes, which ascend."""
+
+    def __init__(self, network: Network) -> None:
+        self.sizes = network.sizes
+        self.constant = 0.0
+        self.tables: dict[Scope, Floats] = {}
+        self._scopes_on: dict[int, set[Scope]] = {}
+        self._choices: list[tuple[int, Scope, Ints]] = []
+        for scope, table in zip(network.scopes, network.tables, strict=True):
+            axes = sorted(range(len(scope)), key=scope.__getitem__)
+            self._add(tuple(sorted(scope)), table.transpose(axes))
+
+    def neighbours(self, node: int) -> set[int]:
+        return set[int]().union(*self._scopes_on[node]) - {node}
+
+    def degree(self, node: int) -> int:
+        return len(self._scopes_on[node])
+
+    def cells(self, node: int) -> int:
+        """Of the table that its elimination leaves."""
+        return self._cells(self.neighbours(node))
+
+    def replaced_cells(self, node: int) -> int:
+        return sum(self.tables[scope].size for scope in self._scopes_on[node])
+
+    def eliminate_greedily(self, goes: Callable[[int], bool], spared: Collection[int] = ()) -> None:
+        """Always the node that leaves the smallest table, if `goes` agrees. That may `fix` other nodes first."""
+        queue = sorted((self.cells(node), node) for node in self._scopes_on if node not in spared)
+        budget = budget_in_force()
+        while queue:
+            cells, node = heapq.heappop(queue)
+            if node not in self._scopes_on or self.cells(node) > cells:
+                continue
+            budget.check()
+            touched = self.neighbours(node)
+            if goes(node):
+                self._eliminate(node)
+                for other in touched & self._scopes_on.keys():
+                    if other not in spared:
+                        heapq.heappush(queue, (self.cells(other), other))
+
+    def fix(self, node: int, value: int) -> None:
+        for scope, table in self._take(node):
+            axis = scope.index(node)
+            self._add(scope[:axis] + scope[axis + 1 :], table.take(value, axis))
+
+    def bound_sum(self, node: int, most_cells: float) -> None:
+        """Sum it out of each of some mini-buckets, which by Hölder's inequality leaves no weight smaller."""
+        buckets: list[tuple[set[int], list[tuple[Scope, Floats]]]] = [({node}, [])]
+        for scope, table in sorted(self._take(node), key=lambda each: -each[1].size):
+            fits = (each for each in buckets if not each[1] or self._cells(each[0].union(scope)) <= most_cells)
+            if (bucket := next(fits, None)) is None:
+                buckets.append(bucket := (set(), []))
+            bucket[0].update(scope)
+            bucket[1].append((scope, table))
+        for nodes, parts in buckets:
+            whole = tuple(sorted(nodes))
+            total = np.logaddexp.reduce(self._total(whole, parts) * len(buckets), whole.index(node))
+            self._add(tuple(other for other in whole if other != node), total / len(buckets))
+
+    def absorb(self) -> None:
+        """Add each table to one whose scope holds its own, if there is any."""
+        for scope in sorted(self.tables, key=len):
+            if wider := set.intersection(*(self._scopes_on[node] for node in scope)) - {scope}:
+                whole = min(wider)
+                self.tables[whole] = self._total(whole, [(whole, self.tables[whole]), (scope, self._remove(scope))])
+
+    def completed(self, values: Ints) -> Ints:
+        """With the best value for each eliminated node, given the others'. Each is its place among the values left."""
+        found = values.tolist()
+        for node, scope, best in reversed(self._choices):
+            found[node] = int(best[tuple(found[other] for other in scope)])
+        return np.array(found, np.int64)
+
+    def _cells(self, nodes: Iterable[int]) -> int:
+        return math.prod(map(self.sizes.__getitem__, nodes))
+
+    def _eliminate(self, node: int) -> None:
+        whole = tuple(sorted({node, *self.neighbours(node)}))
+        axis = whole.index(node)
+        total = self._total(whole, self._take(node))
+        scope = whole[:axis] + whole[axis + 1 :]
+        self._choices.append((node, scope, total.argmax(axis)))
+        self._add(scope, total.max(axis))
+
+    def _total(self, whole: Scope, parts: Iterable[tuple[Scope, Floats]]) -> Floats:
+        total = np.zeros([self.sizes[node] for node in whole])
+        for scope, table in parts:
+            total += table.reshape([self.sizes[node] if node in scope else 1 for node in whole])
+        return total
+
+    def _take(self, node: int) -> list[tuple[Scope, Floats]]:
+        taken = [(scope, self._remove(scope)) for scope in sorted(self._scopes_on.get(node, ()))]
+        self._scopes_on.pop(node, None)
+        return taken
+
+    def _remove(self, scope: Scope) -> Floats:
+        for node in scope:
+            self._scopes_on[node].remove(scope)
+        return self.tables.pop(scope)
+
+    def _add(self, scope: Scope, table: Floats) -> None:
+        if not scope:
+            self.constant += float(table)
+            return
+        if scope in self.tables:
+            self.tables[scope] = self.tables[scope] + table
+            return
+        self.tables[scope] = table
+        for node in scope:
+            self._scopes_on.setdefault(node, set()).add(scope)
