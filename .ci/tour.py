@@ -1,12 +1,13 @@
 """Runs the examples, and puts each dependency to work, with nothing installed but pdecm and its `cluster` extra."""
 
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import openpyxl
@@ -14,6 +15,8 @@ import pyarrow.csv
 import pyarrow.parquet
 from distributed import LocalCluster
 from pygments.lexers import get_lexer_by_name
+
+from pdecm.cli.main import invoke
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 PLAIN_FIELD = EXAMPLES.parent / "tests" / "surveys" / "plain_field.pdecm"
@@ -36,9 +39,12 @@ def answers(*arguments):
 
 
 def examples_and_their_reports():
+    """In this process, which loads the libraries once for all of them."""
     for model in sorted(set(Path().glob("*.pdecm")) - LIKE_ANOTHER):
-        pdecm("run", model, *BRIEFLY, "--html", model.with_suffix(".html"), "--out", model.stem)
-        assert "<svg" in model.with_suffix(".html").read_text(encoding="utf-8"), model
+        report = model.with_suffix(".html")
+        with redirect_stdout(io.StringIO()):
+            assert invoke(["run", model.name, *BRIEFLY, "--html", report.name, "--out", model.stem]) == 0, model
+        assert "<svg" in report.read_text(encoding="utf-8"), model
 
 
 def other_commands():
