@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -8,6 +9,13 @@ import pytest
 from support import SHARED, need
 
 from pdecm.cli.main import invoke
+from pdecm.grammar.cache import private_folder
+
+
+def pytest_configure(config):
+    """The workers of `pytest -n` take a core each, so threads of linear algebra would only wait for one another."""
+    if getattr(config.option, "numprocesses", None):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 class Finished(NamedTuple):
@@ -22,8 +30,13 @@ class Finished(NamedTuple):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
+    """No learned policy is recalled from an earlier run. Kernels are the user's own, so that each is compiled once."""
+    cache = tmp_path_factory.mktemp("cache")
+    if os.name == "posix" and (kernels := private_folder("compiled")):
+        (cache / "pdecm").mkdir(mode=0o700)
+        (cache / "pdecm/compiled").symlink_to(kernels)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CACHE_HOME", str(cache))
         yield
 
 

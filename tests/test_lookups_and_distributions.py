@@ -7,6 +7,7 @@ from properties.agreement import assert_agrees
 from properties.search import try_out
 from pytest import approx
 from scipy import stats
+from support import quick_or_long
 
 import pdecm
 from pdecm.compiler.rewriting import certain_values
@@ -21,7 +22,7 @@ def answers(text, **options):
 
 @pytest.mark.parametrize("family", LOOKUPS)
 def test_the_product_agrees_with_the_naive_interpreter(family):
-    try_out(LOOKUPS[family], family, 20, lambda text, random: assert_agrees(text))
+    try_out(LOOKUPS[family], family, quick_or_long(10, 20), lambda text, random: assert_agrees(text))
 
 
 @pytest.mark.parametrize("family", [orders, chosen_lookups])
@@ -35,7 +36,7 @@ def test_the_ways_for_large_tables_change_no_answer(family, monkeypatch):
     ):
         monkeypatch.setattr(module, name, 0)
     monkeypatch.setattr(crossovers, "ROUND_WORK", -1e9)
-    try_out(family, f"large {family.__name__}", 30, lambda text, random: assert_agrees(text))
+    try_out(family, f"large {family.__name__}", quick_or_long(12, 30), lambda text, random: assert_agrees(text))
 
 
 def test_a_wide_chain_from_a_file(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from generate import DECISIONS
 from generate.totals import totals
 from properties.search import try_out
+from support import quick_or_long
 
 from pdecm.compiler.check import check
 from pdecm.compiler.interface import Lowering
@@ -80,7 +81,7 @@ def test_a_model_that_is_called_sound_has_no_error(family):
         verdicts[verdict] += 1
         assert verdict != (True, False), text
 
-    try_out(FAMILIES[family], f"intervals {family}", 120, assert_sound_is_valid)
+    try_out(FAMILIES[family], f"intervals {family}", quick_or_long(70, 120), assert_sound_is_valid)
     assert verdicts[True, True] >= 10
     assert verdicts[False, False] >= 10
 

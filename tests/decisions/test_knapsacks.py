@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from decisions.test_integer_programmes import best, by_plain_highs, campaign, programme_of
+from support import quick_or_long
 
 GAINS = {
     "uncorrelated": lambda weights, rng: rng.permutation(weights),
@@ -41,7 +42,7 @@ def test_real_weights_that_are_strongly_correlated_fill_the_room():
     assert found.value == pytest.approx(room + 10 * most_items, rel=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(quick_or_long(2, 4)))
 def test_knapsacks_that_share_a_budget_have_a_true_bound(seed):
     programme = campaign(700, 4, seed, whole=True)
     most = by_plain_highs(programme)

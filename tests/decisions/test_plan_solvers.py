@@ -12,6 +12,7 @@ from generate import DECISIONS
 from properties.agreement import assert_agrees
 from properties.plans import assert_search_is_honest
 from properties.search import try_out
+from support import quick_or_long
 
 import pdecm
 from pdecm.common import limits
@@ -49,7 +50,7 @@ def test_a_forced_solver_is_honest(method):
             assert_search_is_honest(text, method=method)
             answered.append(text)
 
-    try_out(plain_decision, method, 20, check)
+    try_out(plain_decision, method, quick_or_long(8, 20), check)
     assert answered
 
 

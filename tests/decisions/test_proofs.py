@@ -9,6 +9,7 @@ import pytest
 from decisions.crowds import Crowds, random_crowds
 from decisions.test_integer_programmes import by_enumeration, campaign, programme_of, random_programme
 from msgspec.structs import replace
+from support import quick_or_long
 
 import pdecm
 from pdecm.common.sparse import Sparse
@@ -74,7 +75,7 @@ def verdict_on(crowds):
     return result.status
 
 
-@pytest.mark.parametrize("first", range(0, 120, 30))
+@pytest.mark.parametrize("first", range(0, quick_or_long(30, 120), 30))
 def test_crowds_are_proved_and_agree_with_exact_fractions(first):
     verdicts = {verdict_on(random_crowds(random.Random(seed))) for seed in range(first, first + 30)}
     assert verdicts == {"optimal", "infeasible"}

@@ -9,6 +9,7 @@ import pytest
 from generate import DECISIONS, FAMILIES
 from naive.relia import relia as naive_relia
 from properties.search import try_out
+from support import quick_or_long
 
 import pdecm
 from pdecm.common import limits
@@ -66,7 +67,7 @@ def test_both_solvers_agree_on_every_kind_of_decision():
             assert found.assignment_count == listed.assignment_count == len(listed.assignments)
             assert values(found) == pytest.approx(values(listed)[:20], abs=1e-9)
 
-    try_out(model, "both walks", 60, check)
+    try_out(model, "both walks", quick_or_long(25, 60), check)
 
 
 def test_the_security_example_runs_under_each_scenario():

@@ -4,6 +4,7 @@ import pytest
 from generate import DECISIONS, FAMILIES, INFERENCE
 from properties.agreement import assert_agrees
 from properties.search import try_out
+from support import quick_or_long
 
 from pdecm.runtime.exact import crossovers
 
@@ -20,4 +21,4 @@ def test_no_answer_depends_on_a_crossover(family):
                     patch.setattr(crossovers, name, LEAST.get(name, 0))
             assert_agrees(text)
 
-    try_out(FAMILIES[family], f"crossovers {family}", 12, check)
+    try_out(FAMILIES[family], f"crossovers {family}", quick_or_long(5, 12), check)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
+from support import quick_or_long
 
 from pdecm.common.arrays import components, find_rows, reachable, row_ids, sorted_rows
 from pdecm.runtime.exact import crossovers
@@ -45,7 +46,7 @@ def check(step, rng, joint, utility, axis, shares_of):
         np.testing.assert_allclose(source.expected, counts, atol=1e-7, rtol=1e-7)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", quick_or_long([0, 2, 4, 5, 6], SEEDS))
 @pytest.mark.parametrize(("lengths", "fft_from"), [((40, 70), 10**9), ((620, 700), 10**9), ((620, 700), 0)])
 def test_a_convolution_is_exact_in_every_tail(seed, lengths, fft_from, monkeypatch):
     monkeypatch.setattr(crossovers, "FFT_SUMS", fft_from)

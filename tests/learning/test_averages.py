@@ -13,6 +13,7 @@ from properties.agreement import assert_agrees
 from properties.answers import solve
 from properties.search import try_out
 from pytest import approx
+from support import quick_or_long
 
 import pdecm
 from pdecm.common import limits
@@ -24,7 +25,9 @@ def agrees(text, random):
 
 @pytest.mark.parametrize("name", ["groups", "chains", "aggregates", "plates"])
 def test_inference(name):
-    try_out(lambda random: with_priors(FAMILIES[name](random), random), f"uncertain {name}", 6, agrees)
+    try_out(
+        lambda random: with_priors(FAMILIES[name](random), random), f"uncertain {name}", quick_or_long(3, 6), agrees
+    )
 
 
 @pytest.mark.parametrize("name", ["separable", "coupled", "schedules", "policies", "information", "alike_sites"])
@@ -32,7 +35,7 @@ def test_decisions(name):
     def family(random):
         return with_priors(without_parfactors(FAMILIES[name], random), random)
 
-    try_out(family, f"uncertain {name}", 6, agrees)
+    try_out(family, f"uncertain {name}", quick_or_long(3, 6), agrees)
 
 
 def test_measures():
@@ -56,7 +59,7 @@ def test_draws_are_within_their_errors(name):
         text = with_priors(without_parfactors(FAMILIES[name], random), random)
         return re.sub(r"^(query|solve (?!meu)|require).*\n", "", text, flags=re.MULTILINE)
 
-    try_out(family, f"drawn {name}", 4, holds)
+    try_out(family, f"drawn {name}", quick_or_long(2, 4), holds)
 
 
 PILOT = """

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import expit
+from support import quick_or_long
 
 import pdecm
 
@@ -42,9 +43,9 @@ def hierarchy(rng, groups=6):
     ("method", "family", "count"),
     [
         ("conjugate prior", rates, 20),
-        ("quadrature", curve, 50),
-        ("importance sampling", hierarchy, 50),
-        ("NUTS", lambda rng: hierarchy(rng, 50), 4),
+        ("quadrature", curve, quick_or_long(25, 50)),
+        ("importance sampling", hierarchy, quick_or_long(25, 50)),
+        ("NUTS", lambda rng: hierarchy(rng, 50), quick_or_long(2, 4)),
     ],
     ids=["conjugate", "quadrature", "importance", "NUTS"],
 )

@@ -13,7 +13,7 @@ from generate.tables import restricted_tables
 from limids import COLUMNS, ENUMERATION, FLEET, HERD, INDUCTION, PIGS, UPDATING, best
 from properties.agreement import assert_agrees
 from properties.plans import assert_search_is_honest
-from support import EXAMPLES
+from support import EXAMPLES, quick_or_long
 
 import pdecm
 from pdecm.grammar.diagnostics import InfeasibleError, LimitError
@@ -25,15 +25,15 @@ from pdecm.runtime.planner.options import Options
 from pdecm.runtime.planner.solver import Bound
 
 
-def generated(name):
+def generated(name, rounds):
     families = [restricted_tables, restricted_tables, FAMILIES["stages"]]
-    for number, family in enumerate(families * 12):
+    for number, family in enumerate(families * rounds):
         yield family(random.Random(f"{name}{number}"))
 
 
 def test_the_chosen_method_agrees_with_the_naive_interpreter():
     checked = 0
-    for text in generated("any"):
+    for text in generated("any", 12):
         with suppress(naive.TooLarge):
             assert_agrees(text)
             checked += 1
@@ -43,7 +43,7 @@ def test_the_chosen_method_agrees_with_the_naive_interpreter():
 @pytest.mark.parametrize("method", ["doing nothing", INDUCTION, ENUMERATION, COLUMNS, UPDATING, "linearisation"])
 def test_each_method_agrees_with_the_naive_interpreter(method):
     checked = 0
-    for text in generated(method):
+    for text in generated(method, quick_or_long(6, 12)):
         with suppress(naive.TooLarge):
             assert_search_is_honest(text, method=method)
             checked += 1

@@ -58,13 +58,14 @@ def test_pigs_beat_doing_nothing_across_the_limit_on_nodes(monkeypatch):
     ("text", "params", "method"),
     [
         (QUEUE, {"n": 25, "doses": 10}, ENUMERATION),
-        (CHAIN, {"steps": 990}, INDUCTION),
-        (CHAIN, {"steps": 1010}, ENUMERATION),
-        (PIGS, {"months": 400}, INDUCTION),
+        (CHAIN, {"steps": 90}, INDUCTION),
+        (CHAIN, {"steps": 110}, ENUMERATION),
+        (PIGS, {"months": 40}, INDUCTION),
     ],
     ids=["few", "short", "long", "pigs"],
 )
-def test_the_forecast_names_the_method_that_runs(text, params, method):
+def test_the_forecast_names_the_method_that_runs(text, params, method, monkeypatch):
+    monkeypatch.setattr("pdecm.runtime.limid.solvers._MANY_PLACES", 100)
     policy, trace = searched(text, params)
     assert policy.method == trace.chosen.method == method
     assert {entry.method for entry in trace.entries} == set(METHODS)
@@ -72,7 +73,8 @@ def test_the_forecast_names_the_method_that_runs(text, params, method):
 
 
 @pytest.mark.parametrize(("months", "method"), [(12, INDUCTION), (17, INDUCTION), (18, COLUMNS), (40, COLUMNS)])
-def test_a_long_fleet_is_forecast_to_need_prices(months, method):
+def test_a_long_fleet_is_forecast_to_need_prices(months, method, monkeypatch):
+    monkeypatch.setattr(limits, "TERM_SCENARIOS", 4)  # so that the methods on terms, which come later, decline at once
     lowering = pdecm.load(FLEET, {"months": months}).lowering
     assert forecast_policy(lowering, Budget(Options()).for_search()).chosen.method == method
 

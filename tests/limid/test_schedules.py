@@ -11,6 +11,7 @@ import pytest
 from generate.schedules import own_chains
 from limids import COLUMNS
 from properties.plans import assert_search_is_honest
+from support import quick_or_long
 
 import pdecm
 from pdecm.grammar.diagnostics import InfeasibleError, LimitError
@@ -70,12 +71,12 @@ def worth_of_roofs(roof, schedules):
 
 
 def test_column_generation_agrees_with_the_naive_interpreter():
-    checked = 0
-    for seed in range(60):
+    checked, count = 0, quick_or_long(24, 60)
+    for seed in range(count):
         with suppress(naive.TooLarge):  # which is also how a refusal comes back
             assert_search_is_honest(own_chains(random.Random(seed)), method=COLUMNS)
             checked += 1
-    assert checked > 55
+    assert checked > 55 / 60 * count
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from functools import partial
 from generate.families import measured_plans, measured_queries
 from properties.agreement import assert_agrees
 from properties.search import try_out
+from support import quick_or_long
 
 
 def test_queries():
@@ -12,7 +13,7 @@ def test_queries():
 
 
 def test_plans():
-    try_out(measured_plans, "measured plans", 12, lambda text, random: assert_agrees(text))
+    try_out(measured_plans, "measured plans", quick_or_long(6, 12), lambda text, random: assert_agrees(text))
 
 
 def test_plans_with_tails():

@@ -85,7 +85,8 @@ class Survey:
         if self.criterion == "map":
             return float(self.prior.joint(self.targets, seen).max())
         if self.criterion == "mpm":
-            return sum(float(self.prior.joint([target], seen).max()) for target in self.targets)
+            chances = self.prior.probability(seen)
+            return sum(float(self.prior.summed(chances, [target]).max()) for target in self.targets)
         values = [outcome.expected_utility(seen) for outcome in self.worlds.outcomes if outcome.is_feasible(seen)]
         return max(values, default=-math.inf)
 

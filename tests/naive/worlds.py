@@ -141,21 +141,30 @@ class Outcome:
         return sum(map(self.values, self.model.utilities), np.zeros(self.count))
 
     def log_z(self, seen=True):
-        log_weight = np.where(seen, self.log_weight, -np.inf)
-        peak = log_weight.max()
+        log_weight = self.log_weight[seen]
+        peak = log_weight.max(initial=-np.inf)
         return float(peak if peak == -np.inf else peak + np.log(np.exp(log_weight - peak).sum()))
 
     def probability(self, seen=True):
-        return np.exp(np.where(seen, self.log_weight, -np.inf) - self.log_z(seen))
+        chances = np.zeros(self.count)
+        chances[seen] = np.exp(self.log_weight[seen] - self.log_z(seen))
+        return chances
 
     def expected_utility(self, seen=True):
         return float(self.probability(seen) @ self.utility)
 
     def joint(self, atoms, seen=True):
         """The distribution of some atoms, with one axis for each."""
-        cells = np.zeros([len(self.model.ranges[atom]) for atom in atoms] + [1])
-        np.add.at(cells, (*(self.columns[atom] for atom in atoms), np.zeros(self.count, int)), self.probability(seen))
-        return cells[..., 0]
+        return self.summed(self.probability(seen), atoms)
+
+    def summed(self, chances, atoms):
+        """The worlds' chances, added up for each joint value of some atoms."""
+        shape = [len(self.model.ranges[atom]) for atom in atoms]
+        possible = np.flatnonzero(chances != 0)
+        cells = np.zeros(len(possible), int)
+        for atom, size in zip(atoms, shape, strict=True):
+            cells = cells * size + np.broadcast_to(self.columns[atom], self.count)[possible]
+        return np.bincount(cells, chances[possible], math.prod(shape)).reshape(shape)
 
     def picks(self, seen=True):
         """The distinct joint values that the actions take in the possible worlds."""

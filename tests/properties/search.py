@@ -16,17 +16,34 @@ HUNT = int(os.environ.get("PDECM_HUNT", 0))
 
 def try_out(family, name, count, check):
     """Call `check(text, random)` on models of the family. Those too large to judge do not count."""
-    seeded = strategies.sampled_from(range(count)).map(lambda seed: Random(f"{name} {seed}"))
+    if HUNT:
+        _hunt(family, count * HUNT, check)
+        return
+    judged = 0
+    for seed in range(count):
+        random = Random(f"{name} {seed}")
+        text = family(random)
+        try:
+            check(text, random)
+        except naive.TooLarge:
+            continue
+        except BaseException as failure:  # which `pytest.fail` raises
+            failure.add_note(f"The model, from seed {seed}:\n{text}")
+            raise
+        judged += 1
+    assert judged, "every model was too large to judge"
 
+
+def _hunt(family, count, check):
     @settings(
-        max_examples=count * max(HUNT, 1),
-        derandomize=not HUNT,
-        phases=[Phase.generate, Phase.shrink] if HUNT else [Phase.generate],
+        max_examples=count,
+        phases=[Phase.generate, Phase.shrink],
+        derandomize=False,
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    @given(strategies.randoms(use_true_random=False) if HUNT else seeded)
+    @given(strategies.randoms(use_true_random=False))
     def holds(random):
         note(text := family(random))
         try:

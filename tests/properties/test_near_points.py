@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from generate import places
+from support import quick_or_long
 
 import pdecm
 from pdecm.common import limits
@@ -50,7 +51,7 @@ def total(text):
 
 def test_the_tree_agrees_with_the_naive_interpreter(monkeypatch):
     searches = force_the_tree(monkeypatch)
-    try_out(places.near_points, "near points", 60, lambda text, random: assert_agrees(text))
+    try_out(places.near_points, "near points", quick_or_long(25, 60), lambda text, random: assert_agrees(text))
     assert len(searches) > 30
 
 
@@ -65,7 +66,7 @@ def test_the_tree_finds_the_pairs_of_the_cross_product():
             force_the_tree(patch)
             assert total(text) == expected
 
-    try_out(model, "near pairs", 80, check)
+    try_out(model, "near pairs", quick_or_long(40, 80), check)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import pytest
 from generate import DECISIONS, FAMILIES, INFERENCE
+from support import quick_or_long
 
 from pdecm.common import limits
 from properties.agreement import assert_agrees
@@ -19,7 +20,7 @@ SEARCHES_CUT_SHORT = {
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_product_agrees_with_the_naive_interpreter(family):
-    try_out(FAMILIES[family], family, 45, lambda text, random: assert_agrees(text))
+    try_out(FAMILIES[family], family, quick_or_long(16, 45), lambda text, random: assert_agrees(text))
 
 
 @pytest.mark.parametrize("family", [*INFERENCE, *DECISIONS, "alike_sites"])
@@ -30,7 +31,7 @@ def test_forcing_everything_ground_changes_no_answer(family, monkeypatch):
     def check(text, random):
         assert_grounding_changes_nothing(enlarged(text, random.choice([4, 5, 6, 9, 13, 24])))
 
-    try_out(FAMILIES[family], f"ground {family}", 8, check)
+    try_out(FAMILIES[family], f"ground {family}", quick_or_long(4, 8), check)
 
 
 @pytest.mark.parametrize("way", SEARCHES_CUT_SHORT)
@@ -38,4 +39,9 @@ def test_a_search_cut_short_is_honest(way):
     def decision(random):
         return random.choice(list(DECISIONS.values()))(random)
 
-    try_out(decision, way, 30, lambda text, random: assert_search_is_honest(text, **SEARCHES_CUT_SHORT[way]))
+    try_out(
+        decision,
+        way,
+        quick_or_long(12, 30),
+        lambda text, random: assert_search_is_honest(text, **SEARCHES_CUT_SHORT[way]),
+    )

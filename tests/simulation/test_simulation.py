@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from network_models import SPREADS, contagion, stock
 from properties.search import try_out
+from support import quick_or_long
 from terms.term_models import FAMILIES, every_plan, outcome_of
 
 import pdecm
@@ -44,7 +45,12 @@ def assert_simulation_agrees(text, random):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_plan_s_mean_is_that_of_the_naive_interpreter(family):
-    try_out(FAMILIES[family], f"simulation {family}", 60 if family == "totals" else 6, assert_simulation_agrees)
+    try_out(
+        FAMILIES[family],
+        f"simulation {family}",
+        quick_or_long(20, 60) if family == "totals" else quick_or_long(3, 6),
+        assert_simulation_agrees,
+    )
 
 
 @pytest.mark.parametrize("spread", SPREADS)

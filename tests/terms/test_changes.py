@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from properties.search import try_out
+from support import quick_or_long
 from term_models import FAMILIES, lowered_beside_worlds, outcome_of
 
 from pdecm.runtime.search.changes import Position, Reach
@@ -58,4 +59,9 @@ def assert_changes_agree(text, random):
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "pairing"])  # which is too large to judge
 def test_changes_agree_with_the_naive_interpreter(family):
-    try_out(FAMILIES[family], f"changes {family}", 200 if family == "totals" else 10, assert_changes_agree)
+    try_out(
+        FAMILIES[family],
+        f"changes {family}",
+        quick_or_long(60, 200) if family == "totals" else quick_or_long(4, 10),
+        assert_changes_agree,
+    )

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from properties.answers import close
 from properties.search import try_out
+from support import quick_or_long
 from term_models import every_plan, lowered_beside_worlds, outcome_of
 from test_linearisation import feasible_values, terms_of
 from test_tails import alike, risky, steps_of
@@ -66,7 +67,7 @@ def test_values_agree_with_the_naive_interpreter():
             if outcome.is_feasible():
                 assert terms.value(columns) == close(outcome.expected_utility())
 
-    try_out(tickets, "tickets", 25, check)
+    try_out(tickets, "tickets", quick_or_long(12, 25), check)
     assert pooled == {False, True}
 
 
@@ -91,7 +92,7 @@ def assert_proves_the_best(text, _):
 
 @pytest.mark.parametrize("family", [two_flights, risky, alike])
 def test_enumeration_proves_the_best_plan(family):
-    try_out(family, f"clusters {family.__name__}", 16, assert_proves_the_best)
+    try_out(family, f"clusters {family.__name__}", quick_or_long(8, 16), assert_proves_the_best)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 import pytest
 from properties.search import try_out
+from support import quick_or_long
 from term_models import every_plan, lowered_beside_worlds, outcome_of
 from test_tails import convolved, terms_of
 
@@ -129,7 +130,7 @@ def test_each_solver_has_feasible_plans_and_true_bounds(family):
             (result,) = pdecm.load(text).run().results
             assert (result.status, result.json()["expected_utility"]) == ("optimal", pytest.approx(best))
 
-    try_out(family, f"cvar bounds {family.__name__}", 3, check)
+    try_out(family, f"cvar bounds {family.__name__}", quick_or_long(2, 3), check)
 
 
 @pytest.mark.parametrize("strides", [(0, 1), (0, 1, 3, 5), (0, -2, -3)])

@@ -7,6 +7,7 @@ from generate.totals import totals
 from properties.answers import close
 from properties.plans import assert_search_is_honest
 from properties.search import try_out
+from support import quick_or_long
 from term_models import FAMILIES, every_plan
 
 import pdecm
@@ -130,16 +131,21 @@ def any_decision(random):
 
 @pytest.mark.parametrize("family", [totals, concave, long_integers, fixed_charges, any_decision])
 def test_the_relaxation_holds_every_plan(family):
-    try_out(family, f"relaxed {family.__name__}", 40, assert_relaxation_holds)
+    try_out(family, f"relaxed {family.__name__}", quick_or_long(16, 40), assert_relaxation_holds)
 
 
 @pytest.mark.parametrize("family", [totals, concave, long_integers, fixed_charges, any_decision])
 def test_linearisation_proves_the_best_plan(family):
-    try_out(family, f"linearised {family.__name__}", 40, assert_proves_the_best)
+    try_out(family, f"linearised {family.__name__}", quick_or_long(16, 40), assert_proves_the_best)
 
 
 def test_the_method_agrees_with_the_naive_interpreter():
-    try_out(totals, "by linearisation", 30, lambda text, _: assert_search_is_honest(text, method="linearisation"))
+    try_out(
+        totals,
+        "by linearisation",
+        quick_or_long(12, 30),
+        lambda text, _: assert_search_is_honest(text, method="linearisation"),
+    )
 
 
 def assert_bounds_every_plan(text, random):
@@ -152,7 +158,7 @@ def assert_bounds_every_plan(text, random):
 
 
 def test_frank_wolfe_bounds_every_plan():
-    try_out(concave, "concave", 30, assert_bounds_every_plan)
+    try_out(concave, "concave", quick_or_long(15, 30), assert_bounds_every_plan)
 
 
 def test_lifted_tangents_know_that_a_lone_member_cannot_be_split():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from properties.answers import close
 from properties.search import try_out
+from support import quick_or_long
 from term_models import FAMILIES, every_plan, lowered_beside_worlds, outcome_of
 
 
@@ -31,4 +32,9 @@ def assert_terms_agree(text, random):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_terms_agree_with_the_naive_interpreter(family):
-    try_out(FAMILIES[family], f"terms {family}", 250 if family == "totals" else 25, assert_terms_agree)
+    try_out(
+        FAMILIES[family],
+        f"terms {family}",
+        quick_or_long(80, 250) if family == "totals" else quick_or_long(10, 25),
+        assert_terms_agree,
+    )

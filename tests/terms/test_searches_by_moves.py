@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from properties.answers import close
 from properties.search import try_out
+from support import quick_or_long
 from term_models import FAMILIES, every_plan, lowered_beside_worlds, outcome_of
 
 import pdecm
@@ -38,7 +39,12 @@ def assert_plans_are_true(hits, text, random):
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("pairing", "schedules")])  # too large
 def test_the_search_mostly_finds_the_best_of_few_plans(family):
     hits = []
-    try_out(FAMILIES[family], f"moves {family}", 80 if family == "totals" else 8, partial(assert_plans_are_true, hits))
+    try_out(
+        FAMILIES[family],
+        f"moves {family}",
+        quick_or_long(30, 80) if family == "totals" else quick_or_long(4, 8),
+        partial(assert_plans_are_true, hits),
+    )
     assert hits.count(False) <= 1 + len(hits) // 50
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from properties.search import try_out
+from support import quick_or_long
 from term_models import every_plan, lowered_beside_worlds, outcome_of
 
 import pdecm
@@ -79,7 +80,7 @@ def test_values_and_changes_agree_with_the_naive_interpreter():
         assert position.allows(changes)[move] == outcome.is_feasible()
         assert position.value + changes.gains[move] == pytest.approx(outcome.expected_utility(), abs=1e-10)
 
-    try_out(risky, "tail values", 25, check)
+    try_out(risky, "tail values", quick_or_long(12, 25), check)
     assert {Kind.STEP, Kind.RAMP} <= kinds
 
 
@@ -110,7 +111,7 @@ def test_plans_are_feasible_and_bounds_hold(family):
         if proof:
             assert proof[-1].value == pytest.approx(best)
 
-    try_out(family, f"tail bounds {family.__name__}", 20, check)
+    try_out(family, f"tail bounds {family.__name__}", quick_or_long(8, 20), check)
 
 
 def convolved(values, chances, copies):
