@@ -18,7 +18,7 @@ _HEAD = re.compile(rf"(network|variable|probability)\b\s*((?:[^\"{{}};/]+|{_QUOT
 _PROPERTY = re.compile(rf'property\b(?:[^";]+|(?<![0-9]){_QUOTED}|")*+;')
 _TYPE = re.compile(rf'type\s+([a-z]+)\s*(?:\[\s*([0-9]{{1,9}})\s*\]\s*\{{((?:[^"}}]+|{_QUOTED})*+)\}})?')
 # No entry begins with a digit, so a `;` before one is part of a state such as `[0;1[`.
-_ENTRY = rf'(?:[^";/}}]+|{_QUOTED}|{_COMMENT}|/|;(?=[-+.0-9]))++'
+_ENTRY = rf'(?:[^";/}}]+|{_QUOTED}|{_COMMENT}|/|;(?=[-+.0-9]|inf\b))++'
 _INTERVAL = r"[\[\](][^\[\]()]*[\[\])]"
 # The ways in which states may be set apart, since writers do not quote those with spaces or commas.
 _STATE_PATTERNS = (

@@ -11,6 +11,7 @@ from pdecm.importers.names import Spelling, one_line, range_of
 from pdecm.importers.network import ImportedNetwork, Node
 
 _TRUTHS = ("false", "true")
+_SMALLEST_COMPLEMENT = 1e-8  # below which 1 - P(true) keeps too few digits of P(false)
 
 
 class Table(Struct, frozen=True):
@@ -72,11 +73,11 @@ class _Describer:
             return [Statement(text, node.span) for text in node.statements(self.spelling)]
         if node.table is None:
             return []
-        name = self.names[node.name]
-        parents = self._parents(node)
         table = self._table(node, node.table)
         if node.kind == "chance":
-            return [Statement(f"prob {name} | {parents}" if parents else f"prob {name}", node.span, table)]
+            return self._distribution(node, table)
+        name = self.names[node.name]
+        parents = self._parents(node)
         head = f"{'parfactor' if node.kind == 'factor' else 'utility'} {name}"
         return [Statement(f"{head}({parents})" if parents else head, node.span, table, self._comment(node))]
 
@@ -87,9 +88,24 @@ class _Describer:
             if tuple(states) == _TRUTHS[::-1]:
                 numbers = np.flip(numbers, axis)
                 labels[axis] = list(_TRUTHS)
-        if len(node.states) == 2 and set(node.states) == set(_TRUTHS):
-            numbers = np.asarray(numbers[..., node.states.index("true")] / numbers.sum(-1))
-        return Table(numbers, labels)
+        return Table(np.flip(numbers, -1) if tuple(node.states) == _TRUTHS[::-1] else numbers, labels)
+
+    def _distribution(self, node: Node, table: Table) -> list[Statement]:
+        name = self.names[node.name]
+        given = f" | {self._parents(node)}" if node.parents else ""
+        if set(node.states) != set(_TRUTHS):
+            return [Statement(f"prob {name}{given}", node.span, table)]
+        false, true = np.moveaxis(table.numbers, -1, 0)
+        if not ((false > 0) & (false < _SMALLEST_COMPLEMENT)).any():
+            return [Statement(f"prob {name}{given}", node.span, Table(np.asarray(true / (false + true)), table.labels))]
+        bit = self.spelling.fresh(f"{name}_bit")
+        return [
+            Statement(
+                f"prv {bit}: 0..1", node.span, None, "a list keeps a tiny chance of false, which a bool would lose"
+            ),
+            Statement(f"prob {bit}{given}", node.span, table),
+            Statement(f"prob {name} = {bit}", node.span),
+        ]
 
     def _even_factors(self) -> list[Statement]:
         """A Markov network may leave a variable out of every factor; a model must say that it is even."""

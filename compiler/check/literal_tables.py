@@ -52,7 +52,8 @@ def _numbers(scope: Namespace, table: tree.LiteralTable, ranges: list[Constants]
     count = len(table.entries)
     cells = math.prod(shape)
     most = min(_CELLS_A_ROW * count, limits.TABLE_CELLS, limits.ALL_TABLE_CELLS - scope.table_cells)
-    if cells * math.prod(entry) > most or cells * count > limits.MATCHED_CELLS or len(shape) > limits.TABLE_ARGUMENTS:
+    matched = cells * sum("_" in patterns for patterns in table.patterns)
+    if cells * math.prod(entry) > most or matched > limits.MATCHED_CELLS or len(shape) > limits.TABLE_ARGUMENTS:
         return None
     try:
         entries = np.array(table.entries, np.float64)
