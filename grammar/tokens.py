@@ -24,13 +24,14 @@ CLOSERS = {"(": ")", "[": "]", "{": "}"}
 # Anything beyond ASCII may be part of a word, since `\w` leaves out combining marks; `str.isidentifier` then decides.
 _LETTER = r"[^\s\x00-/:-@\[-^`{-\x7f]"
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_TOKEN = re.compile(
+# These two are compiled when first used, which a network never needs.
+_TOKEN = (
     rf"(\s*)(?:({_NUMBER})(?!{_LETTER}|\.(?!\.))|(\.\.+|[=!<>]=|=>|[0-9](?:{_LETTER}|\.(?!\.))*|{_LETTER}+"
     r"""|"[^"]*"?|'[^']*'|#.*|&&|\|\||\*\*|//|/\*|<>|=<|->|:=|\S))"""
 )
 _STATEMENT = "|".join(STATEMENT_WORDS)
 # No statement starts at a `utility` that is an operand, or at a reserved word that is misused as a constant.
-_START = re.compile(
+_START = (
     rf"\n[^\S\n]*+(?!utility(?:\s|#.*)*+(?:\Z|[-+*/^<>)]|[=!]=|(?:{_STATEMENT})\s))"
     rf"(?:{_STATEMENT})(?!{_LETTER}|\s*[,:=}}\])])"
 )
@@ -61,7 +62,7 @@ def paragraphs(text: str) -> Iterator[tuple[str, int]]:
     """Cut before each line that starts a statement, so that a slip stays in its piece. Gives each one's first line."""
     start = 0
     line = 1
-    for match in _START.finditer(text):
+    for match in re.finditer(_START, text):
         piece = text[start : match.start()]
         yield piece, line
         start = match.start() + 1
@@ -72,9 +73,10 @@ def paragraphs(text: str) -> Iterator[tuple[str, int]]:
 def scan(text: str, first_line: int = 1) -> list[Token]:
     """Every token as written, comments too."""
     tokens = []
+    pattern = re.compile(_TOKEN)
     for line, content in enumerate(text.split("\n"), first_line):
         end = 1
-        for space, number, other in _TOKEN.findall(content.rstrip()):
+        for space, number, other in pattern.findall(content.rstrip()):
             column = end + len(space)
             written = number or other
             end = column + len(written)

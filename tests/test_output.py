@@ -44,6 +44,17 @@ def test_a_small_run_loads_no_heavy_library():
     assert not (heavy | {"typer"}).intersection(loaded)
 
 
+def test_a_network_loads_nothing_that_only_populations_or_data_need(tmp_path):
+    network = tmp_path / "pair.uai"
+    network.write_text("MARKOV 2 2 2 1 2 0 1 4 1 2 3 4")
+    script = "import sys; from pdecm.cli.main import invoke; invoke(sys.argv[1:]); print(*sys.modules)"
+    line = ["run", network, "--with", "observe X0 = 1", "--json"]
+    loaded = subprocess.check_output([sys.executable, "-c", script, *line], text=True).split()
+    ours = {"datafiles.opening", "compiler.lifting.joins", "compiler.verify.soundness", "compiler.rewriting.unrolling"}
+    assert "pdecm.output.views.query" in loaded
+    assert not {"lark", "typer", "shutil", *(f"pdecm.{name}" for name in ours)}.intersection(loaded)
+
+
 def test_the_plan_is_told_in_the_models_words(cli):
     out = cli("run", DELEGATION).out
     assert "10 of the 10 with Overdue = true" in out

@@ -21,7 +21,6 @@ from pdecm.compiler.ir.graph import Link
 from pdecm.runtime.exact import crossovers
 from pdecm.runtime.exact.buckets import MAX, SUM, Bucket, TableRows, buckets, merged, without_repeats
 from pdecm.runtime.exact.contraction import Reduce
-from pdecm.runtime.exact.convolution.partial_sums import combined, is_convolved
 from pdecm.runtime.exact.tape import Given, LazyTable, Tape, TooCostly, step_cells
 from pdecm.runtime.exact.transforms import Scatter, Take
 from pdecm.runtime.planner.budget import budget_in_force
@@ -282,6 +281,8 @@ class Eliminator:
                 self.blocks.append(TableRows.of(table, bucket.nodes[:, [*range(3, len(bucket.sizes)), 2]]))
 
     def _combined(self, bucket: Bucket, link: Link, reduce: Reduce) -> LazyTable:
+        from pdecm.runtime.exact.convolution.partial_sums import combined, is_convolved
+
         context = list(range(3, len(bucket.sizes)))
         merge = link.merge
         sides = [[operand for operand in bucket.operands if axis in operand.axes] for axis in (0, 1, 2)]

@@ -9,8 +9,6 @@ from pdecm.common import limits
 from pdecm.common.arrays import Mask
 from pdecm.compiler.ir.slots import widen
 from pdecm.runtime.exact.buckets import KEEP, TableRows, merged
-from pdecm.runtime.exact.rules.lifted_aggregation import gather_terms
-from pdecm.runtime.exact.rules.lifted_sum_out import sum_out
 from pdecm.runtime.exact.state import State
 from pdecm.runtime.exact.tape import TooCostly
 from pdecm.runtime.exact.transforms import Power
@@ -23,6 +21,9 @@ def lift(state: State, count: bool) -> Mask:
     """Eliminate the nodes on plates, but for those that are kept. Returns those to which no rule applies."""
     if _is_plain_network(state):
         return np.zeros(len(state.sizes), bool)
+    from pdecm.runtime.exact.rules.lifted_aggregation import gather_terms
+    from pdecm.runtime.exact.rules.lifted_sum_out import sum_out
+
     while True:
         for depth in range(int(state.depths.max(initial=0)), 0, -1):
             sum_out(state, depth)
