@@ -130,8 +130,11 @@ class MapResult(Inferred):
         """A PRV, a value, how many of a group take it, the group's size and its name. Too many groups count as one."""
         lowering = self._world.lowering
         for variable, (nodes, shares) in self._world.shares.items():
-            family = lowering.variables.families[variable]
             labels = variable.range.labels()
+            if not variable.logvars and len(nodes):
+                yield variable.name, labels[shares.argmax()], 1, 1, ""
+                continue
+            family = lowering.variables.families[variable]
             rows = family.rows.take(nodes - family.first)
             counts = shares * rows.counts[:, None]
             sizes = lowering.grounder.exact_counts(rows)

@@ -5,7 +5,8 @@ Park and Darwiche (2004), "Complexity results and approximation strategies for M
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from pdecm.grammar.diagnostics import Span
 from pdecm.runtime.exact.answers import World
 from pdecm.runtime.exact.evidence import possible
 from pdecm.runtime.exact.lifted_elimination import Elimination
+from pdecm.runtime.exact.marginals import probe_key
 from pdecm.runtime.exact.outcomes import Outcome, log_gap, steady
 from pdecm.runtime.planner.shattering import lifted
 
@@ -27,19 +29,34 @@ _PURE = 1 - 1e-15
 
 def target_nodes(lowering: Lowering, targets: Sequence[Selection]) -> dict[Variable, Ints]:
     """The unobserved nodes of the targets, or with none of all PRVs."""
-    variables = lowering.variables
     wanted = np.full(len(lowering.known), not targets)
     for target in targets:
         wanted[lowering.named(target)] = True
     wanted &= lowering.known < 0
-    found = {v: family.nodes[wanted[family.nodes]] for v, family in variables.families.items() if v.kind == "prv"}
-    return {variable: nodes for variable, nodes in found.items() if len(nodes)}
+    return {variable: nodes for variable, nodes in lowering.variables.by_variable(wanted) if variable.kind == "prv"}
+
+
+class _Probes:
+    """On the nodes of each variable. `places` has its probe, which others may share, and its rows there."""
+
+    def __init__(self, lowering: Lowering, wanted: dict[Variable, Ints]) -> None:
+        sharing: dict[Hashable, list[Variable]] = {}
+        for variable in wanted:
+            sharing.setdefault(probe_key(variable), []).append(variable)
+        self.factors: list[Factor] = []
+        places: dict[Variable, tuple[Factor, slice]] = {}
+        for alike in sharing.values():
+            nodes = [wanted[variable] for variable in alike]
+            self.factors.append(probe := lowering.marginals(alike[0], np.concatenate(nodes)))
+            bounds = pairwise(accumulate(map(len, nodes), initial=0))
+            places |= {variable: (probe, slice(*rows)) for variable, rows in zip(alike, bounds, strict=True)}
+        self.places = {variable: places[variable] for variable in wanted}
 
 
 class MarginalMap:
     def __init__(self, lowering: Lowering, targets: Sequence[Selection]) -> None:
         self.targets = targets
-        self.lowering, (self.plan, self.probes) = lifted(lowering.split_for(targets), self._plan)
+        self.lowering, (self.plan, self._probes) = lifted(lowering.split_for(targets), self._plan)
 
     def world(self) -> World:
         """Without its probability, which takes Z."""
@@ -59,14 +76,16 @@ class MarginalMap:
         return steady(trial, lambda first, second: log_gap(first.log_probability, second.log_probability), span)
 
     def _world(self, outcome: Outcome) -> World:
-        shares = {variable: (probe.nodes[:, 0], outcome.posterior(probe)) for variable, probe in self.probes.items()}
+        posteriors = {probe: outcome.posterior(probe) for probe in self._probes.factors}
+        places = self._probes.places.items()
+        shares = {variable: (probe.nodes[rows, 0], posteriors[probe][rows]) for variable, (probe, rows) in places}
         return World(self.lowering, shares, outcome.log_z)
 
-    def _plan(self, lowering: Lowering) -> tuple[Elimination, dict[Variable, Factor]]:
-        probes = {v: lowering.marginals(v, nodes) for v, nodes in target_nodes(lowering, self.targets).items()}
-        graph = lowering.graph(probes.values())
+    def _plan(self, lowering: Lowering) -> tuple[Elimination, _Probes]:
+        probes = _Probes(lowering, target_nodes(lowering, self.targets))
+        graph = lowering.graph(probes.factors)
         maximise = np.zeros(len(graph.nodes.sizes), bool)
-        for probe in probes.values():
+        for probe in probes.factors:
             maximise[probe.nodes] = True
         return Elimination(graph, maximise=maximise), probes
 
