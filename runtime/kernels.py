@@ -17,6 +17,7 @@ from pdecm.runtime.planner.budget import Interrupted, budget_in_force
 F = TypeVar("F", bound=Callable[..., Any])
 _numba: Any = numba  # its stubs lack the options used here
 _compiling = threading.RLock()
+_INTERNAL = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 class _FirstCompile(event.Listener):
@@ -52,12 +53,16 @@ def kernel(function: F) -> F:
 
 
 def subroutine(function: F) -> F:
-    """For the kernels of its file to call. It counts no references, so it must neither make nor return an array.
+    """For kernels to call. It counts no references, so it must neither make nor return an array.
 
     That, and having no entry from Python, makes it quicker to compile than a kernel.
     """
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, _numba.njit(error_model="numpy", **options)(function))
+    return cast(F, _numba.njit(error_model="numpy", **_INTERNAL)(function))
+
+
+def inlined(function: F) -> F:
+    """A subroutine that is called so often that handing on its arguments would count."""
+    return cast(F, _numba.njit(error_model="numpy", forceinline=True, **_INTERNAL)(function))
 
 
 @contextmanager

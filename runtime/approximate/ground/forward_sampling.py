@@ -58,7 +58,7 @@ def _rule(family: Factor | Link) -> _Rule:
         return _look_up(family.table.argmax(axis=-1)) if is_function(family) else _inversion(family.table)
     merge = family.merge
     if merge.index is None:
-        return lambda rows, given, rng: merge.left[given[0]] + merge.right[given[1]]
+        return lambda rows, given, rng: np.minimum(merge.left[given[0]] + merge.right[given[1]], len(merge.values) - 1)
     return _look_up(merge.index[None])
 
 
