@@ -32,6 +32,7 @@ _CUT = 8  # one node in so many is a candidate for cutting a band
 _FEW_CHEAP = 1 / 64  # of the nodes that are left
 _ROUND_CELLS = 6  # of the arrays that a round holds for each node, and each pair of neighbours
 _ROUND_WORK = 20_000  # cells that take as long as the bookkeeping of one round
+_FIRST_LOOK = 0.01  # of an order's cost, for a search that only tells rounds from trees
 _FEW_ROWS = 4  # of a block, that gain little by being one array
 _SMALL_LINK = 4_096  # cells of its table
 _EPSILON = 1e-9
@@ -135,19 +136,31 @@ class Eliminator:
     def _eliminate_in_order(self, eligible: Mask, results: Floats) -> None:
         """In rounds, unless those would take longer than trees take to begin."""
         from pdecm.runtime.exact.trees.ordering import best_order, neighbours
+        from pdecm.runtime.exact.trees.search import reach
 
         nodes = np.flatnonzero(eligible).tolist()
         rows = (block.nodes[eligible[block.nodes].any(1)].tolist() for block in self.blocks)
         graph = neighbours(itertools.chain.from_iterable(rows), nodes)
+        sizes = self.vertices.sizes.tolist()
         limit = self.tape.work_left + _ROUND_WORK * len(nodes)
         if self._in_trees:
-            limit = min(limit, crossovers.TREE_NODE_WORK * len(nodes))
-        if order := best_order(graph, self.vertices.sizes.tolist(), limit, step_cells(), _ROUND_WORK):
-            for chosen in order.rounds():
-                self._eliminate(np.array(chosen))
-                self.blocks = merged(self.tape, self.blocks, lazily=True)
-        elif not (self._in_trees and self._contract()):
+            order = best_order(graph, sizes, reach(limit), round_work=_ROUND_WORK, share=_FIRST_LOOK)
+            most = min(limit, self.tape.cells_left, crossovers.TREE_NODE_WORK * len(nodes))
+            is_dear = order is not None and order.cost > most
+            if (is_dear or (order is None and self._has_zeros())) and self._contract():
+                return
+        else:
+            order = best_order(graph, sizes, limit, step_cells(), _ROUND_WORK)
+        if order is None:
             raise TooCostly(self.vertices.names[np.where(eligible, results, -1).argmax()], np.inf)
+        for chosen in order.rounds():
+            self._eliminate(np.array(chosen))
+            self.blocks = merged(self.tape, self.blocks, lazily=True)
+
+    def _has_zeros(self) -> bool:
+        """Pruning may then bring within reach what no order does."""
+        weights = (self.tape.peek(block.table) for block in self.blocks)
+        return any(each is not None and each.min() == -np.inf for each in weights)
 
     def _contract(self) -> bool:
         """All the nodes that are summed, or once those are gone all that are maximised. Whether there were any."""

@@ -22,6 +22,11 @@ PRODUCT_WORK: dict[Reduce, float] = {"sum": 1 / 40, "max": 1 / 3}
 STEP_WORK = 8_000  # cells that take as long as Python does for one pair
 
 
+def passes(reduce: Reduce, is_probed: bool) -> int:
+    """Times a tree's work, that it takes. Backwards, each step of a sum is two products."""
+    return 3 if is_probed and reduce == "sum" else 1
+
+
 class Outline(Struct, frozen=True):
     """All that the search for a tree needs to know. Each node is in two scopes or more, or else is kept."""
 

@@ -95,7 +95,7 @@ def leaves_of(tape: Tape, rows: Sequence[Row], nodes: Collection[int], sizes: Se
 
 
 def _gathered(parts: Sequence[Part], sizes: Mapping[int, int], nodes: Collection[int]) -> list[Leaf]:
-    """A part on one node joins the smallest leaf that has it, which spares a step."""
+    """Two at least. A part on one node joins the smallest leaf that has it, and one on none the last leaf."""
     leaves = [Leaf(part.scope, tuple([sizes[node] for node in part.scope]), [part]) for part in parts if part.scope[1:]]
     counts = Counter([node for leaf in leaves for node in leaf.scope])
     for node, size in sizes.items():
@@ -103,13 +103,11 @@ def _gathered(parts: Sequence[Part], sizes: Mapping[int, int], nodes: Collection
     homes: dict[Scope, Leaf] = {
         (node,): leaf for leaf in sorted(leaves, key=_rank, reverse=True) for node in leaf.scope
     }
-    if not all(part.scope for part in parts):
-        homes[()] = Leaf((), (), [])
-        leaves.append(homes[()])
+    homes[()] = Leaf((), (), [])
     for part in parts:
         if len(part.scope) <= 1:
             homes[part.scope].parts.append(part)
-    return leaves
+    return [*(leaves or [Leaf((), (), [])]), homes[()]]
 
 
 def _rank(leaf: Leaf) -> int:

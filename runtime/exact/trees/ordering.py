@@ -27,13 +27,14 @@ _NOISE = 0.3  # of a score
 _RESTARTS = 12
 _PAIR_WORK = 100  # cells that take as long as a step of the search does for one pair of neighbours
 _NODE_WORK = 3_000  # and for one node
-_SEARCH_SHARE = 0.5  # of the best order's cost, that may go into looking for a better one
+_PLAIN_TRIALS = 4  # before the restarts
+_MOST_EFFORT = 30_000_000  # past which there are no more of those
 
 
 def elimination_order(scopes: Iterable[Sequence[int]], sizes: Sequence[int], nodes: Iterable[int]) -> list[int]:
     """Of these nodes, however wide it is. Any other node of a scope stays."""
     graph = neighbours(scopes, nodes)
-    found = best_order(graph, sizes, restarts=2) if len(graph) <= _MOST_NODES else None
+    found = best_order(graph, sizes, share=0.05) if len(graph) <= _MOST_NODES else None
     return list(_sweep(graph)) if found is None else found.nodes
 
 
@@ -132,22 +133,27 @@ def best_order(
     limit: float = math.inf,
     most_cells: float = math.inf,
     round_work: float = 0.0,
-    restarts: int = _RESTARTS,
+    share: float = 0.5,
 ) -> Order | None:
-    """None if all that are tried cost more than `limit`, or make a table of more than `most_cells`."""
+    """None if all that are tried cost more than `limit`, or make a table of more than `most_cells`.
+
+    The search goes on until it has taken that `share` of the best order's cost.
+    """
     start = Order(graph, sizes, round_work)
     best: Order | None = None
     effort = 0.0
-    for order, nodes in _trials(start, restarts):
+    for tried, (order, nodes) in enumerate(_trials(start), 1):
         if _follow(order, nodes, limit if best is None else best.cost, most_cells):
             best = order
         effort += order.effort
-        if effort > _SEARCH_SHARE * (limit if best is None else best.cost - round_work * len(graph)):
+        if best is not None and effort > share * (best.cost - round_work * len(graph)):
+            break
+        if tried >= _PLAIN_TRIALS and (best is None or effort > _MOST_EFFORT):
             break
     return best
 
 
-def _trials(start: Order, restarts: int) -> Iterator[tuple[Order, Iterable[int]]]:
+def _trials(start: Order) -> Iterator[tuple[Order, Iterable[int]]]:
     """Each is an order that is begun, and the nodes with which to go on."""
     order = start.branched()
     yield order, _greedy(order, order.fill)
@@ -161,7 +167,7 @@ def _trials(start: Order, restarts: int) -> Iterator[tuple[Order, Iterable[int]]
     order = core.branched()
     yield order, _greedy(order, order.weight)
     noise = random.Random(0)
-    for _ in range(restarts):
+    for _ in range(_RESTARTS):
         order = core.branched()
         yield order, _greedy(order, partial(_noisy_fill, order, noise))
 

@@ -20,6 +20,7 @@ from pdecm.runtime.exact.matrix_contraction import MATMUL_SIDE, MatrixContractio
 from pdecm.runtime.exact.tape import Given, LazyTable, ratio
 
 _SAFE = 620.0  # floats reach exp(708) either way; the rest is room for a utility
+_LOOSE = 150.0  # a reach past which a small table's is measured
 _CACHED_CELLS = 1 << 15
 _LONG_RUN = 64  # neighbouring cells, that numpy copies at full speed
 
@@ -69,9 +70,9 @@ def product(left: Tensor, right: Tensor, reduce: Reduce, is_batch_last: bool) ->
             return _in_logs(left, right, reduce)
         return Tensor(_max_plus(left.logs(), right.logs(), is_batch_last))
     spread = math.log(left.values.shape[1])
-    if left.reach + right.reach + spread > _SAFE and right.reach > left.reach:
+    if right.reach > _LOOSE and right.values.size <= _CACHED_CELLS:  # which spares a later look at a large table
         right = right.centred()
-    if left.reach + right.reach + spread > _SAFE:
+    if left.reach + right.reach + spread > (_LOOSE if left.values.size <= _CACHED_CELLS else _SAFE):
         left = left.centred()
     if left.reach + right.reach + spread > _SAFE:
         right = right.centred()

@@ -17,12 +17,13 @@ from pdecm.runtime.planner.budget import budget_in_force
 
 Bits = NDArray[np.uint64]
 
-_HOT = 2.0  # a move that doubles the cost of its two steps is made with a chance of one in two to this power
+HOT = 2.0  # a move that doubles the cost of its two steps is made with a chance of one in two to this power
+WARM = 6.0  # keeps most of a tree that is good already
 _COLD = 15.0
 _MOVES_AT_ONCE = 1_000_000
 
 
-def annealed(tree: ContractionTree, moves: int, seed: int, hot: float = _HOT) -> ContractionTree:
+def annealed(tree: ContractionTree, moves: int, seed: int, start: float) -> ContractionTree:
     """The cheapest tree that was met, with the same nodes sliced."""
     first = len(tree.outline.scopes)
     parts = np.full((len(tree.axes), 2), -1)
@@ -31,7 +32,7 @@ def annealed(tree: ContractionTree, moves: int, seed: int, hot: float = _HOT) ->
     least = math.inf
     bits, log_sizes = _as_bits(tree)
     rng = np.random.default_rng(seed)
-    coldness = np.linspace(hot, _COLD, max(2, moves // len(tree.pairs)))
+    coldness = np.linspace(start, _COLD, max(2, moves // len(tree.pairs)))
     for some in np.array_split(coldness, math.ceil(moves / _MOVES_AT_ONCE)):
         budget_in_force().check()
         lots = rng.random((len(some), len(tree.pairs)))

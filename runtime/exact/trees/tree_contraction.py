@@ -16,7 +16,7 @@ import numpy as np
 from pdecm.common.arrays import Floats
 from pdecm.runtime.exact.contraction import reduced
 from pdecm.runtime.exact.tape import LazyTable
-from pdecm.runtime.exact.trees.contraction_tree import ContractionTree
+from pdecm.runtime.exact.trees.contraction_tree import ContractionTree, passes
 from pdecm.runtime.exact.trees.leaves import Leaf
 from pdecm.runtime.exact.trees.pruning import Scope
 from pdecm.runtime.exact.trees.slicing import held_cells
@@ -25,61 +25,68 @@ from pdecm.runtime.exact.trees.tensors import Tensor, product
 from pdecm.runtime.planner.budget import budget_in_force
 
 Values = dict[int, int]  # of some nodes
+Counts = dict[int, Floats]  # of the leaves that want theirs
 Sides = list[tuple[Tensor, Tensor]]  # the matrices that each step multiplied
+
+_LEAF_WORK = 4  # for each cell of a leaf, which is put together from logarithms
+_STEP_CELLS = 500  # that the Python objects of a leaf and its step take
 
 
 class TreeContraction(LazyTable):
     """One row, on `axes`: the nodes that are kept. The tree numbers the nodes in its own way, as `axes` does."""
-
-    slowness = 1.0
 
     def __init__(self, leaves: Sequence[Leaf], tree: ContractionTree) -> None:
         self._leaves = leaves
         self._tree = tree
         self._steps, self.axes = steps_of(tree)
         inputs = dict.fromkeys(part.table for leaf in leaves for part in leaf.parts)
-        super().__init__((1, *(tree.outline.sizes[node] for node in self.axes)), list(inputs), tree.work)
-        self._sides: Sides | None = None  # of the forward pass, where it has one slice and a backward pass follows
-        self._best_slice: Values = {}
-        self._held = held_cells(tree, self.is_probed)
-        if self.is_probed and not tree.sliced:
-            self.index_cells = self._held * (1 + self.has_utility)
+        super().__init__((1, *(tree.outline.sizes[node] for node in self.axes)), list(inputs))
+        leaf_cells = sum(tree.cells[: len(leaves)])
+        self.work = passes(tree.outline.reduce, self.is_probed) * (tree.work + _LEAF_WORK * leaf_cells)
+        self.slowness = 1.2 / (1 + self.is_probed)  # its work has the backward pass in it already
+        self.index_cells = leaf_cells * self.is_probed + _STEP_CELLS * len(leaves)
+        self._counts: Counts = {}
 
     @property
     def scratch(self) -> float:
-        return 0 if self.index_cells else self._held
+        return held_cells(self._tree, self.is_probed)
 
     def forward(self) -> None:
+        """A root that is one number is counted at once, while each slice's tables are at hand."""
         tensors = self._tensors()
+        self._counts = {} if self.axes else self._no_counts()
         total: Tensor | None = None
         for values in self._slices():
-            self._sides = [] if self.is_probed and not values else None
-            root = self._contracted(tensors, values, self._sides)
-            if self._tree.outline.reduce == "max" and (total is None or root.logs().max() > total.values.max()):
-                self._best_slice = values
-            total = Tensor(root.logs(), root.utility) if total is None else self._merged(total, root)
+            sides: Sides | None = [] if self._counts else None
+            total, earlier_share = self._merged(total, self._contracted(tensors, values, sides))
+            if sides is not None and total.values.item() > -np.inf:
+                for own in self._counts.values() if values else ():
+                    own *= earlier_share
+                if self._tree.outline.reduce == "sum":
+                    self._count(self._counts, sides, values, Tensor(-total.values))
+                elif not earlier_share:
+                    world = self._best_world(sides, values)
+                    for number, own in self._counts.items():
+                        own[self._index(number, world)] = 1
         assert total is not None
         self.weight = total.values.reshape(self.shape)
         self.utility = None if total.utility is None else total.utility.reshape(self.shape)
 
     def backward(self, expected: Floats) -> None:
-        tensors = self._tensors() if self._sides is None else []
-        counts = {number: np.zeros(leaf.shape) for number, leaf in enumerate(self._leaves) if leaf.is_probed}
-        is_sum = self._tree.outline.reduce == "sum"
-        slope = Tensor(np.where(expected > 0, np.log(expected) - self.weight, -np.inf))
-        for values in self._slices() if is_sum else [self._best_slice]:
-            sides, self._sides = self._sides, None
-            if sides is None:
-                self._contracted(tensors, values, sides := [])
-            if is_sum:
-                for number, own in self._leaf_counts(sides, slope) if sides else [(0, expected[0])]:
-                    counts[number][self._index(number, values)] += own
-            else:  # only a maximum that keeps no node is part of ln Z
-                world = self._best_world(sides, values)
-                for number, own in counts.items():
-                    own[self._index(number, world)] = expected.item()
+        if self.axes:  # then it is a sum, since a maximum that keeps nodes is no part of ln Z
+            counts = self._no_counts()
+            tensors = self._tensors()
+            slope = Tensor(np.where(expected > 0, np.log(expected) - self.weight, -np.inf))
+            for values in self._slices():
+                self._contracted(tensors, values, sides := Sides())
+                self._count(counts, sides, values, slope)
+        else:
+            counts = {number: own * expected.item() for number, own in self._counts.items()}
         for number, own in counts.items():
             self._leaves[number].receive(own)
+
+    def _no_counts(self) -> Counts:
+        return {number: np.zeros(leaf.shape) for number, leaf in enumerate(self._leaves) if self._is_wanted[number]}
 
     def _tensors(self) -> list[Tensor]:
         tensors = [leaf.tensor() for leaf in self._leaves]
@@ -109,12 +116,16 @@ class TreeContraction(LazyTable):
                 sides.append((_weights(large), _weights(small)))
         return tables.popitem()[1]
 
-    def _merged(self, total: Tensor, root: Tensor) -> Tensor:
+    def _merged(self, total: Tensor | None, root: Tensor) -> tuple[Tensor, float]:
+        """With one more slice, in logarithms; and the share that the earlier slices have of its first cell."""
+        if total is None:
+            return Tensor(root.logs(), root.utility), 0.0
         both = np.stack([total.values.ravel(), root.logs().ravel()], axis=1)
-        logs, shares = reduced(both, self._tree.outline.reduce, self.has_utility)
-        if total.utility is None or root.utility is None:
-            return Tensor(logs)
-        return Tensor(logs, shares[:, 0] * total.utility.ravel() + shares[:, 1] * root.utility.ravel())
+        logs, shares = reduced(both, self._tree.outline.reduce, True)
+        utility = None
+        if total.utility is not None and root.utility is not None:
+            utility = shares[:, 0] * total.utility.ravel() + shares[:, 1] * root.utility.ravel()
+        return Tensor(logs, utility), float(shares[0, 0])
 
     @cached_property
     def _is_wanted(self) -> list[bool]:
@@ -124,8 +135,8 @@ class TreeContraction(LazyTable):
             wanted.append(wanted[left] or wanted[right])
         return wanted
 
-    def _leaf_counts(self, sides: Sides, slope: Tensor) -> Iterator[tuple[int, Floats]]:
-        """A table's counts are its weights times the derivative by them."""
+    def _count(self, counts: Counts, sides: Sides, values: Values, slope: Tensor) -> None:
+        """Add those of one slice. A table's counts are its weights times the derivative by them."""
         budget = budget_in_force()
         first = len(self._leaves)
         slopes = {first + len(sides) - 1: slope}
@@ -142,7 +153,7 @@ class TreeContraction(LazyTable):
                     if table >= first:
                         slopes[table] = below.viewed(folding.unfolded)
                     else:
-                        yield table, folding.unfolded(np.exp(below.logs() + own.logs()))
+                        counts[table][self._index(table, values)] += folding.unfolded(np.exp(below.logs() + own.logs()))
 
     def _best_world(self, sides: Sides, values: Values) -> Values:
         world = dict(values)
