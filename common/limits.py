@@ -73,6 +73,7 @@ MINI_BUCKET_GROUNDINGS = 60_000  # of a model that is estimated by weighted mini
 MINI_BUCKET_INPUT = 20_000_000  # cells of its tables, once it is ground
 MINI_BUCKET_CELLS = 4_194_304  # of one mini-bucket: an i-bound of 22 bools
 MINI_BUCKET_WORK = 2_400_000_000  # cells visited by the mini-buckets and their draws
+ANNEALING_WORK = 1_000_000_000  # cells visited by annealed importance sampling
 
 # The most probable world
 SEARCHED_TABLES = 150_000  # of a ground model that becomes an integer programme, or is improved by blocks

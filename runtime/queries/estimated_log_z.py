@@ -1,7 +1,7 @@
-"""Estimates of ln Z: Bethe's, from belief propagation; and what statements with no table add, from weighted draws.
+"""Estimates of ln Z: by importance sampling, with bounds; Bethe's; and what statements with no table add.
 
-Yedidia, Freeman and Weiss 2005, "Constructing free-energy approximations and generalized belief propagation
-algorithms".
+For Bethe's: Yedidia, Freeman and Weiss 2005, "Constructing free-energy approximations and generalized
+belief propagation algorithms".
 """
 
 import math
@@ -10,13 +10,16 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from pdecm.common import limits
 from pdecm.common.arrays import NO_INTS
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.graph import Graph
 from pdecm.compiler.ir.rows import Rows
 from pdecm.runtime.approximate.graphs import grounded, halved, model_graph
 from pdecm.runtime.approximate.lifted.modes import LiftedPropagation, propagation_cost
 from pdecm.runtime.approximate.likelihood_weighting import METHOD, NOTHING_TO_WEIGH, LikelihoodWeighting
-from pdecm.runtime.approximate.mini_buckets.tasks import WeightedWorlds, mini_bucket_cost
+from pdecm.runtime.approximate.mini_buckets.tasks import WeightedWorlds, has_zeros, mini_bucket_cost, network_of
+from pdecm.runtime.approximate.pacing import paced
 from pdecm.runtime.approximate.simulation import Simulated, Simulation
 from pdecm.runtime.exact.answers import LogZ
 from pdecm.runtime.planner.budget import Budget
@@ -31,10 +34,29 @@ _SHARE = 2 / 3  # of the work that a query gets, since `solve map` needs ln Z be
 def prepare_mini_buckets(lowering: Lowering) -> Prepared[list[LogZ]] | Refusal:
     def log_z(budget: Budget) -> list[LogZ]:
         ground = grounded(lowering)
-        return [WeightedWorlds(ground, model_graph(ground), NO_INTS, budget, _SHARE).log_z()]
+        graph = model_graph(ground)
+        work = _SHARE * limits.MINI_BUCKET_WORK
+        return [WeightedWorlds(ground, graph, NO_INTS, work, budget, is_last_resort=not _is_soft(graph)).log_z()]
 
     cost = mini_bucket_cost(model_graph(lowering))
     return cost if isinstance(cost, Refusal) else in_one_step(cost, Guarantee.BOUNDED, log_z)
+
+
+def prepare_annealing(lowering: Lowering) -> Prepared[list[LogZ]] | Refusal:
+    def log_z(budget: Budget) -> list[LogZ]:
+        from pdecm.runtime.approximate.annealed.log_z import annealed_log_z  # SciPy is slow to import
+
+        network, nodes = network_of(model_graph(grounded(lowering)), NO_INTS)
+        return [annealed_log_z(network, nodes, paced(limits.ANNEALING_WORK, 1), budget)]
+
+    if not _is_soft(graph := model_graph(lowering)):
+        return Refusal.unsuited("a zero or an aggregate rules some worlds out")
+    cost = mini_bucket_cost(graph)
+    return cost if isinstance(cost, Refusal) else in_one_step(cost, Guarantee.BOUNDED, log_z)
+
+
+def _is_soft(graph: Graph) -> bool:
+    return not (graph.joins or has_zeros(graph))
 
 
 def prepare_bethe(lowering: Lowering) -> Prepared[list[LogZ]]:

@@ -257,6 +257,12 @@ def _bounded_log_z(lowering: Lowering, budget: Budget) -> Prepared[list[LogZ]] |
     return prepare_mini_buckets(lowering)
 
 
+def _annealed_log_z(lowering: Lowering, budget: Budget) -> Prepared[list[LogZ]] | Refusal:
+    from pdecm.runtime.queries.estimated_log_z import prepare_annealing
+
+    return prepare_annealing(lowering)
+
+
 def _bethe(lowering: Lowering, budget: Budget) -> Prepared[list[LogZ]]:
     from pdecm.runtime.queries.estimated_log_z import prepare_bethe
 
@@ -296,6 +302,7 @@ LOG_Z = _listed(
     _log_z_by_parts,
     Solver("likelihood weighting", _weighted_log_z),
     Solver("weighted mini-buckets", _bounded_log_z),
+    Solver("annealed importance sampling", _annealed_log_z),
     Solver("belief propagation", _bethe),
 )
 MAP = _listed(_maximise, _map_by_parts, Solver("bounded search", _search, nested=_SEARCHES))

@@ -8,6 +8,7 @@ based cost-shifting schemes".
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +22,9 @@ _SINGLE_SPAN = 200  # of a table's ln weights, up to which single precision serv
 _ROUNDINGS = 8  # of one cell on its way through a mini-bucket, besides one for each input
 _LEAST_BELIEF = 1e-7  # so that a shift is finite
 _LEAST_WEIGHT = 0.02
-_WEIGHT_STEP = 2.0
-_MOST_ROUNDS = 12
+_WEIGHT_STEP = 4.0
+_BACKING_OFF = 4  # by which steps shrink after one that went too far
+_MOST_ROUNDS = 16
 _SLIGHT = 0.05  # a fall of the bound that is not worth another round
 
 # In the planner's cells, for one pass up and down:
@@ -35,6 +37,12 @@ def pass_cost(buckets: list[list[MiniBucket]], growth: int = 1) -> Cost:
     """With `growth`, a guess at what it would be with tables so many times as large. Exact ones would stay."""
     cells = [mini.cells * (1 if mini.is_exact else growth) for bucket in buckets for mini in bucket]
     return Cost(_MINI_BUCKET_WORK * len(cells) + _CELL_WORK * sum(cells), _CELL_BYTES * sum(cells))
+
+
+def precision_for(network: Network) -> type[np.floating[Any]]:
+    """Single precision is several times as fast."""
+    spans = (_span(table - max(table.max(), FLOOR)) for table in network.tables if table.size > 1)
+    return np.float32 if max(spans, default=0) <= _SINGLE_SPAN else np.float64
 
 
 class _State:
@@ -60,9 +68,7 @@ class WeightedMiniBuckets:
         self._network = network
         self._maximise = maximise
         self._peaks = [float(table.max()) for table in network.tables]
-        peaked = zip(network.tables, self._peaks, strict=True)
-        is_mild = all(_span(table - max(peak, FLOOR)) <= _SINGLE_SPAN for table, peak in peaked)
-        self.dtype = np.float32 if is_mild else np.float64
+        self.dtype = precision_for(network)
         self._states = {mini: _State(mini.shape[0], 1 / len(bucket)) for bucket in partition.buckets for mini in bucket}
         self._inexact = [bucket for bucket in partition.buckets if not bucket[0].is_exact]
         self._inputs = {mini: [self._aligned(number, mini) for number in mini.tables] for mini in self._states}
@@ -77,17 +83,24 @@ class WeightedMiniBuckets:
     def tighten(self, work: float, budget: Budget) -> None:
         """By rounds in which the mini-buckets are matched on their beliefs about the whole network."""
         round_work = pass_cost(self._inexact).work
-        for done in range(_MOST_ROUNDS if self._inexact else 0):
-            if done * round_work >= work or self.log_z == -math.inf or budget.expired:
+        last = self.work + work
+        for _ in range(_MOST_ROUNDS if self._inexact else 0):
+            if self.work >= last or self.log_z == -math.inf or budget.expired:
                 break
             before = self.log_z
+            kept = [(state, state.shift, state.weight) for state in self._states.values()]
             self._backward()
             self._forward(self._inexact)
             self.work += round_work
-            if self.log_z > before:
-                self._step /= 2
             if abs(self.log_z - before) < _SLIGHT:
                 break
+            if self.log_z > before:  # many buckets have moved the same belief at once
+                for state, shift, weight in kept:
+                    state.shift = shift
+                    state.weight = weight
+                self._forward(self._inexact, matches=False)
+                self.work += round_work / 2
+                self._step /= _BACKING_OFF
 
     def _aligned(self, number: int, mini: MiniBucket) -> tuple[Table, tuple[bool, ...]]:
         scope = self._network.scopes[number]
@@ -95,14 +108,17 @@ class WeightedMiniBuckets:
         axes = [scope.index(node) for node in mini.scope if node in scope]
         return np.ascontiguousarray(table.transpose(axes), self.dtype), _present(scope, mini)
 
-    def _forward(self, buckets: list[list[MiniBucket]]) -> None:
+    def _forward(self, buckets: list[list[MiniBucket]], matches: bool = True) -> None:
         budget = budget_in_force()
         for bucket in buckets:
             budget.check()
             states = [self._states[mini] for mini in bucket]
             tables = [self._product(mini) for mini in bucket]
             if len(bucket) > 1:
-                self._match(states, tables)
+                if matches:
+                    self._match(states, tables)
+                for state, table in zip(states, tables, strict=True):
+                    table += state.shift.astype(self.dtype)[:, None]
             for mini, state, table in zip(bucket, states, tables, strict=True):
                 self._eliminate(state, table, len(mini.tables) + len(mini.children))
         terms = [*self._peaks, *(state.offset for state in self._states.values())]
@@ -127,10 +143,9 @@ class WeightedMiniBuckets:
         entropies = np.array([state.entropy for state in states])
         slopes = weights * (entropies - weights @ entropies)
         weights = np.maximum(weights * np.exp(-_WEIGHT_STEP * self._step * slopes), _LEAST_WEIGHT)
-        for state, table, step, weight in zip(states, tables, steps, weights / weights.sum(), strict=True):
-            state.shift += step
+        for state, step, weight in zip(states, steps, weights / weights.sum(), strict=True):
+            state.shift = state.shift + step
             state.weight = float(weight)
-            table += state.shift.astype(self.dtype)[:, None]
 
     def _log_marginal(self, state: _State, table: Table) -> Table:
         """Of the mini-bucket's node, but for a constant."""

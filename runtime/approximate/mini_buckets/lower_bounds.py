@@ -38,10 +38,10 @@ def mean_field(network: Network, nodes: Sequence[int], world: Ints, work: float,
     for number, table in enumerate(network.tables):
         shapes.setdefault(table.shape, []).append(number)
     blocks = [_Block(network, numbers, starts) for numbers in shapes.values()]
-    colours = _colours(network, nodes)
-    steps: list[list[tuple[_Block, int, Ints]]] = [[] for _ in range(colours.max(initial=-1) + 1)]
+    painted = colours(network, nodes)
+    steps: list[list[tuple[_Block, int, Ints]]] = [[] for _ in range(painted.max(initial=-1) + 1)]
     for block in blocks:
-        for axis, own in enumerate(colours[block.nodes].T):
+        for axis, own in enumerate(painted[block.nodes].T):
             for rows in split_rows([own], len(own)):
                 steps[own[rows[0]]].append((block, axis, rows))
     sweep_work = sum(_STEP_WORK + len(rows) * block.logs[0].size for step in steps for block, _, rows in step)
@@ -53,7 +53,7 @@ def mean_field(network: Network, nodes: Sequence[int], world: Ints, work: float,
             logs = np.zeros(len(chances))
             for block, axis, rows in step:
                 np.add.at(logs, block.cells[axis][rows], block.mean(chances, rows, axis))
-            own = np.flatnonzero(colours[owners] == colour)
+            own = np.flatnonzero(painted[owners] == colour)
             chances[own] = _normalised(logs[own], owners[own])
     held = chances[chances > 0]
     terms = np.concatenate([-held * np.log(held), *(block.mean(chances, slice(None), None) for block in blocks)])
@@ -91,10 +91,10 @@ def _normalised(logs: Floats, owners: Ints) -> Floats:
     return np.asarray(weights / np.add.reduceat(weights, firsts)[places])
 
 
-def _colours(network: Network, nodes: Sequence[int]) -> Ints:
+def colours(network: Network, nodes: Sequence[int]) -> Ints:
     """No two nodes of a table have the same. Any other node has -1."""
-    colours = [-1] * len(network.sizes)
+    found = [-1] * len(network.sizes)
     for node, around in neighbours(network.scopes, nodes).items():
-        taken = {colours[other] for other in around}
-        colours[node] = next(colour for colour in range(len(taken) + 1) if colour not in taken)
-    return np.array(colours, np.int64)
+        taken = {found[other] for other in around}
+        found[node] = next(colour for colour in range(len(taken) + 1) if colour not in taken)
+    return np.array(found, np.int64)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from pdecm.common.arrays import Floats, Ints, totals
 from pdecm.common.sample_statistics import effective_count, systematic_sample
@@ -33,14 +34,8 @@ class Particles(Struct, frozen=True, eq=False):
 
     values: Table  # [drawn node, particle]: whole numbers, as floats so that BLAS works out cells from them
     log_weights: Floats
-    founders: Ints  # the first particle that each descends from; those of different founders are all but independent
+    founders: Ints  # the first particle that each descends from
     log_masses: Floats  # of all the worlds that agree with each
-
-    def by_founder(self) -> Floats:
-        """The ln of the weight that each of the first particles has left."""
-        peak = max(self.log_weights.max(), FLOOR)
-        with np.errstate(divide="ignore"):
-            return np.asarray(peak + np.log(totals(self.founders, np.exp(self.log_weights - peak), len(self.founders))))
 
 
 class Proposal:
@@ -70,26 +65,20 @@ class Proposal:
         for row, bucket in enumerate(self._buckets):
             budget.check()
             logs = self._logs(row, values)
-            peak = np.maximum(logs.max(0), FLOOR)
-            bounds = np.exp(logs - peak)
-            for value in range(1, len(bounds)):  # cumsum is slow along a short axis
-                bounds[value] += bounds[value - 1]
-            drawn = (bounds[:-1] <= rng.random(count, self._tables.dtype) * bounds[-1]).sum(0, dtype=np.int32)
+            drawn, peak, total = drawn_values(logs, rng)
             values[row] = drawn
             log_masses += logs.take(drawn * count + everyone)
             if len(bucket) == 1:
                 continue
             with np.errstate(divide="ignore"):
-                log_weights += np.log(bounds[-1]) + peak
-            if (heaviest := log_weights.max()) == -np.inf:
+                log_weights += np.log(total) + peak
+            if log_weights.max() == -np.inf:
                 return Particles(np.zeros_like(values), log_weights, everyone, log_weights)
-            weights = np.exp(log_weights - heaviest)
-            if effective_count(weights) < _UNEVEN * count:
-                resamplings.append((row, parents := systematic_sample(weights, count, rng)))
+            if (parents := evened(log_weights, rng)) is not None:
+                resamplings.append((row, parents))
                 live = np.flatnonzero(self._last_read[: row + 1] > row)
                 values[live] = values[live].take(parents, axis=1)
                 log_masses = log_masses[parents]
-                log_weights = np.full(count, heaviest + math.log(weights.mean()))
         log_z = self._tables.log_z
         return Particles(values, log_z + log_weights, self._trace_back(values, resamplings, count), log_z + log_masses)
 
@@ -123,3 +112,34 @@ class Proposal:
             for left in np.flatnonzero((before < self._last_read) & (self._last_read <= row)):
                 values[left] = values[left].take(ancestors)
         return ancestors
+
+
+def drawn_values(logs: Table, rng: np.random.Generator) -> tuple[NDArray[np.int32], Table, Table]:
+    """From ln weights along the first axis. Also the largest of them, and the sum of the weights relative to that."""
+    peak = np.maximum(logs.max(0), FLOOR)
+    bounds = logs - peak
+    np.exp(bounds, out=bounds)
+    for value in range(1, len(bounds)):  # cumsum is slow along a short axis
+        bounds[value] += bounds[value - 1]
+    lots = rng.random(peak.shape, np.float32 if logs.dtype == np.float32 else np.float64)
+    return (bounds[:-1] <= lots * bounds[-1]).sum(0, dtype=np.int32), peak, bounds[-1]
+
+
+def evened(log_weights: Floats, rng: np.random.Generator) -> Ints | None:
+    """If they are uneven, each is set to their mean, and the particles that are to go on with those are returned."""
+    heaviest = log_weights.max()
+    weights = np.exp(log_weights - heaviest)
+    if effective_count(weights) >= _UNEVEN * len(weights):
+        return None
+    log_weights[:] = heaviest + math.log(weights.mean())
+    return systematic_sample(weights, len(weights), rng)
+
+
+def by_founder(founders: Ints, log_weights: Floats) -> Floats:
+    """The ln of the weight that each of the first particles has handed down. These count as independent draws.
+
+    Chan and Lai 2013, "A general theory of particle filters in hidden Markov models and some applications".
+    """
+    peak = max(log_weights.max(), FLOOR)
+    with np.errstate(divide="ignore"):
+        return np.asarray(peak + np.log(totals(founders, np.exp(log_weights - peak), len(founders))))

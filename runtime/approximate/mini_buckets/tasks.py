@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from msgspec.structs import replace
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, distinct, joined
@@ -13,26 +14,32 @@ from pdecm.compiler.ir.graph import Graph
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.approximate.graphs import groundings, instances
 from pdecm.runtime.approximate.mini_buckets.blocks import Table
-from pdecm.runtime.approximate.mini_buckets.importance_sampling import METHOD, ImportanceSampler
+from pdecm.runtime.approximate.mini_buckets.importance_sampling import ImportanceSampler
 from pdecm.runtime.approximate.mini_buckets.lower_bounds import mass_of_distinct, mean_field
-from pdecm.runtime.approximate.mini_buckets.particles import Proposal
+from pdecm.runtime.approximate.mini_buckets.particles import Proposal, by_founder
 from pdecm.runtime.approximate.pacing import paced, stage
 from pdecm.runtime.approximate.world_evaluation import Sample
 from pdecm.runtime.approximate.world_sources import is_weighted
 from pdecm.runtime.exact.answers import Estimate, LogZ
 from pdecm.runtime.exact.backward_sampling import Drawer
 from pdecm.runtime.exact.evidence import impossible_evidence
-from pdecm.runtime.exact.trees.network import ground_network
+from pdecm.runtime.exact.trees.network import Network, ground_network
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.candidates import attempt, is_forced
 from pdecm.runtime.planner.solver import Cost, Refusal
 from pdecm.runtime.structure.graph_structure import Structure
+
+METHOD = "weighted mini-buckets"
 
 _FIRST_WORK = 40_000  # the planner's cells for one grounding, up to the first draws
 _GROUNDING_BYTES = 20_000
 _CELL_WORK = 30  # for one cell of the model's tables
 _CELL_BYTES = 60
 _MOST_SOFT = 8_000  # groundings of a model with no zero, past which Markov chains do better
+_PATIENCE = 0.67  # the share of the work within which more than enough draws are sought
+_LOG_Z_PATIENCE = 0.25
+_REFUTED = 4  # standard errors outside a bound
+_USUAL_ROUNDING = 0.1  # of the most that there can be
 _MEAN_FIELD_SHARE = 0.05
 _STARTS = 256  # particles, of which the heaviest is where mean field starts
 _GROUPS = 50  # of founders, whose spread gives the error of a marginal
@@ -63,57 +70,80 @@ def query_cost(graph: Graph, budget: Budget) -> Cost | Refusal:
     if not is_forced(METHOD, budget):
         if not is_weighted(graph):
             return Refusal.unsuited("no evidence or parfactor weighs the worlds")
-        if groundings(graph) > _MOST_SOFT and not any(np.isneginf(each.table).any() for each in graph.factors):
+        if groundings(graph) > _MOST_SOFT and not has_zeros(graph):
             return Refusal.unsuited("the model is large and rules no world out, which suits Markov chains")
     return mini_bucket_cost(graph)
+
+
+def network_of(graph: Graph, wanted: Ints) -> tuple[Network, list[int]]:
+    """What bears on the wanted nodes and on Z, and the nodes that it sums over."""
+    graph = Structure.of_weights(graph).pruned(wanted)
+    if isinstance(cost := mini_bucket_cost(graph), Refusal):  # grounding an aggregate has added to it
+        raise LimitError(cost.cause)
+    return ground_network(graph), distinct(
+        joined([wanted, *(each.ravel() for each in Structure(graph).scopes)])
+    ).tolist()
+
+
+def has_zeros(graph: Graph) -> bool:
+    return any(np.isneginf(each.table).any() for each in graph.factors)
+
+
+def bounded(value: float, estimate: Estimate, lower: float, upper: float) -> LogZ:
+    """A value that its bounds refute has not converged, however even its weights look."""
+    margin = _REFUTED * (estimate.stderr or 0)
+    if estimate.converged and not lower - margin <= value <= upper + margin:
+        estimate = replace(estimate, converged=False, report=f"{estimate.report}, but they miss what the bounds prove")
+    return LogZ(value, estimate).within(lower, upper)
 
 
 class WeightedWorlds:
     """Of a ground graph, in which the wanted nodes have their joint distribution."""
 
-    def __init__(self, lowering: Lowering, graph: Graph, wanted: Ints, budget: Budget, share: float = 1.0) -> None:
-        graph = Structure.of_weights(graph).pruned(wanted)
-        if isinstance(cost := mini_bucket_cost(graph), Refusal):  # grounding an aggregate has added to it
-            raise LimitError(cost.cause)
+    def __init__(
+        self, lowering: Lowering, graph: Graph, wanted: Ints, work: float, budget: Budget, is_last_resort: bool = False
+    ) -> None:
+        """Unless it is the last resort, or --method asks for it, it gives way if its first draws are worth little."""
         self._budget = budget
         self._rng = np.random.default_rng(budget.options.seed)
-        self._work = paced(share * limits.MINI_BUCKET_WORK, 1)
-        self._network = ground_network(graph)
+        self._work = paced(work, 1)
+        self._network, self._nodes = network_of(graph, wanted)
         self._wanted = wanted.tolist()
-        self._nodes = distinct(joined([wanted, *(nodes.ravel() for nodes in Structure(graph).scopes)])).tolist()
-        self.sampler = ImportanceSampler(self._network, self._nodes, self._wanted, self._work, self._rng)
-        if self.sampler.upper == -math.inf:
+        self.sampler = sampler = ImportanceSampler(self._network, self._nodes, self._wanted, self._work, self._rng)
+        persists = is_last_resort or is_forced(METHOD, budget)
+        is_promising = sampler.improve(persists)
+        if sampler.upper == -math.inf:
             raise impossible_evidence(lowering)
+        if not (is_promising or persists):
+            weights = sampler.weights
+            raise LimitError(Diagnostic(f"{weights.draws:,} weighted draws are worth only {weights.effective:,.0f}"))
 
     @staticmethod
     def for_queries(
         lowering: Lowering, graph: Graph, wanted: Ints, budget: Budget, are_whole: bool = False
     ) -> "WeightedWorlds":
-        """Unless --method asks for it, it gives way where its first draws show that Markov chains should try.
-
-        Worlds that `are_whole`, for an expression, are better drawn exactly where elimination is cheap.
-        """
-        is_free = not is_forced(METHOD, budget)
-        if is_free and are_whole and not isinstance(attempt(lambda: Drawer(graph, limits.DRAWING_WORK)), Refusal):
+        """Worlds that `are_whole`, for an expression, are better drawn exactly where elimination is cheap."""
+        may_be_exact = are_whole and not is_forced(METHOD, budget)
+        if may_be_exact and not isinstance(attempt(lambda: Drawer(graph, limits.DRAWING_WORK)), Refusal):
             raise LimitError(Diagnostic("worlds can be drawn exactly"))
-        worlds = WeightedWorlds(lowering, graph, wanted, budget)
-        if is_free and (sampler := worlds.sampler).is_hopeless:
-            raise LimitError(Diagnostic(f"{sampler.draws:,} weighted draws are worth only {sampler.effective:,.0f}"))
-        return worlds
+        return WeightedWorlds(lowering, graph, wanted, limits.MINI_BUCKET_WORK, budget)
 
     def log_z(self) -> LogZ:
         sampler = self.sampler
-        masses = np.concatenate([batch.log_masses[batch.log_weights > -np.inf] for batch in sampler.batches()])
-        lower = mass_of_distinct(masses, sampler.tables)
-        if lower < sampler.log_z - 1:
+        batches = sampler.batches(_LOG_Z_PATIENCE)
+        masses = np.concatenate([batch.log_masses[batch.log_weights > -np.inf] for batch in batches])
+        value = sampler.weights.log_mean
+        if (lower := mass_of_distinct(masses, sampler.tables)) < value - 1:
             lower = max(lower, self._mean_field())
-        return LogZ(sampler.log_z, sampler.estimate(sampler.log_z_error)).within(lower, sampler.upper)
+        error = sampler.weights.error if sampler.tables.partition.splits else 0
+        estimate = sampler.weights.estimate(METHOD, math.hypot(error, _USUAL_ROUNDING * sampler.tables.slack))
+        return bounded(value, estimate, lower, sampler.upper)
 
     def tallies(self, width: int) -> Floats:
         """[group of draws, value, wanted node]: their shares of the weight."""
         tallies = np.zeros((len(self._wanted), _GROUPS, width))
         peak = -math.inf
-        for batch in self.sampler.batches():
+        for batch in self.sampler.batches(_PATIENCE):
             if (heaviest := batch.log_weights.max()) > peak:
                 tallies *= math.exp(peak - heaviest)
                 peak = heaviest
@@ -131,16 +161,16 @@ class WeightedWorlds:
         table = tallies.sum(0)
         deviations = tallies - tallies.sum(1, keepdims=True) * table
         variance = np.square(deviations).sum(0).max() * _GROUPS / (_GROUPS - 1)
-        return table.T, self.sampler.estimate(math.sqrt(variance + self.sampler.effective**-2))
+        return table.T, self.sampler.weights.estimate(METHOD, math.sqrt(variance + self.sampler.weights.effective**-2))
 
     def read(self, read: Reading, known: int, groundings: float, most: int) -> list[Floats]:
         """What is read of about `most` worlds at most, on so many `known` nodes, with their ln weights last."""
         most = int(min(most, max(_FEWEST_READ, paced(limits.DRAWING_WORK, _READING_WORK) / max(groundings, 1))))
         step = max(1, int(_CHUNK / max(groundings, len(self._network.sizes))))
         parts = []
-        for batch in self.sampler.batches():
+        for batch in self.sampler.batches(_PATIENCE):
             total = float(np.logaddexp.reduce(batch.log_weights))
-            worth = round(effective_count(np.exp(batch.by_founder() - total)))
+            worth = round(effective_count(np.exp(by_founder(batch.founders, batch.log_weights) - total)))
             count = max(_FEWEST_WORLDS, min(worth, most))
             chosen = systematic_sample(np.exp(batch.log_weights - total), count, self._rng)
             for start in range(0, count, step):
@@ -153,7 +183,7 @@ class WeightedWorlds:
 
     def estimate(self) -> Estimate:
         """Of any probability, before the worlds that are read add an error of their own."""
-        return self.sampler.estimate(0.5 / math.sqrt(self.sampler.effective))
+        return self.sampler.weights.estimate(METHOD, 0.5 / math.sqrt(self.sampler.weights.effective))
 
     def _worlds(self, drawn: Table) -> Ints:
         """[world, node], with positions in the model's own ranges."""
