@@ -81,6 +81,7 @@ SEARCHED_CELLS = 20_000_000  # of those tables
 MAP_COLUMNS = 300_000  # of that programme
 MAP_SECONDS = 15.0  # for HiGHS, unless --time-limit says otherwise
 BLOCK_WORK = 800_000_000  # cells visited by all the passes that improve a world by blocks
+UNASKED_Z_WORK = 800_000_000  # cells that an estimate of Z needs at least, beside a world that was searched for
 
 # Decisions
 SEARCH_SECONDS = 30.0  # for the best plan, unless --time-limit says otherwise

@@ -45,7 +45,7 @@ class Budget:
         self._ctrl_c = _CtrlC()
         self._ends: tuple[Callable[[], bool], ...] = ()
         self.may_stall = False  # a search that makes no headway should end before its deadline
-        self.effort = 1.0  # the share of its counted work that an estimate takes
+        self.effort = 1.0  # the share of the usual counted work that an estimate, or an exact ln Z, may take
         self._method: str | None = None
         self._phase = [Progress("Working")]  # the last report, which derived budgets share
         self.warnings: list[Diagnostic] = []  # about the model, that only solving it has shown; shared too
@@ -158,7 +158,7 @@ class Budget:
         return other
 
     def with_effort(self, effort: float) -> Budget:
-        """For an estimate that the user did not ask for, and so should not wait for."""
+        """For a figure that the user did not ask for, and so should not wait for."""
         other = copy(self)
         other.effort = effort
         return other

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec import Struct
 
+from pdecm.common import limits
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query, Selection
 from pdecm.compiler.ir.terms import Aggregate, Term, Variable
@@ -15,7 +16,7 @@ from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.runtime.exact.lifted_elimination import Elimination
 from pdecm.runtime.exact.marginals import JointQuery, Marginals, asked_mean, query_terms, single_atom
 from pdecm.runtime.exact.means import Means
-from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.budget import Budget, budget_in_force
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.shattering import lifted
 from pdecm.runtime.planner.solver import Cost, Refusal
@@ -122,7 +123,8 @@ def cost_of(plan: ExactPlan) -> Cost:
 
 def summing_out(lowering: Lowering) -> tuple[Lowering, Elimination]:
     """The plan for ln Z."""
-    return lifted(lowering, lambda each: Elimination(each.graph()))
+    work = budget_in_force().effort * limits.EXACT_WORK
+    return lifted(lowering, lambda each: Elimination(each.graph(), work=work))
 
 
 def obstacle(lowering: Lowering, budget: Budget) -> Diagnostic | None:

@@ -23,7 +23,7 @@ from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Problem, Ref
 from pdecm.runtime.planner.trace import Trace
 from pdecm.runtime.queries.exactly import prepare_log_z, prepare_queries
 from pdecm.runtime.queries.measures import AsTerm, Measuring, is_measured
-from pdecm.runtime.queries.normalising import Z_EFFORT, in_whole_model, log_z_of, normalised
+from pdecm.runtime.queries.normalising import budget_for_z, if_worth_it, in_whole_model, log_z_of, normalised
 from pdecm.runtime.queries.posed import COMPONENTS, EXACT, Found, PosedQuery, allowance, because
 from pdecm.runtime.queries.questions import Likeliest, Question, planned, questions, summing_out
 
@@ -90,8 +90,7 @@ def log_partition(lowering: Lowering, budget: Budget) -> LogZ:
 def most_probable(lowering: Lowering, solve: Solve, budget: Budget) -> World:
     world = _answered(MAP, Likeliest(lowering, solve.targets), budget)[0]
     if math.isnan(world.log_probability):
-        is_asked = any(isinstance(task, Solve) and task.task == "logz" for task in lowering.model.tasks)
-        own = budget if is_asked else budget.with_effort(Z_EFFORT)
+        own = budget_for_z(world, lowering, budget)
         world = normalised(world, attempt(lambda: log_partition(world.part or lowering, own)))
     return in_whole_model(world)
 
@@ -301,9 +300,9 @@ LOG_Z = _listed(
     prepare_log_z,
     _log_z_by_parts,
     Solver("likelihood weighting", _weighted_log_z),
-    Solver("weighted mini-buckets", _bounded_log_z),
+    Solver("weighted mini-buckets", if_worth_it(_bounded_log_z)),
     Solver("annealed importance sampling", _annealed_log_z),
-    Solver("belief propagation", _bethe),
+    Solver("belief propagation", if_worth_it(_bethe, dearness=5)),
 )
 MAP = _listed(_maximise, _map_by_parts, Solver("bounded search", _search, nested=_SEARCHES))
 
