@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from pdecm.common.lazy import handed_on
 from pdecm.common.version import VERSION
 
 if TYPE_CHECKING:
@@ -27,22 +28,15 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        # Every subpackage imports this one, and the formatter should not have to wait for numpy.
-        if name not in __all__:
-            raise AttributeError(f"module 'pdecm' has no attribute {name!r}")
-        if name in ("Model", "load"):
-            import pdecm.model as home
-        elif name == "Survey":
-            import pdecm.survey as home
-        elif name == "Run":
-            import pdecm.output.runs as home
-        elif name == "Result":
-            import pdecm.output.result as home
-        else:
-            import pdecm.grammar.diagnostics as home
-        return getattr(home, name)
+    # Every subpackage imports this one, and the formatter should not have to wait for numpy.
+    _HOMES = dict.fromkeys(__all__, "pdecm.grammar.diagnostics") | {
+        "Model": "pdecm.model",
+        "Result": "pdecm.output.result",
+        "Run": "pdecm.output.runs",
+        "Survey": "pdecm.survey",
+        "load": "pdecm.model",
+    }
+    __getattr__ = handed_on(__name__, _HOMES)
 
     def __dir__() -> list[str]:
         return __all__

@@ -70,7 +70,7 @@ def _types(parameter: Parameter) -> list[Any]:
 
 
 def _is_list(parameter: Parameter) -> bool:
-    return list in map(get_origin, _types(parameter))
+    return any(get_origin(each) is list for each in _types(parameter))
 
 
 def _readable_path(text: str) -> Path:
