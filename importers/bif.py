@@ -1,9 +1,9 @@
 """BIF, as bnlearn, pgmpy, aGrUM and JavaBayes write it."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
-from functools import partial
-from itertools import product
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import product, repeat
 
 from msgspec import Struct
 
@@ -61,12 +61,14 @@ def read_bif(text: str) -> ImportedNetwork:
         scanner.skip(";")
     network.raise_refusals()
     filled: dict[Hashable, Node] = {}  # large networks repeat their tables, as over the steps of time
+    usual_labels = cache(_usual_labels)
     for block in blocks:
         child, *parents = _names(block.head, network)
         node = network.define(child, parents, block.span)
-        alike = filled.setdefault((block.body, *[network.nodes[name].states for name in (child, *parents)]), node)
+        states = [network.nodes[parent].states for parent in parents]
+        alike = filled.setdefault((block.body, node.states, *states), node)
         if alike is node:
-            _fill(network, node, block, scanner)
+            _fill(network, node, block, scanner, usual_labels(*states) if "(" in block.body else {})
         node.table = alike.table
     network.require_tables()
     return network
@@ -113,34 +115,41 @@ def _names(head: str, network: ImportedNetwork) -> list[str]:
     return [_unquoted(name) for name in re.findall(rf"{_QUOTED}|[^\s,|]+", head)] or spaced
 
 
-def _fill(network: ImportedNetwork, node: Node, block: _Block, scanner: Scanner) -> None:
-    parts = [entry.rpartition(")") for entry in block.body.split(block.separator)]
+def _fill(network: ImportedNetwork, node: Node, block: _Block, scanner: Scanner, usual: Mapping[str, int]) -> None:
+    """`usual` has the place of each row in the table, by its states as most tools write them."""
+    *parts, rest = block.body.replace(")", block.separator).split(block.separator)
+    labels = [label.strip(" \t\n(") for label in parts[::2]]
+    texts = parts[1::2]
+    places = list(map(usual.get, labels, repeat(-1)))
     whole = {"table": "", "default": ""}
-    for entry in (numbers.strip() for _, bracket, numbers in parts if not bracket and numbers.strip()):
-        keyword = "table" if entry.startswith("table") else "default"
-        if not entry.startswith(keyword):
-            raise node.error("has a row with no `)`")
-        whole[keyword] = entry.removeprefix(keyword)
-    labels = [label.lstrip()[1:].strip() for label, bracket, _ in parts if bracket]
-    rows = Rows(
-        _row_numbers(labels, [network.nodes[parent].states for parent in node.parents]),
-        [numbers for _, bracket, numbers in parts if bracket],
-        partial(_span_of_row, scanner, block, labels),
-    )
-    network.fill_by_state(node, *(text.replace(",", " ").split() for text in whole.values()), rows)
+    if -1 in places or len(labels) != len(texts) or rest.strip():
+        labels = []
+        texts = []
+        for entry in filter(None, map(str.strip, block.body.split(block.separator))):
+            if entry.startswith("("):
+                label, _, text = entry[1:].rpartition(")")
+                labels.append(label.strip())
+                texts.append(text)
+            else:
+                keyword = "table" if entry.startswith("table") else "default"
+                whole[keyword] = entry.removeprefix(keyword)
+        places = _places(labels, [network.nodes[parent].states for parent in node.parents], usual)
+    rows = Rows(places, texts, partial(_span_of_row, scanner, block, labels))
+    table, default = (text.replace(",", " ").split() for text in whole.values())
+    network.fill_by_state(node, table, default, rows)
 
 
-def _row_numbers(labels: list[str], states: list[Sequence[str]]) -> list[int]:
+def _usual_labels(*states: Sequence[str]) -> dict[str, int]:
+    return {label: place for place, label in enumerate(map(", ".join, product(*states)))}
+
+
+def _places(labels: list[str], states: list[Sequence[str]], usual: Mapping[str, int]) -> list[int]:
     """The row of the table that each names, or -1."""
-    if not labels:
-        return []
-    usual = {label: number for number, label in enumerate(map(", ".join, product(*states)))}
-    try:
-        return list(map(usual.__getitem__, labels))
-    except KeyError:
-        numbers = {row: number for number, row in enumerate(product(*states))}
-        named = (map(numbers.get, map(tuple, _ways_to_split(label))) for label in labels)
-        return [next((number for number in ways if number is not None), -1) for ways in named]
+    if all(label in usual for label in labels):
+        return [usual[label] for label in labels]
+    places = {row: place for place, row in enumerate(product(*states))}
+    named = (map(places.get, map(tuple, _ways_to_split(label))) for label in labels)
+    return [next((place for place in ways if place is not None), -1) for ways in named]
 
 
 def _span_of_row(scanner: Scanner, block: _Block, labels: list[str], row: int) -> Span:

@@ -5,6 +5,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 
 from pdecm.common.limits import IMPORTED_BYTES
 from pdecm.datafiles.encoding import encoding_of, if_guessed
@@ -91,6 +92,7 @@ def _decoded(raw: bytes) -> tuple[str, str | None]:
     declared = _declared_encoding(raw)
     encoding = declared or encoding_of(raw) or "utf-8"
     text = with_plain_line_ends(raw.decode(encoding, errors="replace"))
+    text = text if text.isascii() else normalize("NFC", text)
     return text, None if declared else if_guessed(encoding)
 
 
