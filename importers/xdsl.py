@@ -48,7 +48,8 @@ def _declare(network: ImportedNetwork, element: Element, label: str) -> None:
     elif element.tag == "utility":
         network.add(Node(name, "utility", label=label, span=span))
     elif element.tag != "mau":
-        network.refuse(name, *_REFUSED.get(element.tag, (f"is a `{element.tag}` node", None)), span)
+        what, hint = _REFUSED.get(element.tag, (f"is a `{element.tag}` node", None))
+        network.refuse(name, what, hint, span)
     elif element.find("weights") is None:
         network.refuse(name, "combines utilities by an expression", "only a weighted sum can be imported", span)
 
