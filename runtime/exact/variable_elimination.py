@@ -125,7 +125,10 @@ class Eliminator:
         if not eligible.any():
             return False
         least = results[eligible].min()
-        self._check(least, int(np.where(eligible, results, np.inf).argmin()))
+        # A tree can slice a table that is too large for one step, and prune one that is too large for any.
+        may_shrink = self._in_trees and not (self.links or is_band)
+        if not (may_shrink and (least <= math.log1p(self.tape.work_left) or self._has_zeros())):
+            self._check(least, int(np.where(eligible, results, np.inf).argmin()))
         if self.links or is_band:
             chosen = eligible & (results <= (threshold + _EPSILON if is_band else least + _NEAR))
             self._eliminate(independent(chosen, sources, targets, results))

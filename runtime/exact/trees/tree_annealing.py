@@ -17,9 +17,9 @@ from pdecm.runtime.planner.budget import budget_in_force
 
 Bits = NDArray[np.uint64]
 
-HOT = 2.0  # a move that doubles the cost of its two steps is made with a chance of one in two to this power
+HOT = 0.7  # a move that doubles the cost of its two steps is made with a chance of one in two to this power
 WARM = 6.0  # keeps most of a tree that is good already
-_COLD = 15.0
+_COLD = 12.0
 _MOVES_AT_ONCE = 1_000_000
 
 

@@ -7,6 +7,7 @@ best world.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from operator import itemgetter
@@ -44,7 +45,7 @@ class TreeContraction(LazyTable):
         leaf_cells = sum(tree.cells[: len(leaves)])
         self.work = passes(tree.outline.reduce, self.is_probed) * (tree.work + _LEAF_WORK * leaf_cells)
         self.slowness = 1.2 / (1 + self.is_probed)  # its work has the backward pass in it already
-        self.index_cells = leaf_cells * self.is_probed + _STEP_CELLS * len(leaves)
+        self.index_cells = lasting_cells(leaves)
         self._counts: Counts = {}
 
     @property
@@ -173,6 +174,11 @@ class TreeContraction(LazyTable):
             for node in reversed(gone):
                 best, world[node] = divmod(best, sizes[node])
         return world
+
+
+def lasting_cells(leaves: Sequence[Leaf]) -> int:
+    """Of the counts and the Python objects, which no slicing makes fewer."""
+    return sum(_STEP_CELLS + 2 * math.prod(leaf.shape) for leaf in leaves)
 
 
 def _weights(tensor: Tensor) -> Tensor:

@@ -13,7 +13,9 @@ from pdecm.runtime.exact.tape import Tape, TooCostly
 from pdecm.runtime.exact.trees.contraction_tree import Outline
 from pdecm.runtime.exact.trees.leaves import Row, leaves_of
 from pdecm.runtime.exact.trees.search import searched_tree
-from pdecm.runtime.exact.trees.tree_contraction import TreeContraction
+from pdecm.runtime.exact.trees.tree_contraction import TreeContraction, lasting_cells
+
+_ROOM = 0.9  # of the memory that is left, since later steps need some
 
 
 def connected_rows(blocks: Sequence[TableRows], chosen: Mask) -> tuple[list[list[Row]], list[TableRows]]:
@@ -57,7 +59,8 @@ def contracted(tape: Tape, rows: Sequence[Row], nodes: set[int], sizes: Sequence
     )
     is_probed = any(table.is_probed for table, _, _ in rows)
     copies = 1 + any(table.has_utility for table, _, _ in rows)
-    tree = searched_tree(outline, is_probed, tape.work_left, tape.cells_left / copies)
+    room = _ROOM * (tape.cells_left - lasting_cells(leaves)) / copies
+    tree = searched_tree(outline, is_probed, tape.work_left, room)
     if tree is None:
         raise TooCostly(tape.steps[-1].node, np.inf)
     table = tape.add(TreeContraction(leaves, tree))
