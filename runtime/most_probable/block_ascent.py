@@ -22,6 +22,7 @@ from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal
 
 _BLOCK_CELLS = 4_096  # of the largest table that a pass makes
+_NOISE = 0.5  # of the order, so that other nodes are held in each pass
 _MOST_PASSES = 200
 _TABLE_BYTES = 2_000
 
@@ -66,5 +67,5 @@ def _improved(network: Network, places: Ints, noise: random.Random) -> tuple[Int
             left.fix(held[-1], int(places[held[-1]]))
         return True
 
-    left.eliminate_greedily(make_room)
+    left.eliminate_greedily(make_room, noise=lambda: 1 + _NOISE * noise.random())
     return left.completed(places), not held

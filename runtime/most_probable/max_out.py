@@ -44,21 +44,24 @@ class MaxOut:
     def replaced_cells(self, node: int) -> int:
         return sum(self.tables[scope].size for scope in self._scopes_on[node])
 
-    def eliminate_greedily(self, goes: Callable[[int], bool], spared: Collection[int] = ()) -> None:
-        """Always the node that leaves the smallest table, if `goes` agrees. That may `fix` other nodes first."""
-        queue = sorted((self.cells(node), node) for node in self._scopes_on if node not in spared)
+    def eliminate_greedily(
+        self, goes: Callable[[int], bool], spared: Collection[int] = (), noise: Callable[[], float] = lambda: 1.0
+    ) -> None:
+        """Always the node whose table, times the noise, is least, if `goes` agrees. That may `fix` others first."""
+        scores = {node: self.cells(node) * noise() for node in self._scopes_on if node not in spared}
+        queue = sorted((score, node) for node, score in scores.items())
         budget = budget_in_force()
         while queue:
-            cells, node = heapq.heappop(queue)
-            if node not in self._scopes_on or self.cells(node) > cells:
+            score, node = heapq.heappop(queue)
+            if node not in self._scopes_on or scores[node] != score:
                 continue
             budget.check()
             touched = self.neighbours(node)
             if goes(node):
                 self._eliminate(node)
-                for other in touched & self._scopes_on.keys():
-                    if other not in spared:
-                        heapq.heappush(queue, (self.cells(other), other))
+                for other in (each for each in touched if each in self._scopes_on and each in scores):
+                    scores[other] = self.cells(other) * noise()
+                    heapq.heappush(queue, (scores[other], other))
 
     def fix(self, node: int, value: int) -> None:
         for scope, table in self._take(node):
