@@ -52,9 +52,12 @@ def impossible_evidence(lowering: Lowering) -> InfeasibleError:
     observations = [pin for pin in model.pins if pin not in fixes]
     observed = _needed(lowering, observations, lambda kept: replace(model, pins=(*fixes, *kept)))
     model = replace(model, pins=(*fixes, *observed))
-    parfactors = _needed(lowering, model.parfactors, lambda kept: replace(model, parfactors=tuple(kept)))
+    are_few = len(model.parfactors) <= _MOST_TRIED  # a network's hundreds could be neither sifted nor listed
+    suspects = model.parfactors if are_few else ()
+    parfactors = _needed(lowering, suspects, lambda kept: replace(model, parfactors=tuple(kept)))
     named = [f"{pin.target.variable.name} ({pin.span.place})" for pin in observed]
     named += [f"parfactor {parfactor.name} ({parfactor.span.place})" for parfactor in parfactors]
+    named += [] if are_few else [f"the {len(model.parfactors):,} parfactors"]
     spans = sorted(each.span for each in (*observed, *parfactors))
     what = "the evidence has probability zero" if observed else "no world is possible"
     hint = "a probability or potential of exactly 0 says that something cannot happen; use a small number for rare"

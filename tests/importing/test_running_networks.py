@@ -172,6 +172,13 @@ def test_wrong_evidence_is_named(cli, model_file, evidence, cause):
     assert cause in finished.err
 
 
+def test_impossible_evidence_is_named_without_each_of_many_factors(cli, model_file):
+    model_file("1 0 1", "p.uai.evid")
+    finished = cli("run", model_file("MARKOV 1 2 50" + " 1 0" * 50 + " 2 1 0" * 50, "p.uai"))
+    assert finished.code == 3
+    assert "p.uai.evid), the 50 parfactors\n" in finished.err
+
+
 def test_a_rounded_uai_file_means_the_product_of_its_tables(model_file):
     run = pdecm.load(model_file("BAYES 1 3 1 1 0 3 0.33333 0.33333 0.33333", "p.uai"), statements="solve logz").run()
     assert run[0].log_z == pytest.approx(np.log(0.99999), abs=1e-12)
