@@ -60,6 +60,10 @@ EXACT_WORK = 4_000_000_000  # cells visited by all its steps together
 HISTOGRAM_CELLS = 12_000_000  # of one counted group
 FALLBACK_GROUNDINGS = 1_000_000  # that are added by grounding the groups that will not lift
 DECIMAL_CELLS = 400_000  # that are computed in long decimals, where the rounding of floats would show
+SWEPT_CAUSES = 10_000  # of positive findings, in a causal sweep
+SWEPT_GATES = 400  # such findings
+SWEEP_WORK = 12_000_000_000  # cells that it visits
+CONDITIONED_GROUNDINGS = 100_000  # of a model that is evaluated at all the joint values of its random inputs
 SUM_VALUES = 400_000  # of a queried `sum` whose distribution is listed exactly
 
 # Estimates

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Final, Literal
 
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.common.frozen import Frozen
-from pdecm.compiler.ir.graph import ACTION, Factor, Graph, Probe
+from pdecm.compiler.ir.graph import ACTION, CHANCE, Factor, Graph, Probe
 from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.host import Host
 from pdecm.compiler.ir.model import Model, Parfactor, Prob, Selection, Sites, Statement, Utility
@@ -28,7 +29,7 @@ from pdecm.compiler.lowering.node_table import NodeTable
 from pdecm.compiler.lowering.plain_tables import PlainTable
 from pdecm.compiler.lowering.tabulation import RowBatch
 from pdecm.compiler.lowering.variables import Assignment, Variables
-from pdecm.grammar.diagnostics import Span
+from pdecm.grammar.diagnostics import LimitError, Span
 
 
 class Lowering(Frozen):
@@ -99,6 +100,14 @@ class Lowering(Frozen):
         groups = self.groups if groups is None else groups
         given = self.given if given is None else given
         return Lowering(model, groups, given, host=self.host, beside=self._builder.account.lasting_bytes)
+
+    def with_few_trials(self) -> Lowering:
+        """With whole tables for all noisy gates but the vast ones, since a maximum cannot pass a sum over trials."""
+        if self.model.factoring == "freely":
+            with suppress(LimitError):
+                self.graph()  # which adds the trials
+        has_trials = (self.variables.nodes.kinds[self.variables.declared :] == CHANCE).any()
+        return self.with_model(replace(self.model, factoring="sparingly")) if has_trials else self
 
     def with_amounts(self, model: Model, restrictions: Restrictions) -> Lowering:
         """Of a model that differs only in what its resources hold, as `restrictions` says. Nothing is lowered again."""

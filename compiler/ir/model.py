@@ -189,6 +189,7 @@ class Model(Struct, frozen=True, eq=False, dict=True):
     priors: tuple[Prior, ...] = ()
     is_normalised: bool = False  # its weights sum to 1 before the evidence, since a param is declared with `~`
     propagated: tuple[Prob, ...] = ()  # certain values that a plan's model reads in place of their PRVs
+    factoring: Literal["never", "sparingly", "freely"] = "never"  # of noisy gates, which adds nodes that no PRV names
     readers: tuple[Term, ...] = ()  # a task's terms, for which its totals keep more values than the statements need
 
     def __post_init__(self) -> None:

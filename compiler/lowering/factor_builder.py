@@ -37,13 +37,15 @@ from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lifting.memory import MemoryAccount
 from pdecm.compiler.lowering.aggregates import Totals
 from pdecm.compiler.lowering.exclusive_cases import with_actions_as_data
+from pdecm.compiler.lowering.gates.factoring import Factoring
 from pdecm.compiler.lowering.node_table import NodeTable
 from pdecm.compiler.lowering.plain_tables import PlainTable, Weight, plain_table, stacks
 from pdecm.compiler.lowering.tabulation import RowBatch, spread_to
 from pdecm.compiler.lowering.variables import Assignment, Variables
+from pdecm.compiler.rewriting.connectives import with_aggregated_connectives
 from pdecm.compiler.rewriting.fusing import fused
 from pdecm.compiler.rewriting.rephrasing import with_guarded_terms, without_product_of_logvars
-from pdecm.grammar.diagnostics import LimitError, ModelError, Span
+from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span
 
 
 class FactorBuilder:
@@ -60,11 +62,13 @@ class FactorBuilder:
             self.known = np.where(self.known < 0, assignment.on(self.variables), self.known)
         self._totals = Totals(self.variables, self._table, self.known, model, self._plain_probs, host)
         self.tabulator = self._totals.tabulator
+        self._factoring = Factoring(model, self._table, self._totals, self._conditionals)
         self.cut_offs = self._totals.cut_offs
         self._rows: dict[tuple[object, ...], tuple[Rows, tuple[Term, ...]]] = {}  # the terms keep their ids alive
         families = self.variables.families  # whose rows most statements can share
         self._all_groundings = {each.logvars: families[each].rows for each in families if each.where is None}
         self._factors: dict[Statement, tuple[Factor, ...]] = {}
+        self._too_large: dict[Statement, tuple[Diagnostic, ...]] = {}  # so that each solver need not find it out
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_rows": {}}  # ids mean nothing in another process
@@ -81,15 +85,23 @@ class FactorBuilder:
         return self._rows[key][0]
 
     def factors(self, statement: Prob | Parfactor | Utility) -> tuple[Factor, ...]:
-        if not isinstance(statement, Utility) and (plain := self.plain_factors.get(statement)):
-            return (plain,)
+        if statement in self._too_large:
+            raise LimitError(*self._too_large[statement])
         if statement not in self._factors:
+            if not isinstance(statement, Utility) and (plain := self.plain_factors.get(statement)):
+                parts = self._factoring.of_table(statement, self.plain_tables[statement])
+                return self._factors.setdefault(statement, tuple(part.frozen() for part in parts) or (plain,))
             if isinstance(statement, Utility):
                 rows = self.rows(statement, statement.value)
                 found = self.summands(without_expected(statement.value), rows, statement.span)
             else:
                 found = self._prob(statement) if isinstance(statement, Prob) else self._parfactor(statement)
-            self._factors[statement] = tuple(factor.frozen() for factor in found)
+            try:
+                self._factors[statement] = tuple(factor.frozen() for factor in found)
+            except LimitError as error:
+                if type(error) is LimitError:  # and not a lack of time
+                    self._too_large[statement] = tuple(error.diagnostics)
+                raise
             for factor in self._factors[statement]:
                 self.account.hold(factor.table, factor.nodes, factor.ranks)
         return self._factors[statement]
@@ -148,7 +160,7 @@ class FactorBuilder:
         self, terms: Sequence[Term], rows: Rows, span: Span, child: Atom | None = None
     ) -> Iterator[tuple[RowBatch, Sequence[Term]]]:
         """Each batch, with the terms as its scope knows them."""
-        terms = fused(terms)
+        terms = fused(list(map(with_aggregated_connectives, terms)))
         if any(map(has_total, terms)) and self._decided:
             terms = [with_actions_as_data(term, self._decided) for term in terms]
         try:
@@ -241,7 +253,7 @@ class FactorBuilder:
         if has_named(prob) and (is_seen := self.pinned_by[self.variables.locate(prob.child, rows)] >= 0).any():
             yield from self._likelihood(prob, rows.take(is_seen))
             rows = rows.take(~is_seen)
-        yield from self._over_range(prob, rows)
+        yield from self._factoring.of_formula(prob, rows, self._over_range)
 
     def _likelihood(self, prob: Prob, rows: Rows) -> Iterator[Factor]:
         """Of observed values under named distributions, with no table over the child's range."""
@@ -255,6 +267,11 @@ class FactorBuilder:
     def _over_range(self, prob: Prob, rows: Rows) -> Iterator[Factor]:
         for batch, (values,) in self._evaluated([prob.value], rows, prob.span, prob.child):
             yield from self._conditional(prob, batch, values, rows.counts)
+
+    def _conditionals(self, prob: Prob, terms: Sequence[Term], rows: Rows) -> Iterator[tuple[RowBatch, list[Floats]]]:
+        """The ln chances of the child, with each of these terms in the place of the `prob`'s own."""
+        for batch, values in self._evaluated(terms, rows, prob.span, prob.child):
+            yield batch, [self._distribution(prob, batch, each).table for each in values]
 
     def _conditional(self, prob: Prob, batch: RowBatch, values: Floats, counts: Floats) -> Iterator[Factor]:
         """A factor for the rows whose child is hidden, and one for the others. `batch.rows` picks from `counts`."""

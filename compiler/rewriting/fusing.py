@@ -7,6 +7,7 @@ difference has the sum of them.
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
+from typing import Literal
 
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir.terms import Aggregate, Apply, Cases, Const, Exists, Logvar, Term
@@ -99,12 +100,16 @@ def _one_total(totals: Sequence[tuple[float, Term]], span: Span) -> Term:
         assert isinstance(total, Aggregate)
         body = Apply("*", (Const(factor), total.body), total.span)
         addends.append((total.bound, guards_of(total.where, total.body, total.span), body))
-    sums = sums_by_domain(addends, span)
-    if len(sums) == 1:
-        return sums[0]
-    which = Logvar("part", _places(len(sums)))
-    tests = tuple(Apply("==", (which, Const(place)), span) for place in range(len(sums) - 1))
-    return Aggregate("sum", Cases(tests, tuple(sums), span), (which,), None, span)
+    return over_parts("sum", sums_by_domain(addends, span), span)
+
+
+def over_parts(function: Literal["sum", "any", "all", "min", "max"], parts: Sequence[Term], span: Span) -> Term:
+    """The aggregate of these terms."""
+    if len(parts) == 1:
+        return parts[0]
+    which = Logvar("part", _places(len(parts)))
+    tests = tuple(Apply("==", (which, Const(place)), span) for place in range(len(parts) - 1))
+    return Aggregate(function, Cases(tests, tuple(parts), span), (which,), None, span)
 
 
 @cache

@@ -18,6 +18,7 @@ from pdecm.compiler.ir.terms import Apply, Term
 from pdecm.compiler.ir.walk import has_measure, has_total, params_in, table_cells, variables_in
 from pdecm.compiler.lifting.shattering import model_groups
 from pdecm.compiler.lowered_model import Lowering
+from pdecm.compiler.lowering.gates.factoring import factoring_for
 from pdecm.compiler.lowering.occurrence import Undecided
 from pdecm.compiler.lowering.variables import Assignment
 from pdecm.compiler.rewriting.rephrasing import on_ordered_pairs
@@ -35,7 +36,7 @@ def compile_with(model: Model, host: Host) -> tuple[Lowering, tuple[Diagnostic, 
     written = model.utilities
     parfactors = tuple(map(on_ordered_pairs, model.parfactors))
     utilities = tuple(map(on_ordered_pairs, written))
-    model = replace(model, parfactors=parfactors, utilities=utilities)
+    model = replace(model, parfactors=parfactors, utilities=utilities, factoring=factoring_for(model))
     lowering = Lowering(model, model_groups(model, host), host=host)
     errors: list[Diagnostic] = []
     warnings: list[Diagnostic] = []

@@ -51,6 +51,7 @@ class LogZResult(Inferred):
 
     def __init__(self, lowering: Lowering, found: LogZ) -> None:
         super().__init__(lowering, found.estimate)
+        self.method = found.method or self.method
         self.log_z = float(found.value)
         self.lower = found.lower
         self.upper = found.upper

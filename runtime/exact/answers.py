@@ -142,6 +142,7 @@ class LogZ(Struct, frozen=True):
     estimate: Estimate | None = None
     lower: float | None = None
     upper: float | None = None
+    method: str | None = None  # of an exact value that elimination did not give
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -165,7 +166,7 @@ class LogZ(Struct, frozen=True):
     def total(terms: Sequence[LogZ]) -> LogZ:
         value = math.fsum(each.value for each in terms)
         if not (estimates := [each.estimate for each in terms if each.estimate]):
-            return LogZ(value)
+            return LogZ(value, method=next((each.method for each in terms if each.method), None))
         lower, upper = zip(*(each.bounds for each in terms), strict=True)
         return LogZ(value, combined(estimates)).within(sum(lower), sum(upper))
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Mask, components, joined
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.graph import DERIVED, Factor, Graph
+from pdecm.compiler.ir.graph import CHANCE, DERIVED, Factor, Graph
 from pdecm.compiler.ir.model import Selection
 from pdecm.compiler.ir.slots import is_plated
 from pdecm.compiler.ir.terms import Variable
@@ -57,7 +57,7 @@ def ground_problem(lowering: Lowering, targets: Sequence[Selection]) -> Ground:
 
 def summed_nodes(lowering: Lowering, graph: Graph, targets: Sequence[Selection]) -> Mask:
     """Those that are neither known, nor targets, nor decided by others."""
-    summed = np.zeros(len(graph.nodes.sizes), bool)
+    summed = graph.nodes.kinds == CHANCE  # past the declared nodes, these are the trials of noisy gates
     summed[: len(lowering.known)] = lowering.known < 0
     summed[joined(target_nodes(lowering, targets).values())] = False
     for factor in graph.factors:

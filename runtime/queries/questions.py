@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from pdecm.common import limits
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.model import Query, Selection
+from pdecm.compiler.ir.model import Query, Selection, Solve
 from pdecm.compiler.ir.terms import Aggregate, Term, Variable
 from pdecm.compiler.ir.walk import subterms
 from pdecm.grammar.diagnostics import Diagnostic
@@ -87,6 +87,10 @@ class Likeliest(Struct, frozen=True, eq=False):
 
     lowering: Lowering
     targets: Sequence[Selection]
+
+    @staticmethod
+    def of(lowering: Lowering, solve: Solve) -> "Likeliest":
+        return Likeliest(lowering.with_few_trials(), solve.targets)
 
     @property
     def variables(self) -> list[Variable]:

@@ -21,6 +21,7 @@ from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.choice import first_answer, forecast
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Problem, Refusal, Solver, in_one_step, mapped
 from pdecm.runtime.planner.trace import Trace
+from pdecm.runtime.queries.by_structure import CONDITIONING, SWEEP, ByConditioning, BySweep
 from pdecm.runtime.queries.exactly import prepare_log_z, prepare_queries
 from pdecm.runtime.queries.measures import AsTerm, Measuring, is_measured
 from pdecm.runtime.queries.normalising import budget_for_z, if_worth_it, in_whole_model, log_z_of, normalised
@@ -88,7 +89,7 @@ def log_partition(lowering: Lowering, budget: Budget) -> LogZ:
 
 
 def most_probable(lowering: Lowering, solve: Solve, budget: Budget) -> World:
-    world = _answered(MAP, Likeliest(lowering, solve.targets), budget)[0]
+    world = _answered(MAP, Likeliest.of(lowering, solve), budget)[0]
     if math.isnan(world.log_probability):
         own = budget_for_z(world, lowering, budget)
         world = normalised(world, attempt(lambda: log_partition(world.part or lowering, own)))
@@ -115,7 +116,7 @@ def forecast_task(problem: Question | Likeliest | Lowering, task: Query | Solve,
 
 def problem_of(lowering: Lowering, task: Query | Solve) -> Question | Likeliest | Lowering:
     if isinstance(task, Solve):
-        return Likeliest(lowering, task.targets) if task.task == "map" else lowering
+        return Likeliest.of(lowering, task) if task.task == "map" else lowering
     queries = [each for each in lowering.model.tasks if isinstance(each, Query) and not is_measured(lowering, each)]
     return next(each for each in questions(lowering, queries if task in queries else [task]) if task in each.queries)
 
@@ -281,10 +282,18 @@ def _names(solvers: Sequence[Solver[Any, Any]]) -> tuple[str, ...]:
 def _listed(
     exact: Callable[[Problem, Budget], Prepared[T] | Refusal],
     by_parts: Callable[[Problem, Budget], Prepared[T] | Refusal],
+    by_inputs: Callable[[ByConditioning, Problem, Budget], Prepared[T] | Refusal],
     *estimates: Solver[Problem, T],
+    sweep: Callable[[Problem, Budget], Prepared[T] | Refusal] | None = None,
 ) -> tuple[Solver[Problem, T], ...]:
-    """The exact method, the reduction that hands each part to the others, and then the estimates."""
-    return Solver(EXACT, exact), Solver(COMPONENTS, by_parts, nested=(EXACT, *_names(estimates))), *estimates
+    """The exact methods, the reduction that hands each part to the others, and then the estimates."""
+    proofs = (
+        *([Solver(SWEEP, sweep)] if sweep else []),
+        Solver(CONDITIONING, partial(by_inputs, ByConditioning(is_first=True))),
+        Solver(EXACT, exact),
+        Solver(f"prolonged {CONDITIONING}", partial(by_inputs, ByConditioning(is_first=False))),
+    )
+    return *proofs, Solver(COMPONENTS, by_parts, nested=_names([*proofs, *estimates])), *estimates
 
 
 _EXPRESSION_ESTIMATES = tuple(map(_for_expressions, SIMULATIONS))
@@ -292,18 +301,22 @@ _EXPRESSION_ESTIMATES = tuple(map(_for_expressions, SIMULATIONS))
 MARGINALS = _listed(
     prepare_queries,
     _question_by_parts,
+    ByConditioning.marginals,
     Solver("likelihood weighting", _weighted_marginals),
     *map(_for_marginals, BELIEFS),
+    sweep=BySweep().marginals,
 )
-EXPRESSIONS = _listed(prepare_queries, _question_by_parts, *_EXPRESSION_ESTIMATES)
+EXPRESSIONS = _listed(prepare_queries, _question_by_parts, ByConditioning.expression, *_EXPRESSION_ESTIMATES)
 LOG_Z = _listed(
     prepare_log_z,
     _log_z_by_parts,
+    ByConditioning.log_z,
     Solver("likelihood weighting", _weighted_log_z),
     Solver("weighted mini-buckets", if_worth_it(_bounded_log_z)),
     Solver("annealed importance sampling", _annealed_log_z),
     Solver("belief propagation", if_worth_it(_bethe, dearness=5)),
+    sweep=BySweep().log_z,
 )
-MAP = _listed(_maximise, _map_by_parts, Solver("bounded search", _search, nested=_SEARCHES))
+MAP = _listed(_maximise, _map_by_parts, ByConditioning.likeliest, Solver("bounded search", _search, nested=_SEARCHES))
 
 METHODS = _names([*MARGINALS, *EXPRESSIONS, *LOG_Z, *MAP])

@@ -1,0 +1,1 @@
+"""Independent causes under observed noisy gates, as in diagnosis: a sweep over the causes."""
