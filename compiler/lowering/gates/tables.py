@@ -44,7 +44,7 @@ def _factored(chances: Floats) -> tuple[Floats, list[Floats]] | None:
         if not np.isfinite(leak := below[absent]).all():
             return None
         lines = [below[(*absent[:axis], slice(None), *absent[axis + 1 :])] - leak for axis in range(len(absent))]
-    if any((line > ROUNDING).any() for line in lines):
+    if any((line > ROUNDING).any() for line in lines) or sum(bool(line.any()) for line in lines) < 2:
         return None
     lines = [np.maximum.accumulate(line.clip(max=0), -1) for line in lines]
     rebuilt = leak
