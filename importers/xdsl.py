@@ -8,6 +8,7 @@ import numpy as np
 from pdecm.common.arrays import Floats
 from pdecm.importers.markup import parse_xml, span_of
 from pdecm.importers.network import WRITTEN_BY_AGRUM, ImportedNetwork, Node, numbers
+from pdecm.importers.noisy_max import fill_noisy_max
 
 _CHANCE = ("cpt", "deterministic", "noisymax")
 _REFUSED = {
@@ -29,7 +30,10 @@ def read_xdsl(text: str) -> ImportedNetwork:
     network.raise_refusals()
     for element in elements:
         if element.tag != "mau":
-            _fill(network, network.define(element.get("id", ""), _words(element, "parents"), span_of(element)), element)
+            name, parents = element.get("id", ""), _words(element, "parents")
+            _fill(
+                network, network.define(name, parents, span_of(element), has_table=element.tag != "noisymax"), element
+            )
     _weigh_utilities(network, [element for element in elements if element.tag == "mau"])
     _remember(network)
     return network
@@ -58,7 +62,7 @@ def _fill(network: ImportedNetwork, node: Node, element: Element) -> None:
     if element.tag == "deterministic":
         node.table = _deterministic(network, node, _words(element, "resultingstates"))
     elif element.tag == "noisymax":
-        node.table = _noisy_max(network, node, _words(element, "strengths"), _words(element, "parameters"))
+        fill_noisy_max(network, node, _words(element, "strengths"), _words(element, "parameters"))
     elif element.tag != "decision":
         network.fill(node, _words(element, "probabilities" if element.tag == "cpt" else "utilities"))
 
@@ -68,26 +72,6 @@ def _deterministic(network: ImportedNetwork, node: Node, results: list[str]) -> 
     if len(results) != math.prod(shape[:-1]) or not set(results) <= set(node.states):
         raise node.error("does not give one of its states for each combination of its parents")
     return np.asarray(np.equal.outer(results, node.states), np.float64).reshape(shape)
-
-
-def _noisy_max(network: ImportedNetwork, node: Node, strengths: list[str], parameters: list[str]) -> Floats:
-    """Each parent, and the leak, draws a state on its own; the node takes the earliest of them.
-
-    A parent's columns come in the order that `strengths` gives, and in its last state the parent has no effect.
-    """
-    *sizes, own = network.shape(node)
-    columns = numbers(node, parameters, (sum(sizes) + 1) * own).reshape(-1, own)
-    orders = numbers(node, strengths, sum(sizes))
-    tails = np.cumsum(columns[:, ::-1], axis=1)[:, ::-1]  # the chance of this state or a later one
-    combined = tails[-1]
-    start = 0
-    for parent, size in zip(node.parents, sizes, strict=True):
-        order = orders[start : start + size]
-        if sorted(order) != list(range(size)) or columns[start + size - 1, -1] != 1:
-            raise node.error(f"has noisy-MAX parameters for `{parent}` that are not as GeNIe writes them")
-        combined = combined[..., None, :] * tails[start : start + size][np.argsort(order)]
-        start += size
-    return np.asarray(np.round(np.abs(np.diff(combined, append=0)), 15), np.float64)
 
 
 def _weigh_utilities(network: ImportedNetwork, sums: list[Element]) -> None:
