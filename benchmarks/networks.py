@@ -11,11 +11,11 @@ from harness import ROOT, Bench, Figure, Timing
 
 TITLE = "Other tools' networks"
 METHOD = """
-`pdecm run FILE --json` on the networks of `shared/networks`, as they are. A Bayesian network from the bnlearn repository is
-run for all its marginals, given up to five leaves. pyAgrum reads the unpacked file and uses `LazyPropagation`, with its
-default threads and with one; the faster counts. Where it takes over half a second, the target is twice its speed. An
-instance of the UAI 2014 competition is run for all marginals, for ln Z and for the most probable world; the figure is the
-slowest of the three, and each is exact or optimal unless the detail says otherwise.
+`pdecm run FILE --json` on the networks of `shared/networks`, as they are. A Bayesian network from the bnlearn
+repository is run for all its marginals, given up to five leaves. pyAgrum reads the unpacked file and uses
+`LazyPropagation`, with its default threads and with one; the faster counts. Where it takes over half a second, the
+target is twice its speed. An instance of the UAI 2014 competition is run for all marginals, for ln Z and for the most
+probable world; the figure is the slowest of the three, and each is exact or optimal unless the detail says otherwise.
 """
 SLOW_SECONDS = 0.5
 

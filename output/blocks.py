@@ -1,7 +1,7 @@
 """What a person reads, described once for the terminal, the HTML report and Jupyter."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
@@ -12,7 +12,8 @@ from pdecm.output.tables import Columns
 if TYPE_CHECKING:
     import networkx
 
-ROWS = 20  # of a table that is read; --out and --json have the rest
+ROWS = 20  # of a table in a terminal; --out and --json have the rest
+PAGE_ROWS = 50_000  # of a table on a page
 
 
 class Heading(Struct, frozen=True):
@@ -22,12 +23,21 @@ class Heading(Struct, frozen=True):
 class Line(Struct, frozen=True):
     text: str
     tone: Literal["plain", "answer", "warning", "note"] = "plain"
+    on_page: str | None = None  # for a reader who has only the page, if `text` has a flag or a line; "" for nothing
 
 
 class Table(Struct, frozen=True):
     title: str
     columns: Columns
     omitted: int = 0
+    whole: "Callable[[], Table] | None" = None  # what a page shows in its place, where a terminal's is cut short
+
+
+class Folded(Struct, frozen=True):
+    """What only a page has, and its reader opens at will. The blocks are made only for a page."""
+
+    title: str
+    blocks: "Callable[[], Iterable[Block]]"
 
 
 class Drawing(Struct, frozen=True):
@@ -94,7 +104,7 @@ class SiteMap(Struct, frozen=True):
 
 
 Chart = Bars | Tornado | Curves | HistogramChart | Diagram | SiteMap
-Block = Heading | Line | Table | Drawing | Chart
+Block = Heading | Line | Table | Folded | Drawing | Chart
 
 
 def number(value: float) -> str:

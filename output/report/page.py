@@ -5,7 +5,7 @@ from html import escape
 from importlib.resources import files
 
 from pdecm.common.version import VERSION
-from pdecm.output.blocks import Block, Drawing, Heading, Line, Table, cell_text, is_numeric
+from pdecm.output.blocks import Block, Drawing, Folded, Heading, Line, Table, cell_text, is_numeric
 from pdecm.output.files.seals import BLANK, sealed
 from pdecm.output.tables import cells
 
@@ -54,10 +54,13 @@ def _element(block: Block) -> str:
     match block:
         case Heading(text):
             return f"<h2>{escape(text)}</h2>"
-        case Line(text, tone):
-            return f'<p class="{tone}">{escape(text)}</p>'
+        case Line(text, tone, on_page):
+            return "" if on_page == "" else f'<p class="{tone}">{escape(on_page or text)}</p>'
         case Table():
-            return "".join(_table(block))
+            return "".join(_table(block.whole() if block.whole else block))
+        case Folded(title, blocks):
+            inner = "\n".join(map(_element, blocks()))
+            return f"<details><summary>{escape(title)}</summary>\n{inner}\n</details>"
         case Drawing():
             return ""
     from pdecm.output.report.painter import paint
