@@ -12,7 +12,7 @@ from pdecm.runtime.exact.trees.slicing import held_cells, sliced_further
 
 _TREE_GAIN = 10  # times, that a tree may be cheaper than the order that it is made from
 _ANNEALING_GAIN = 1e5  # the same, once it is annealed
-_HOPE = 20  # times the work allowed, past which a tree that was annealed once is given up
+_HOPE = 4  # times the work allowed, past which a tree that was annealed once is given up
 _ORDER_SHARE = 0.05  # of an order's cost, that may go into looking for a better one
 _ANNEALING_SHARE = 0.2  # likewise, of a tree's
 _FIRST_MOVES = 1_500  # for each pair
