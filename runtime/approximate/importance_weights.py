@@ -3,15 +3,19 @@
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
 from pdecm.common.pareto_smoothing import RELIABLE_K, smoothed
-from pdecm.runtime.exact.answers import Estimate
+from pdecm.runtime.exact.answers import Estimate, LogZ
 
 # Effective draws:
 FEWEST = 200  # on which an error can be judged
 ENOUGH = 2_500
 AMPLE = 40_000
+
+_OFTEN = 10  # draws of one weight
+_REFUTED = 4  # standard errors outside a bound
 
 
 class ImportanceWeights:
@@ -46,13 +50,15 @@ class ImportanceWeights:
     def are_worth(self, effective: float) -> bool:
         """So many draws, by an account that can be trusted.
 
-        The bound may show that no one weight could matter. If not, the largest must fall off fast enough.
+        The bound may show that no one weight could matter. If not, the largest must be a common one, or else the
+        tail must fall off fast enough.
         """
         if self.effective < effective:
             return False
         if self._log_bound - self.log_mean <= math.log(self.draws / math.sqrt(self.effective)):
             return True
-        return smoothed(np.concatenate(self._logs))[1] <= RELIABLE_K
+        logs = np.concatenate(self._logs)
+        return np.count_nonzero(logs == logs.max()) >= _OFTEN or smoothed(logs)[1] <= RELIABLE_K
 
     def estimate(self, method: str, stderr: float) -> Estimate:
         report = f"{self.draws:,} weighted draws, which are worth {self.effective:,.0f} of even weight"
@@ -60,3 +66,11 @@ class ImportanceWeights:
             return Estimate(method, True, report, stderr)
         doubt = "too few" if self.effective < FEWEST else "the largest weights are too far apart"
         return Estimate(method, False, f"{report}: {doubt} to judge the error by", stderr)
+
+
+def bounded(value: float, estimate: Estimate, lower: float, upper: float) -> LogZ:
+    """A value that its bounds refute has not converged, however even its weights look."""
+    margin = _REFUTED * (estimate.stderr or 0)
+    if estimate.converged and not lower - margin <= value <= upper + margin:
+        estimate = replace(estimate, converged=False, report=f"{estimate.report}, but they miss what the bounds prove")
+    return LogZ(value, estimate).within(lower, upper)

@@ -18,7 +18,8 @@ from pdecm.runtime.approximate.graphs import (
 )
 from pdecm.runtime.approximate.ground.factor_kinds import contradiction
 from pdecm.runtime.approximate.lifted.modes import LiftedPropagation, propagation_cost
-from pdecm.runtime.approximate.mini_buckets.tasks import WeightedWorlds, query_cost
+from pdecm.runtime.approximate.mini_buckets.networks import query_cost
+from pdecm.runtime.approximate.mini_buckets.weighted_worlds import WeightedWorlds
 from pdecm.runtime.approximate.pacing import paced
 from pdecm.runtime.approximate.worlds import Worlds, drawing_cost
 from pdecm.runtime.exact.answers import Estimate

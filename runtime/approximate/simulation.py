@@ -18,7 +18,8 @@ from pdecm.runtime.approximate.cutset_sampling import MOST_HUBS
 from pdecm.runtime.approximate.graphs import Core, grounded, halved, is_ungrouped, model_graph
 from pdecm.runtime.approximate.lifted.modes import propagation_cost
 from pdecm.runtime.approximate.likelihood_weighting import LikelihoodWeighting
-from pdecm.runtime.approximate.mini_buckets.tasks import WeightedWorlds, query_cost
+from pdecm.runtime.approximate.mini_buckets.networks import query_cost
+from pdecm.runtime.approximate.mini_buckets.weighted_worlds import WeightedWorlds
 from pdecm.runtime.approximate.pacing import paced
 from pdecm.runtime.approximate.sums.cutset_conditioning import GivenHubs
 from pdecm.runtime.approximate.sums.multinomial_draws import EVENTS

@@ -10,7 +10,7 @@ from pdecm.common import limits
 from pdecm.common.arrays import Mask, joined
 from pdecm.compiler.ir.graph import DERIVED, Graph
 from pdecm.runtime.approximate.mini_buckets.best_world import best_world_bound
-from pdecm.runtime.approximate.mini_buckets.tasks import mini_bucket_cost
+from pdecm.runtime.approximate.mini_buckets.networks import mini_bucket_cost
 from pdecm.runtime.approximate.pacing import paced
 from pdecm.runtime.exact.trees.network import Network, ground_network
 from pdecm.runtime.exact.trees.ordering import elimination_order

@@ -4,7 +4,6 @@ For Bethe's: Yedidia, Freeman and Weiss 2005, "Constructing free-energy approxim
 belief propagation algorithms".
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,9 +15,11 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Graph
 from pdecm.compiler.ir.rows import Rows
 from pdecm.runtime.approximate.graphs import grounded, halved, model_graph
+from pdecm.runtime.approximate.importance_weights import FEWEST, ImportanceWeights
 from pdecm.runtime.approximate.lifted.modes import LiftedPropagation, propagation_cost
 from pdecm.runtime.approximate.likelihood_weighting import METHOD, NOTHING_TO_WEIGH, LikelihoodWeighting
-from pdecm.runtime.approximate.mini_buckets.tasks import WeightedWorlds, has_zeros, mini_bucket_cost, network_of
+from pdecm.runtime.approximate.mini_buckets.networks import has_zeros, mini_bucket_cost, network_of
+from pdecm.runtime.approximate.mini_buckets.weighted_worlds import WeightedWorlds
 from pdecm.runtime.approximate.pacing import paced
 from pdecm.runtime.approximate.simulation import Simulated, Simulation
 from pdecm.runtime.exact.answers import LogZ
@@ -91,8 +92,9 @@ def prepare_weighted(
 
 
 def _mean_weight(run: Simulated) -> LogZ:
-    weights = weights_of(run)
-    estimate, effective = weighed(run, weights)
-    stderr = math.sqrt(max(1 / effective - 1 / len(weights), 0))
-    value = float(run.log_weights.max() - np.log(weights.max() * len(weights)))
-    return LogZ(value, replace(estimate, method=METHOD, stderr=stderr))
+    estimate = weighed(run, weights_of(run))[0]
+    weights = ImportanceWeights()
+    weights.add(run.log_weights)
+    if estimate.converged and not weights.are_worth(FEWEST):
+        estimate = replace(estimate, converged=False, report=f"{estimate.report}, too uneven to judge the error by")
+    return LogZ(weights.log_mean, replace(estimate, method=METHOD, stderr=weights.error))

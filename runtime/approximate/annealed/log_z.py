@@ -9,12 +9,12 @@ import numpy as np
 
 from pdecm.common.arrays import Floats
 from pdecm.runtime.approximate.annealed.sweeps import Sweeps
-from pdecm.runtime.approximate.importance_weights import ENOUGH, ImportanceWeights
+from pdecm.runtime.approximate.importance_weights import ENOUGH, ImportanceWeights, bounded
 from pdecm.runtime.approximate.mini_buckets.blocks import Table
 from pdecm.runtime.approximate.mini_buckets.ladder import Ladder
 from pdecm.runtime.approximate.mini_buckets.lower_bounds import mean_field
+from pdecm.runtime.approximate.mini_buckets.networks import stream_for
 from pdecm.runtime.approximate.mini_buckets.particles import by_founder, evened
-from pdecm.runtime.approximate.mini_buckets.tasks import bounded
 from pdecm.runtime.approximate.pacing import stage
 from pdecm.runtime.exact.answers import LogZ
 from pdecm.runtime.exact.trees.network import Network
@@ -33,7 +33,7 @@ _BOUND_SHARE = 0.05  # of the work, for each bound
 
 def annealed_log_z(network: Network, nodes: list[int], work: float, budget: Budget) -> LogZ:
     """For a network with no zero."""
-    rng = np.random.default_rng(budget.options.seed)
+    rng = stream_for(nodes, budget)
     sweeps = Sweeps(network, nodes)
     run = _Run(sweeps, len(network.sizes), _FEWEST_WORLDS, _PILOT, rng, budget)
     lengths = np.append(0, np.cumsum(np.diff(_PILOT) * run.deviations))

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from pdecm.common.arrays import Floats, Ints, split_rows
 from pdecm.runtime.approximate.mini_buckets.blocks import Table
 from pdecm.runtime.approximate.mini_buckets.elimination import precision_for
-from pdecm.runtime.approximate.mini_buckets.lower_bounds import colours
+from pdecm.runtime.approximate.mini_buckets.networks import colours
 from pdecm.runtime.approximate.mini_buckets.particles import drawn_values
 from pdecm.runtime.exact.trees.network import Network
 
@@ -34,7 +34,7 @@ class Sweeps:
         alike = split_rows([colours(network, nodes)[free], sizes[free]], len(free))
         self._steps = [_Step(network, free[own], edges, self.dtype) for own in alike]
         self.cells = sum(step.cells for step in self._steps)  # that one world takes
-        self.fixed_work = _STEP_WORK * sum(step.size for step in self._steps)
+        self.fixed_work = _STEP_WORK * (1 + sum(step.size for step in self._steps))
         self.work_a_world = _VALUE_WORK * float(sizes[free].sum()) + _EDGE_WORK * self.cells
 
     def sweep(self, worlds: Table, log_weights: Floats, coldness: float, rng: np.random.Generator) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pdecm.grammar.diagnostics import LimitError
-from pdecm.runtime.approximate.importance_weights import AMPLE, ENOUGH, FEWEST, ImportanceWeights
+from pdecm.runtime.approximate.importance_weights import AMPLE, ENOUGH, ImportanceWeights
 from pdecm.runtime.approximate.mini_buckets.ladder import Ladder
 from pdecm.runtime.approximate.mini_buckets.particles import Particles, Proposal, by_founder
 from pdecm.runtime.exact.trees.network import Network
@@ -38,8 +38,8 @@ class ImportanceSampler:
     def upper(self) -> float:
         return self._ladder.upper
 
-    def improve(self, persists: bool) -> bool:
-        """With larger tables, while they cost less than the draws that they save. Whether enough draws are in reach.
+    def improve(self, persists: bool) -> None:
+        """With larger tables, while they cost less than the draws that they save.
 
         Unless it `persists`, it gives up at once where the tables are far from the truth.
         """
@@ -49,7 +49,9 @@ class ImportanceSampler:
             if not self._ladder.climb(self._work_for(2 * ENOUGH)):
                 break
             self._begin()
-        return self._work_for(2 * FEWEST) <= max(self._ladder.work_left, 0)
+
+    def can_reach(self, effective: float) -> bool:
+        return self._work_for(effective) <= max(self._ladder.work_left, 0)
 
     def batches(self, patience: float) -> Iterator[Particles]:
         """Those with any weight. Raises LimitError if none has.

@@ -10,8 +10,8 @@ import numpy as np
 
 from pdecm.common.arrays import Floats, Ints, distinct, split_rows
 from pdecm.runtime.approximate.mini_buckets.elimination import WeightedMiniBuckets
+from pdecm.runtime.approximate.mini_buckets.networks import colours
 from pdecm.runtime.exact.trees.network import Network
-from pdecm.runtime.exact.trees.ordering import neighbours
 from pdecm.runtime.planner.budget import Budget
 
 _SWEEPS = 10
@@ -89,12 +89,3 @@ def _normalised(logs: Floats, owners: Ints) -> Floats:
     firsts, places = np.unique(owners, return_index=True, return_inverse=True)[1:]
     weights = np.exp(logs - np.maximum.reduceat(logs, firsts)[places])
     return np.asarray(weights / np.add.reduceat(weights, firsts)[places])
-
-
-def colours(network: Network, nodes: Sequence[int]) -> Ints:
-    """No two nodes of a table have the same. Any other node has -1."""
-    found = [-1] * len(network.sizes)
-    for node, around in neighbours(network.scopes, nodes).items():
-        taken = {found[other] for other in around}
-        found[node] = next(colour for colour in range(len(taken) + 1) if colour not in taken)
-    return np.array(found, np.int64)

@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints
-from pdecm.common.sample_statistics import effective_count
+from pdecm.common.sample_statistics import effective_count, systematic_sample
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import InfeasibleError
 from pdecm.runtime.approximate.ground.bethe_kernels import LANES
@@ -113,7 +113,7 @@ class Learned:
         rng = random_stream(self._learning.budget, PROPAGATION_UNDER_DRAWS, "resampled")
         count = int(np.clip(round(_RESAMPLED_CELLS / max(len(self._learning.targets), 1), -1), *_RESAMPLED))
         order = rng.permutation(np.flatnonzero(self.weights))
-        picks = order[np.searchsorted(np.cumsum(self.weights[order])[:-1], (np.arange(count) + rng.random()) / count)]
+        picks = order[systematic_sample(self.weights[order], count, rng)]
         weights = np.full(count, 1 / count)
         draws = Batched(self._values(self._generations.positions[picks], weights), weights, True)
         return draws, np.concatenate(self._chances)[picks]

@@ -4,97 +4,41 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from msgspec.structs import replace
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, distinct, joined
+from pdecm.common.arrays import Floats, Ints
 from pdecm.common.sample_statistics import effective_count, systematic_sample
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Graph
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
-from pdecm.runtime.approximate.graphs import groundings, instances
+from pdecm.runtime.approximate.importance_weights import ENOUGH, FEWEST, bounded
 from pdecm.runtime.approximate.mini_buckets.blocks import Table
 from pdecm.runtime.approximate.mini_buckets.importance_sampling import ImportanceSampler
 from pdecm.runtime.approximate.mini_buckets.lower_bounds import mass_of_distinct, mean_field
+from pdecm.runtime.approximate.mini_buckets.networks import METHOD, has_zeros, network_of, stream_for
 from pdecm.runtime.approximate.mini_buckets.particles import Proposal, by_founder
 from pdecm.runtime.approximate.pacing import paced, stage
 from pdecm.runtime.approximate.world_evaluation import Sample
-from pdecm.runtime.approximate.world_sources import is_weighted
 from pdecm.runtime.exact.answers import Estimate, LogZ
 from pdecm.runtime.exact.backward_sampling import Drawer
 from pdecm.runtime.exact.evidence import impossible_evidence
-from pdecm.runtime.exact.trees.network import Network, ground_network
 from pdecm.runtime.planner.budget import Budget
-from pdecm.runtime.planner.candidates import attempt, is_forced
-from pdecm.runtime.planner.solver import Cost, Refusal
-from pdecm.runtime.structure.graph_structure import Structure
+from pdecm.runtime.planner.candidates import attempt, is_forced, past_memory
+from pdecm.runtime.planner.solver import Refusal
 
-METHOD = "weighted mini-buckets"
-
-_FIRST_WORK = 40_000  # the planner's cells for one grounding, up to the first draws
-_GROUNDING_BYTES = 20_000
-_CELL_WORK = 30  # for one cell of the model's tables
-_CELL_BYTES = 60
-_MOST_SOFT = 8_000  # groundings of a model with no zero, past which Markov chains do better
 _PATIENCE = 0.67  # the share of the work within which more than enough draws are sought
 _LOG_Z_PATIENCE = 0.25
-_REFUTED = 4  # standard errors outside a bound
 _USUAL_ROUNDING = 0.1  # of the most that there can be
 _MEAN_FIELD_SHARE = 0.05
 _STARTS = 256  # particles, of which the heaviest is where mean field starts
 _GROUPS = 50  # of founders, whose spread gives the error of a marginal
+_TALLY_BYTES = 40  # with the arrays that are made from it
 _FEWEST_WORLDS = 20  # that are kept of a batch
 _FEWEST_READ = 1_000  # worlds, however much an expression reads in each
 _READING_WORK = 8
 _CHUNK = 4_000_000  # values that are read at a time
 
 Reading = Callable[[Sample, np.random.Generator], list[Floats]]
-
-
-def mini_bucket_cost(graph: Graph) -> Cost | Refusal:
-    """Up to the first draws."""
-    size = groundings(graph)
-    if size > limits.MINI_BUCKET_GROUNDINGS:
-        return Refusal.unsuited(
-            f"the model has {size:,.0f} groundings, and the limit is {limits.MINI_BUCKET_GROUNDINGS:,}"
-        )
-    cells = sum(instances(graph, each).sum() * math.prod(each.table.shape[1:]) for each in graph.factors)
-    cells += sum(graph.nodes.sizes[link.nodes].prod(1, dtype=float).sum() for link in graph.links)
-    if cells > limits.MINI_BUCKET_INPUT:
-        return Refusal.unsuited(f"its tables have {cells:,.0f} cells, and the limit is {limits.MINI_BUCKET_INPUT:,}")
-    return Cost(_FIRST_WORK * size + _CELL_WORK * cells, _GROUNDING_BYTES * size + _CELL_BYTES * cells)
-
-
-def query_cost(graph: Graph, budget: Budget) -> Cost | Refusal:
-    """Zeros and strong ties hold Markov chains up, and help here. But these draws lose their worth with size."""
-    if not is_forced(METHOD, budget):
-        if not is_weighted(graph):
-            return Refusal.unsuited("no evidence or parfactor weighs the worlds")
-        if groundings(graph) > _MOST_SOFT and not has_zeros(graph):
-            return Refusal.unsuited("the model is large and rules no world out, which suits Markov chains")
-    return mini_bucket_cost(graph)
-
-
-def network_of(graph: Graph, wanted: Ints) -> tuple[Network, list[int]]:
-    """What bears on the wanted nodes and on Z, and the nodes that it sums over."""
-    graph = Structure.of_weights(graph).pruned(wanted)
-    if isinstance(cost := mini_bucket_cost(graph), Refusal):  # grounding an aggregate has added to it
-        raise LimitError(cost.cause)
-    return ground_network(graph), distinct(
-        joined([wanted, *(each.ravel() for each in Structure(graph).scopes)])
-    ).tolist()
-
-
-def has_zeros(graph: Graph) -> bool:
-    return any(np.isneginf(each.table).any() for each in graph.factors)
-
-
-def bounded(value: float, estimate: Estimate, lower: float, upper: float) -> LogZ:
-    """A value that its bounds refute has not converged, however even its weights look."""
-    margin = _REFUTED * (estimate.stderr or 0)
-    if estimate.converged and not lower - margin <= value <= upper + margin:
-        estimate = replace(estimate, converged=False, report=f"{estimate.report}, but they miss what the bounds prove")
-    return LogZ(value, estimate).within(lower, upper)
 
 
 class WeightedWorlds:
@@ -105,16 +49,18 @@ class WeightedWorlds:
     ) -> None:
         """Unless it is the last resort, or --method asks for it, it gives way if its first draws are worth little."""
         self._budget = budget
-        self._rng = np.random.default_rng(budget.options.seed)
         self._work = paced(work, 1)
         self._network, self._nodes = network_of(graph, wanted)
+        self._rng = stream_for(self._nodes, budget)
         self._wanted = wanted.tolist()
         self.sampler = sampler = ImportanceSampler(self._network, self._nodes, self._wanted, self._work, self._rng)
         persists = is_last_resort or is_forced(METHOD, budget)
-        is_promising = sampler.improve(persists)
+        # Where no world is ruled out, Markov chains are likely to answer a query better than a few draws would.
+        needed = ENOUGH if len(wanted) and not has_zeros(graph) else 2 * FEWEST
+        sampler.improve(persists)
         if sampler.upper == -math.inf:
             raise impossible_evidence(lowering)
-        if not (is_promising or persists):
+        if not (persists or sampler.can_reach(needed)):
             weights = sampler.weights
             raise LimitError(Diagnostic(f"{weights.draws:,} weighted draws are worth only {weights.effective:,.0f}"))
 
@@ -141,6 +87,8 @@ class WeightedWorlds:
 
     def tallies(self, width: int) -> Floats:
         """[group of draws, value, wanted node]: their shares of the weight."""
+        if (memory := _TALLY_BYTES * _GROUPS * len(self._wanted) * width) > self._budget.memory:
+            raise LimitError(past_memory(memory, self._budget))
         tallies = np.zeros((len(self._wanted), _GROUPS, width))
         peak = -math.inf
         for batch in self.sampler.batches(_PATIENCE):
