@@ -15,7 +15,9 @@ from pdecm.compiler.ir.graph import CHANCE
 from pdecm.compiler.lowering.gates import factoring
 from pdecm.compiler.rewriting import connectives
 from pdecm.grammar.diagnostics import InfeasibleError, ModelError
+from pdecm.runtime.exact.lifted_elimination import Elimination
 from pdecm.runtime.exact.two_layers import sweep
+from pdecm.runtime.structure import chaining
 
 POWER = "data Power(C, S): number = 0.1 + 0.08 * ((C * S + C * C) % 11)"
 FORMULAS = {
@@ -220,3 +222,25 @@ def test_a_table_is_factored_only_if_it_is_a_noisy_max(seed, eagerly):
     text = noisy_max_table(seed, rounded=False)
     assert trials(text) == 3
     assert_agrees(text + f"observe Y = {1 + seed // 2}\nquery A0\nquery A1, A2\nsolve logz\nsolve map")
+
+
+def with_a_common_cause(causes, alarms):
+    text = diagnosis(FORMULAS["prod"], causes, alarms, "C / 100000 * Wet")
+    return text.replace("prv Fault", "prv Wet: bool\nprob Wet = 0.3\nprv Fault") + "observe Alarm(S) = true\n"
+
+
+def test_chains_agree_with_the_naive_interpreter(monkeypatch):
+    monkeypatch.setattr(chaining, "_FEW_TERMS", 1)
+    monkeypatch.setattr(chaining, "_FEW_TREES", 1)
+    text = with_a_common_cause(5, 3).replace(" for C)", " for C where C != S)")
+    graph = pdecm.load(text).lowering.graph()
+    assert any(
+        (old.nodes != new.nodes).any() for old, new in zip(graph.links, chaining.chained(graph).links, strict=True)
+    )
+    assert_agrees(text + "query Wet\nquery Fault(C)\nsolve logz")
+
+
+def test_findings_on_causes_with_a_common_cause_are_chained():
+    text = with_a_common_cause(40, 9) + "query Wet"
+    graph = pdecm.load(text).lowering.graph()
+    assert Elimination(graph).cells < 40 * 9 * 2**9 * 100
