@@ -12,7 +12,12 @@ def syntax_tree(network: ImportedNetwork) -> tree.File:
     """Its text is an outline, with a line for each statement and no table. Each span knows its place in the file."""
     described = [statement for paragraph in paragraphs(network) for statement in paragraph]
     statements = [_parsed(statement, line, _origin(statement, network)) for line, statement in enumerate(described, 1)]
-    return tree.File(tuple(statements), (), (), "\n".join([statement.text for statement in described]))
+    comments = [
+        tree.Comment(parsed.span, f"# {statement.comment}")
+        for statement, parsed in zip(described, statements, strict=True)
+        if statement.comment
+    ]
+    return tree.File(tuple(statements), tuple(comments), (), "\n".join([statement.text for statement in described]))
 
 
 def _origin(statement: Statement, network: ImportedNetwork) -> Origin:

@@ -16,6 +16,7 @@ from pdecm.compiler.ir.terms import Logvar, Lookup, Named, Term
 from pdecm.compiler.ir.walk import children
 from pdecm.compiler.lifting.cuts import cuts_of
 from pdecm.output.blocks import number
+from pdecm.output.labels import Wording, having
 
 MOST_SCANNED = 2_000_000  # individuals whose data is read only to name their groups
 MOST_IN_SET = 3
@@ -37,27 +38,30 @@ class Trait(Struct, frozen=True):
     def signature(self) -> list[Floats | Ints]:
         return [self.held] if self.held.any() else [self.low, self.high]
 
-    def words(self, groups: Ints, subject: str) -> list[str]:
-        """Empty for a group of which it says nothing."""
+    def phrases(self, groups: Ints, whose: Logvar | None, words: Wording) -> list[str]:
+        """Empty for a group of which it says nothing. `whose` is given where a row has several logvars."""
         ids, firsts = row_ids([key[groups] for key in self.signature()], len(groups))
         everywhere = int(np.bitwise_or.reduce(self.held)), self.low.min(), self.high.max()
-        texts = [self._phrase(group, subject, *everywhere) for group in groups[firsts].tolist()]
+        subject = words.trait(self.name, whose)
+        is_plain = words.is_plain(self.name)
+        texts = [self._phrase(group, subject, is_plain, *everywhere) for group in groups[firsts].tolist()]
         return [texts[index] for index in ids.tolist()]
 
-    def _phrase(self, group: int, subject: str, all_held: int, least: float, most: float) -> str:
+    def _phrase(self, group: int, subject: str, is_plain: bool, all_held: int, least: float, most: float) -> str:
         low = self.low[group]
         high = self.high[group]
         held = int(self.held[group])
+        opening = f"{subject}:" if is_plain else subject
         if np.isnan(low):
-            return f"{subject} unknown" if np.isnan(high) else ""
+            return f"{opening} unknown" if np.isnan(high) else ""
         if low == high:
-            return f"{subject} = {self._label(low)}"
+            return having(subject, [self._label(low)], is_plain)
         if self.range is None or self.range.kind == "integer":
-            return "" if (low, high) == (least, most) else f"{subject} from {number(low)} to {number(high)}"
-        for relation, bits in sorted([("in", held), ("not in", all_held & ~held)], key=lambda way: way[1].bit_count()):
+            return "" if (low, high) == (least, most) else f"{opening} from {number(low)} to {number(high)}"
+        for is_negated, bits in sorted([(False, held), (True, all_held & ~held)], key=lambda way: way[1].bit_count()):
             if 0 < bits.bit_count() <= MOST_IN_SET and held != all_held:
                 positions = np.flatnonzero(bits >> np.arange(_BITS) & 1)
-                return f"{subject} {relation} {{{', '.join(self.range.labels(positions))}}}"
+                return having(subject, self.range.labels(positions), is_plain, is_negated)
         return ""
 
     def _label(self, value: float) -> str:

@@ -9,13 +9,14 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.groups import Partition
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Logvar
+from pdecm.output.labels import NOTATION, Wording
 
 MOST_NAMED = 3  # ids in the name of a group
 
 
-def describe(lowering: Lowering, rows: Rows) -> list[str]:
+def describe(lowering: Lowering, rows: Rows, words: Wording = NOTATION) -> list[str]:
     """For each row, such as `Overdue = true`, `X = alice` or `X in 11..100`; empty if there is no logvar."""
-    parts = [_names(lowering, logvar, at, len(rows.positions) > 1) for logvar, at in rows.positions.items()]
+    parts = [_names(lowering, logvar, at, len(rows.positions) > 1, words) for logvar, at in rows.positions.items()]
     if len(parts) < 2:
         return parts[0] if parts else [""] * len(rows)
     from pdecm.output.members import relations
@@ -28,35 +29,36 @@ def share(count: int, total: int, group: str) -> str:
     return group if total == 1 else f"{count:,} of the {total:,}" + (f" with {group}" if group else "")
 
 
-def _names(lowering: Lowering, logvar: Logvar, at: Ints, among_others: bool) -> list[str]:
+def _names(lowering: Lowering, logvar: Logvar, at: Ints, among_others: bool, words: Wording) -> list[str]:
     partition = lowering.groups[logvar.domain]
     groups = partition.group_of(at)
     crowded = np.flatnonzero(partition.sizes[groups] > 1)
-    names = [f"{logvar.name} = {label}" for label in logvar.domain.labels(at)]
+    names = words.individuals(logvar, at)
     if not len(crowded):
         return names
     ids, firsts = row_ids([groups[crowded]], len(crowded))
     texts = np.array(names, object)
-    texts[crowded] = np.array(_group_names(lowering, logvar, groups[crowded[firsts]], among_others), object)[ids]
+    named = _group_names(lowering, logvar, groups[crowded[firsts]], among_others, words)
+    texts[crowded] = np.array(named, object)[ids]
     return list(texts)
 
 
-def _group_names(lowering: Lowering, logvar: Logvar, groups: Ints, among_others: bool) -> list[str]:
+def _group_names(lowering: Lowering, logvar: Logvar, groups: Ints, among_others: bool, words: Wording) -> list[str]:
     """By what is known of them, and by their ids as well if that would fit another group too."""
     from pdecm.output.group_labels import traits
 
     partition = lowering.groups[logvar.domain]
     known = traits(lowering, logvar.domain) if len(partition.sizes) > 1 else []
-    words = [trait.words(groups, f"{trait.name}({logvar.name})" if among_others else trait.name) for trait in known]
-    names = _joined(words) if words else [""] * len(groups)
+    phrases = [trait.phrases(groups, logvar if among_others else None, words) for trait in known]
+    names = _joined(phrases) if phrases else [""] * len(groups)
     kinds, _ = row_ids([key for trait in known for key in trait.signature()], len(partition.sizes))
     vague = np.flatnonzero((np.bincount(kinds)[kinds[groups]] > 1) | [not name for name in names])
-    for index, ids in zip(vague.tolist(), _ids(partition, logvar, groups[vague]), strict=True):
+    for index, ids in zip(vague.tolist(), _ids(partition, logvar, groups[vague], words), strict=True):
         names[index] = f"{names[index]}, {ids}" if names[index] else ids
     return names
 
 
-def _ids(partition: Partition, logvar: Logvar, groups: Ints) -> list[str]:
+def _ids(partition: Partition, logvar: Logvar, groups: Ints, words: Wording) -> list[str]:
     domain = logvar.domain
     sizes = partition.sizes[groups]
     first = partition.member(groups)
@@ -66,8 +68,8 @@ def _ids(partition: Partition, logvar: Logvar, groups: Ints) -> list[str]:
     texts = []
     for run, size, end, *named in zip(is_run.tolist(), sizes.tolist(), domain.labels(last), *leaders, strict=True):
         rest = [] if size <= MOST_NAMED else [end] if size == MOST_NAMED + 1 else ["...", end]
-        texts.append(f"{named[0]}..{end}" if run else f"{{{', '.join(named[:size] + rest)}}}")
-    return [f"{logvar.name} in {text}" for text in texts]
+        texts.append(words.members(logvar, [named[0], end] if run else named[:size] + rest, is_run=run))
+    return texts
 
 
 def _joined(parts: Iterable[list[str]]) -> list[str]:

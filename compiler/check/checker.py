@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pdecm.compiler.check import declarations, factors, priors, restrictions, tallies, tasks
 from pdecm.compiler.check import params as settings
 from pdecm.compiler.check.expressions import Expressions
+from pdecm.compiler.check.labels import labels_of
 from pdecm.compiler.check.measure_places import check_measures, check_surveys
 from pdecm.compiler.check.measures import FUNCTIONS, with_total_utility
 from pdecm.compiler.check.scope import Namespace, declared_names
@@ -129,6 +130,7 @@ class _Checker:
             draw=self.scope.draw,
             priors=all_of(model.Prior),
             is_normalised=any(isinstance(each, tree.UncertainParam) for each in self.scope.file.statements),
+            labels=labels_of(self.scope.file),
         )
         asked: list[Any] = [part for part in self.parts if type(part) in _TASKS]
         posed = (task.query(checked) if type(task) is tasks.Threshold else task for task in asked)

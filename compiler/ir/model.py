@@ -10,6 +10,7 @@ from pdecm.common.constants import Constants
 from pdecm.common.frozen import FrozenDict
 from pdecm.compiler.ir.terms import Atom, Logvar, Parameter, Slot, Term, Variable
 from pdecm.datafiles.reading import Reading
+from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import Diagnostic, Span
 
 ParamValue = bool | int | float | str
@@ -168,6 +169,19 @@ class Scenario(Struct, frozen=True):
 Task = Query | Solve | Sampling
 
 
+class Labels(Struct, frozen=True, eq=False):
+    """What the author's comments call things. No two names that are shown side by side have the same label."""
+
+    names: dict[str, str] = {}  # of a utility, parfactor, sampling or scenario, the key is such as `utility sales`
+    statements: dict[Span, str] = {}  # of a `restrict`, `require` or `query`
+    requires: dict[Span, tree.Require] = {}  # as written, for those that have no label
+    logvars: dict[str, tuple[str, ...]] = {}  # with which each name is declared
+
+    def __post_init__(self) -> None:
+        for field in self.__struct_fields__:
+            force_setattr(self, field, FrozenDict(getattr(self, field)))
+
+
 class Model(Struct, frozen=True, eq=False, dict=True):
     params: dict[str, ParamValue]
     logvars: tuple[Logvar, ...]
@@ -191,6 +205,7 @@ class Model(Struct, frozen=True, eq=False, dict=True):
     propagated: tuple[Prob, ...] = ()  # certain values that a plan's model reads in place of their PRVs
     factoring: Literal["never", "sparingly", "freely"] = "never"  # of noisy gates, which adds nodes that no PRV names
     readers: tuple[Term, ...] = ()  # a task's terms, for which its totals keep more values than the statements need
+    labels: Labels = Labels()
 
     def __post_init__(self) -> None:
         force_setattr(self, "params", FrozenDict(self.params))

@@ -1,0 +1,237 @@
+"""Names, values, individuals and limits in the author's words.
+
+A page is all in plain words. A terminal has those for what has a label, and the model's notation for the rest.
+What programs read is all in the model's notation.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from pdecm.common.arrays import Ints
+from pdecm.common.constants import Constants
+from pdecm.compiler.ir import restrictions
+from pdecm.compiler.ir.model import Labels, Model, Require, Resource, Restrict
+from pdecm.compiler.ir.terms import Apply, Atom, Const, Logvar, Lookup, Named, Term, Variable
+from pdecm.output.blocks import Line, Table
+
+_ANSWERS = {"true": "yes", "false": "no"}
+_MOST_VALUES = 3  # in the name of a limit
+
+
+class Wording:
+    def __init__(self, model: Model | None, on_page: bool = False) -> None:
+        self._model = model
+        self.labels = model.labels if model else Labels()
+        self.on_page = on_page
+
+    def is_plain(self, name: str) -> bool:
+        return self.on_page or name in self.labels.names
+
+    def name(self, name: str, kind: str = "") -> str:
+        """Its label, or else itself. A `utility`, `parfactor`, `sampling` or `scenario` needs its `kind`."""
+        return self.labels.names.get(f"{kind} {name}" if kind else name, name)
+
+    def title(self, name: str, kind: str = "") -> str:
+        """For where a thing is introduced: a terminal has the name too."""
+        label = self.name(name, kind)
+        return label if self.on_page or label == name or label.endswith(f"({name})") else f"{label} ({name})"
+
+    def value(self, name: str, value: str) -> str:
+        """A value of the variable `name`, in which `true` is `yes`."""
+        return _ANSWERS.get(value, value) if self.is_plain(name) else value
+
+    def values(self, variable: Variable, positions: Ints | None = None) -> list[str]:
+        found = variable.range.labels(positions)
+        is_truth = variable.range.size == 2 and self.is_plain(variable.name)
+        return [_ANSWERS.get(value, value) for value in found] if is_truth else found
+
+    def setting(self, name: str, value: str) -> str:
+        """`Offer = mail`, or `offer made: mail`."""
+        return having(self.name(name), [value], self.is_plain(name))
+
+    def individual(self, logvar: str, member: str) -> str:
+        """`K = 6`, or `truck 6`."""
+        return self._before_id(logvar) + member
+
+    def individuals(self, logvar: Logvar, positions: Ints) -> list[str]:
+        before = self._before_id(logvar.name)
+        return [before + member for member in logvar.domain.labels(positions)]
+
+    def members(self, logvar: Logvar, ids: Sequence[str], is_run: bool = False) -> str:
+        """`K in 6..10`, or `truck 6 to 10`. A run is given by its ends."""
+        if len(ids) == 1 or self.is_plain(logvar.name):
+            return self._before_id(logvar.name) + (" to " if is_run else ", ").join(ids)
+        return having(logvar.name, ids, False, is_run=is_run)
+
+    def among(self, subject: Logvar | Atom, positions: Ints) -> str:
+        """That it has one of these values: `Light(K, M - 1) = true`, or `warning light (previous month): yes`."""
+        constants = subject.domain if isinstance(subject, Logvar) else subject.variable.range
+        is_run = len(positions) > 2 and constants.listed is None and bool(np.all(np.diff(positions) == 1))
+        values = constants.labels(positions[[0, -1]] if is_run else positions)
+        if isinstance(subject, Logvar):
+            return self.members(subject, values, is_run)
+        return having(self.term(subject), values, self.is_plain(subject.variable.name), is_run=is_run)
+
+    def grounding(self, name: str, ids: Sequence[str]) -> str:
+        """`Light(3, 2)`, or `warning light (truck 3, month 2)`."""
+        if not self.is_plain(name):
+            return f"{name}({', '.join(ids)})" if ids else name
+        logvars = self.logvars_of(name)
+        named = map(self.argument, logvars, ids) if len(logvars) == len(ids) else ids
+        return with_details(self.name(name), list(named))
+
+    def argument(self, logvar: str, member: str) -> str:
+        """A word speaks for itself, and a number needs to be told what it numbers."""
+        return self.individual(logvar, member) if member.lstrip("-").isdecimal() else member
+
+    def term(self, term: Term) -> str:
+        """`Light(K, M - 1)`, or `warning light (previous month)`."""
+        if isinstance(term, Logvar):
+            return self.name(term.name)
+        if not isinstance(term, Atom | Lookup | Named) or not self.is_plain(_declared(term)[0]):
+            return spelt(term)
+        from pdecm.output.phrases import said
+
+        return said(spelt(term), self)
+
+    def expression(self, text: str) -> str:
+        """Of the model's text, such as `count(Sick(X) for X)`. A terminal keeps it, unless it has a label in it."""
+        if text.isidentifier() or not (self.on_page or self.labels.names):
+            return self.name(text)
+        from pdecm.output.phrases import has_label, said
+
+        return said(text, self) if self.on_page or has_label(text, self) else text
+
+    def trait(self, name: str, whose: Logvar | None) -> str:
+        """What is known of a group, where it may need saying of which logvar."""
+        if whose is None:
+            return self.name(name)
+        if not self.is_plain(name):
+            return f"{name}({whose.name})"
+        is_only = sum(logvar.domain is whose.domain for logvar in self._model.logvars) < 2 if self._model else True
+        return self.name(name) if is_only else f"{self.name(name)} ({self.name(whose.name)})"
+
+    def require(self, statement: Require, place: str = "") -> str:
+        """By its label, or on a page by what it says. A terminal has its line too."""
+        label = self.labels.statements.get(statement.span)
+        if label is None and self.on_page:
+            from pdecm.output.phrases import required
+
+            label = required(self.labels.requires.get(statement.span), self)
+        return self._placed(label or "require", statement, place)
+
+    def limit(self, block: restrictions.Block, limit: float | None = None, place: str = "") -> str:
+        """Of a row with this limit and grounding, or of all the block's rows."""
+        statement = block.statement
+        if isinstance(statement, Require):
+            return self.require(statement, place)
+        if isinstance(statement, Resource):
+            is_plain = self.is_plain(statement.name)
+            return with_details(self.name(statement.name), [place]) if is_plain else block.name(limit, place)
+        return self.restrict(statement, block.kind, limit if block.kind == "at most" else limit and -limit, place)
+
+    def restrict(self, statement: Restrict, kind: str, limit: float | None = None, place: str = "") -> str:
+        """`kind` is `at most` or `at least`."""
+        variable = statement.action.variable
+        figure = kind if limit is None else f"{kind} {limit + 0:,.12g}"
+        if label := self.labels.statements.get(statement.span):
+            is_needed = statement.at_most is not None and statement.at_least is not None
+            return self._placed(f"{label}, {figure}" if is_needed else label, statement, place)
+        values = self.values(variable, np.array(statement.values[: _MOST_VALUES + 1], np.int64))
+        listed = " or ".join(values) if len(values) <= _MOST_VALUES else ", ".join([*values[:_MOST_VALUES], "..."])
+        if not self.is_plain(variable.name):
+            return self._placed(f"{variable.name} = {listed} {figure}", statement, place)
+        figure = figure if limit is not None else "the upper limit" if kind == "at most" else "the lower limit"
+        return self._placed(f"{self.name(variable.name)}: {listed}, {figure}", statement, place)
+
+    def limits(self, limits: restrictions.Restrictions, rows: Ints) -> list[str]:
+        """Of these rows, which ascend."""
+        names: list[str] = []
+        for block in limits.blocks:
+            own = rows[(rows >= block.first) & (rows < block.rows.stop)]
+            figures = limits.limits[own].tolist()
+            names += [self.limit(block, *each) for each in zip(figures, self.places(block, own), strict=True)]
+        return names
+
+    def places(self, block: restrictions.Block, rows: Ints) -> list[str]:
+        """Each row's grounding."""
+        statement = block.statement
+        positions = {logvar: at[rows - block.first] for logvar, at in block.groundings.positions.items()}
+        if not isinstance(statement, Resource):
+            columns = [self.individuals(logvar, at) for logvar, at in positions.items()]
+        elif self.is_plain(statement.name):
+            columns = [
+                [self.argument(logvar.name, member) for member in logvar.domain.labels(positions[logvar])]
+                for logvar in statement.logvars
+            ]
+        else:
+            return block.places(rows)
+        return list(map(", ".join, zip(*columns, strict=True))) if columns else [""] * len(rows)
+
+    def logvars_of(self, name: str) -> tuple[str, ...]:
+        """Those with which it is declared."""
+        return self.labels.logvars.get(name, ())
+
+    @cached_property
+    def logvars(self) -> frozenset[str]:
+        return frozenset(logvar.name for logvar in self._model.logvars) if self._model else frozenset()
+
+    def _before_id(self, logvar: str) -> str:
+        label = self.labels.names.get(logvar)
+        return f"{logvar} = " if label is None else f"{label} "
+
+    def _placed(self, text: str, statement: Require | Restrict, place: str) -> str:
+        return with_details(text, [place] if self.on_page else [statement.span.place, place])
+
+
+NOTATION = Wording(None)
+
+
+def worded_table(model: Model, make: Callable[[Wording], Table]) -> Table:
+    """A terminal's table, which makes the page's when it is asked for."""
+    return replace(make(Wording(model)), whole=lambda: make(Wording(model, on_page=True)))
+
+
+def worded_line(model: Model, make: Callable[[Wording], Line]) -> Line:
+    return replace(make(Wording(model)), on_page=make(Wording(model, on_page=True)).text)
+
+
+def with_details(text: str, details: Sequence[str]) -> str:
+    return f"{text} ({listed})" if (listed := ", ".join(filter(None, details))) else text
+
+
+def having(subject: str, values: Sequence[str], is_plain: bool, is_negated: bool = False, is_run: bool = False) -> str:
+    """That the subject has one of the values. A run is given by its ends."""
+    if is_plain:
+        *others, last = (_ANSWERS.get(value, value) for value in values)
+        listed = f"{', '.join(others)} {'to' if is_run else 'or'} {last}" if others else last
+        return f"{subject}: {'not ' * is_negated}{listed}"
+    if len(values) == 1 and not is_negated:
+        return f"{subject} = {values[0]}"
+    return f"{subject} {'not ' * is_negated}in " + ("..".join(values) if is_run else f"{{{', '.join(values)}}}")
+
+
+def spelt(term: Term, domain: Constants | None = None) -> str:
+    """An atom, or an argument of one, in the model's notation."""
+    match term:
+        case Atom() | Lookup() | Named():
+            name, domains = _declared(term)
+            return f"{name}({', '.join(map(spelt, term.args, domains))})" if term.args else name
+        case Const() if domain is not None and domain.kind != "integer":
+            return domain.labels(np.array([int(term.value)]))[0]
+        case Const():
+            return f"{term.value:.15g}"
+        case Apply(op="+", operands=(left, Const(value=step))) if step < 0:
+            return f"{spelt(left)} - {-step:.15g}"
+        case Apply():
+            return f" {term.op} ".join(map(spelt, term.operands))
+    return term.name if isinstance(term, Logvar) else "..."
+
+
+def _declared(term: Atom | Lookup | Named) -> tuple[str, tuple[Constants, ...]]:
+    if isinstance(term, Atom):
+        return term.variable.name, tuple(logvar.domain for logvar in term.variable.logvars)
+    return (term.name, term.domains) if isinstance(term, Named) else (term.facts.name, term.facts.domains)
