@@ -18,7 +18,7 @@ from pdecm.runtime.approximate.graphs import grounded, halved, model_graph
 from pdecm.runtime.approximate.importance_weights import FEWEST, ImportanceWeights
 from pdecm.runtime.approximate.lifted.modes import LiftedPropagation, propagation_cost
 from pdecm.runtime.approximate.likelihood_weighting import METHOD, NOTHING_TO_WEIGH, LikelihoodWeighting
-from pdecm.runtime.approximate.mini_buckets.networks import has_zeros, mini_bucket_cost, network_of
+from pdecm.runtime.approximate.mini_buckets.networks import has_zeros, mini_bucket_cost
 from pdecm.runtime.approximate.mini_buckets.weighted_worlds import WeightedWorlds
 from pdecm.runtime.approximate.pacing import paced
 from pdecm.runtime.approximate.simulation import Simulated, Simulation
@@ -47,8 +47,7 @@ def prepare_annealing(lowering: Lowering) -> Prepared[list[LogZ]] | Refusal:
     def log_z(budget: Budget) -> list[LogZ]:
         from pdecm.runtime.approximate.annealed.log_z import annealed_log_z  # SciPy is slow to import
 
-        network, nodes = network_of(model_graph(grounded(lowering)), NO_INTS)
-        return [annealed_log_z(network, nodes, paced(limits.ANNEALING_WORK, 1), budget)]
+        return [annealed_log_z(grounded(lowering), paced(limits.ANNEALING_WORK, 1), budget)]
 
     if not _is_soft(graph := model_graph(lowering)):
         return Refusal.unsuited("a zero or an aggregate rules some worlds out")

@@ -7,17 +7,18 @@ import math
 
 import numpy as np
 
-from pdecm.common.arrays import Floats
+from pdecm.common.arrays import NO_INTS, Floats
+from pdecm.compiler.interface import Lowering
 from pdecm.runtime.approximate.annealed.sweeps import Sweeps
+from pdecm.runtime.approximate.graphs import model_graph
 from pdecm.runtime.approximate.importance_weights import ENOUGH, ImportanceWeights, bounded
 from pdecm.runtime.approximate.mini_buckets.blocks import Table
 from pdecm.runtime.approximate.mini_buckets.ladder import Ladder
 from pdecm.runtime.approximate.mini_buckets.lower_bounds import mean_field
-from pdecm.runtime.approximate.mini_buckets.networks import stream_for
+from pdecm.runtime.approximate.mini_buckets.networks import network_of, stream_for
 from pdecm.runtime.approximate.mini_buckets.particles import by_founder, evened
 from pdecm.runtime.approximate.pacing import stage
 from pdecm.runtime.exact.answers import LogZ
-from pdecm.runtime.exact.trees.network import Network
 from pdecm.runtime.planner.budget import Budget
 
 METHOD = "annealed importance sampling"
@@ -31,9 +32,10 @@ _POWERS = 10  # for each unit of the squared length of the path, in deviations o
 _BOUND_SHARE = 0.05  # of the work, for each bound
 
 
-def annealed_log_z(network: Network, nodes: list[int], work: float, budget: Budget) -> LogZ:
-    """For a network with no zero."""
-    rng = stream_for(nodes, budget)
+def annealed_log_z(lowering: Lowering, work: float, budget: Budget) -> LogZ:
+    """For a ground model that rules no world out."""
+    network, nodes = network_of(model_graph(lowering), NO_INTS)
+    rng = stream_for(lowering, budget)
     sweeps = Sweeps(network, nodes)
     run = _Run(sweeps, len(network.sizes), _FEWEST_WORLDS, _PILOT, rng, budget)
     lengths = np.append(0, np.cumsum(np.diff(_PILOT) * run.deviations))

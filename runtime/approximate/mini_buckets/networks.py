@@ -1,12 +1,14 @@
 """Which models suit the estimates that go through a ground network table by table, and the network that they get."""
 
 import math
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from pdecm.common import limits
 from pdecm.common.arrays import Ints, distinct, joined
+from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Graph
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.graphs import groundings, instances
@@ -64,9 +66,10 @@ def has_zeros(graph: Graph) -> bool:
     return any(np.isneginf(each.table).any() for each in graph.factors)
 
 
-def stream_for(nodes: Sequence[int], budget: Budget) -> np.random.Generator:
+def stream_for(lowering: Lowering, budget: Budget) -> np.random.Generator:
     """Each independent part of a model has its own, or the errors of alike parts would add up, not cancel."""
-    return np.random.default_rng([budget.options.seed, *nodes[:1]])
+    names = " ".join(variable.name for variable in lowering.model.variables)
+    return np.random.default_rng([budget.options.seed, zlib.crc32(names.encode())])
 
 
 def colours(network: Network, nodes: Sequence[int]) -> Ints:

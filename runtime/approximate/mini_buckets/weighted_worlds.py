@@ -51,7 +51,7 @@ class WeightedWorlds:
         self._budget = budget
         self._work = paced(work, 1)
         self._network, self._nodes = network_of(graph, wanted)
-        self._rng = stream_for(self._nodes, budget)
+        self._rng = stream_for(lowering, budget)
         self._wanted = wanted.tolist()
         self.sampler = sampler = ImportanceSampler(self._network, self._nodes, self._wanted, self._work, self._rng)
         persists = is_last_resort or is_forced(METHOD, budget)
