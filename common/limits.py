@@ -53,6 +53,8 @@ AGGREGATE_JOINTS = 3_000  # different pairs of value sets that one aggregate add
 # Every method
 WORKING_BYTES = 4_000_000_000  # that one method may hold, unless --memory-limit says otherwise
 EDITOR_BYTES = 300_000_000  # that the language server may take to check a whole model
+BARREN_GROUNDINGS = 1_000_000  # of a statement over several logvars, past which only those that are needed are made
+BARREN_BYTES = 200_000_000  # that it may take to look for errors in what no task needs
 
 # Exact inference
 STEP_CELLS = 60_000_000  # held by one step of exact inference, for each WORKING_BYTES of memory

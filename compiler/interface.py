@@ -21,6 +21,7 @@ from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
 from pdecm.compiler.verify.whole_model import compile_with
 
 if TYPE_CHECKING:
+    from pdecm.compiler.lifting.pruning import only_ancestors
     from pdecm.compiler.rewriting.certain_values import with_certain_values, without_certain_values
     from pdecm.compiler.rewriting.divorcing import divorced
     from pdecm.compiler.rewriting.queueing import with_queues
@@ -37,6 +38,7 @@ else:
         "check_ranges": "pdecm.compiler.verify.ranges",
         "checked_levels": "pdecm.compiler.verify.measures",
         "divorced": "pdecm.compiler.rewriting.divorcing",
+        "only_ancestors": "pdecm.compiler.lifting.pruning",
         "queue_errors": "pdecm.compiler.verify.queues",
         "require_sound": "pdecm.compiler.verify.soundness",
         "site_facts": "pdecm.compiler.verify.sites",
@@ -65,6 +67,7 @@ __all__ = [
     "mentioned_nodes",
     "mentions",
     "model_groups",
+    "only_ancestors",
     "queue_errors",
     "require_sound",
     "shared_parts",

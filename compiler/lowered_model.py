@@ -65,7 +65,7 @@ class Lowering(Frozen):
         """On groups that they treat alike, and with no total cut off before the values that they read."""
         statements = tuple(statements)
         groups = split_groups(self.groups, statements, self.host)
-        if readers := self._builder.cut_offs.wider_readers(statements):
+        if readers := self._builder.wider_readers(statements):
             return self.with_model(replace(self.model, readers=(*self.model.readers, *readers)), groups)
         return self.regrouped(groups)
 

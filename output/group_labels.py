@@ -12,7 +12,7 @@ from pdecm.compiler.ir.evaluate import compute
 from pdecm.compiler.ir.model import Model, Query
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.statements import terms_of
-from pdecm.compiler.ir.terms import Logvar, Lookup, Named, Term
+from pdecm.compiler.ir.terms import Among, Logvar, Lookup, Named, Term
 from pdecm.compiler.ir.walk import children
 from pdecm.compiler.lifting.cuts import cuts_of
 from pdecm.output.blocks import number
@@ -122,6 +122,8 @@ def _data_terms(model: Model) -> dict[str, Lookup | Named]:
     found: dict[str, Lookup | Named] = {}
     while pending:
         term = pending.pop()
+        if isinstance(term, Among):
+            continue
         if isinstance(term, Lookup | Named) and len(term.args) == 1 and isinstance(term.args[0], Logvar):
             found.setdefault(term.name if isinstance(term, Named) else term.facts.name, term)
         else:

@@ -35,7 +35,12 @@ def members(groups: Groups, rows: Rows, skip: Ints | None = None, take: Ints | N
         origin, runs = _boxes(groups, rows, skip, take)
         for logvar in rows.positions:
             origin, runs = _placed(groups, rows, logvar, origin, runs, one_by_one)
-    kept = np.flatnonzero(~_clashes(rows, origin, runs))
+    is_kept = ~_clashes(rows, origin, runs)
+    if pair := rows.unordered:
+        low, high = (logvar.domain.values(runs[logvar][0]) for logvar in pair)
+        is_kept &= (low <= high) | ~groups.are_together(rows.positions, pair)[origin]
+        runs |= {x: _chosen(low <= high, runs[x], runs[y]) for x, y in (pair, pair[::-1])}
+    kept = np.flatnonzero(is_kept)
     if runs:
         kept = kept[np.lexsort([first[kept] for first, _ in reversed(runs.values())])]
     origin = origin[kept]
@@ -67,8 +72,24 @@ def relations(groups: Groups, rows: Rows) -> list[str]:
         shared = (group == partition.group_of(right)) & (partition.sizes[group] > 1)
         texts[shared & (texts != "")] += " and "
         texts[shared & (left == right)] += f"{x.name} == {y.name}"
-        texts[shared & (left != right)] += f"{x.name} != {y.name}"
+        order = "!=" if {x, y} != set(rows.unordered or ()) else "<" if (x, y) == rows.unordered else ">"
+        texts[shared & (left != right)] += f"{x.name} {order} {y.name}"
     return list(texts)
+
+
+def orders(groups: Groups, rows: Rows) -> list[str]:
+    """For rows of unordered pairs, a remark on those whose first group does not lie wholly before their second."""
+    assert rows.unordered
+    domain = rows.unordered[0].domain
+    partition = groups[domain]
+    low, high = (partition.group_of(rows.positions[logvar]) for logvar in rows.unordered)
+    is_sorted = domain.values(partition.member(low, partition.sizes[low] - 1)) < domain.values(partition.member(high))
+    is_sorted &= domain.is_consecutive | (np.maximum(partition.sizes[low], partition.sizes[high]) == 1)
+    return ["" if each else "or the reverse" for each in (is_sorted | (low == high)).tolist()]
+
+
+def _chosen(is_first: Mask, first: tuple[Ints, Ints], second: tuple[Ints, Ints]) -> tuple[Ints, Ints]:
+    return np.where(is_first, first[0], second[0]), np.where(is_first, first[1], second[1])
 
 
 def _position_runs(partition: Partition, group: Ints, first: Ints, last: Ints) -> tuple[Ints, Ints, Ints]:

@@ -19,9 +19,10 @@ def describe(lowering: Lowering, rows: Rows, words: Wording = NOTATION) -> list[
     parts = [_names(lowering, logvar, at, len(rows.positions) > 1, words) for logvar, at in rows.positions.items()]
     if len(parts) < 2:
         return parts[0] if parts else [""] * len(rows)
-    from pdecm.output.members import relations
+    from pdecm.output.members import orders, relations
 
-    return _joined([*parts, relations(lowering.groups, rows)])
+    remarks = [orders(lowering.groups, rows)] if rows.unordered else []
+    return _joined([*parts, relations(lowering.groups, rows), *remarks])
 
 
 def share(count: int, total: int, group: str) -> str:

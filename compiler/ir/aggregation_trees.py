@@ -37,18 +37,27 @@ class Trees:
         return number
 
     def gather(
-        self, op: supports.Op, nodes: Ints, support: Ints, copies: Floats, deeper: Mask, plates: Ints, span: Span
+        self,
+        op: supports.Op,
+        nodes: Ints,
+        support: Ints,
+        copies: Floats,
+        deeper: Mask,
+        plates: Ints,
+        span: Span,
+        paired: Mask | bool = False,
     ) -> tuple[Ints, Ints]:
         """Each term that stands for many, replaced by the part of the total that they make up."""
         lifted = np.flatnonzero(deeper)
-        for alike in split_rows([support[lifted], copies[lifted]], len(lifted)):
+        paired = np.broadcast_to(paired, len(nodes))
+        for alike in split_rows([support[lifted], copies[lifted], paired[lifted]], len(lifted)):
             rows = lifted[alike]
             values = self.values[support[rows[0]]]
             repeats = int(copies[rows[0]])
             own = "add" if isinstance(op, supports.CutSum) and repeats * values[-1] <= op.edge else op
             gathered = supports.repeat(own, values, repeats, span, self._reserve)
             parts = self._add_nodes(plates[rows], len(gathered))
-            self.gathers.append(gather := Gather(own, values, repeats, nodes[rows], parts, span))
+            self.gathers.append(gather := Gather(own, values, repeats, nodes[rows], parts, span, bool(paired[rows[0]])))
             read_only(values, gather.terms, parts)
             nodes[rows], support[rows] = parts, self.support(gathered)
         return nodes, support

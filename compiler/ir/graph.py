@@ -99,7 +99,8 @@ class Link(Struct, frozen=True, eq=False):
 class Gather(Struct, frozen=True, eq=False):
     """Each node of `parts` combines `copies` instances of its node of `terms`.
 
-    The term is on more plates, and in each group the part's slots come first.
+    The term is on more plates, and in each group the part's slots come first. If it `is_paired`, the term is on
+    the pairs within one group and the same either way round, and each pair is one copy.
     """
 
     op: Literal["add", "max", "min"]
@@ -108,6 +109,7 @@ class Gather(Struct, frozen=True, eq=False):
     terms: Ints
     parts: Ints
     span: Span
+    is_paired: bool = False
 
     @property
     def nodes(self) -> Ints:

@@ -14,6 +14,7 @@ from pdecm.common import limits
 from pdecm.common.arrays import Ints, Mask, distinct, expand, joined, row_ids, run_starts
 from pdecm.common.constants import Constants
 from pdecm.common.frozen import Frozen, FrozenDict
+from pdecm.compiler.ir.terms import Logvar
 from pdecm.grammar.diagnostics import LimitError, Span
 
 
@@ -167,6 +168,21 @@ class Groups(Frozen):
             here = (plates >= own.start) & (plates < own.stop)
             partitions[domain] = partition.cut(plates[here] - own.start, ranks[here])
         return Groups(partitions)
+
+    def are_in_order(self, positions: Mapping[Logvar, Ints], pair: tuple[Logvar, Logvar]) -> Mask:
+        """Whether the first's group is no later than the second's."""
+        low, high = (self[logvar.domain].group_of(positions[logvar]) for logvar in pair)
+        return low <= high
+
+    def are_together(self, positions: Mapping[Logvar, Ints], pair: tuple[Logvar, Logvar]) -> Mask:
+        return self.are_in_order(positions, pair) & self.are_in_order(positions, (pair[1], pair[0]))
+
+    def in_order(self, positions: Mapping[Logvar, Ints], pair: tuple[Logvar, Logvar] | None) -> Mapping[Logvar, Ints]:
+        """With the individuals of an unordered pair in the order of their groups."""
+        if pair is None:
+            return positions
+        stays = self.are_in_order(positions, pair)
+        return {**positions, **{x: np.where(stays, positions[x], positions[y]) for x, y in (pair, pair[::-1])}}
 
     def _plates(self, domain: Constants) -> slice:
         return slice(self.first_plate[domain], self.first_plate[domain] + len(self[domain].sizes))

@@ -19,6 +19,7 @@ class Rows(Struct, frozen=True, eq=False):
 
     positions: Mapping[Logvar, Ints]
     counts: Floats
+    unordered: tuple[Logvar, Logvar] | None = None  # a row holds each pair of these once, in the order of their groups
 
     def __post_init__(self) -> None:
         read_only(self.counts, *self.positions.values())
@@ -30,7 +31,7 @@ class Rows(Struct, frozen=True, eq=False):
     def take(self, chosen: Ints | Mask) -> Rows:
         if chosen.dtype == bool and chosen.all():
             return self
-        return Rows({logvar: at[chosen] for logvar, at in self.positions.items()}, self.counts[chosen])
+        return Rows({logvar: at[chosen] for logvar, at in self.positions.items()}, self.counts[chosen], self.unordered)
 
 
 class Instances(Struct, frozen=True, eq=False):

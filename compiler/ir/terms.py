@@ -6,14 +6,15 @@ Every term computes a float: a truth value is 0 or 1, and a word is its position
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from pdecm.common.arrays import Floats, Ints
-from pdecm.common.constants import Constants
+from pdecm.common.constants import BOOL, Constants
 from pdecm.common.frozen import read_only
 from pdecm.grammar.diagnostics import Span
 
@@ -107,6 +108,15 @@ class Lookup(Struct, frozen=True):
     span: Span
 
 
+class Among(Lookup, frozen=True):
+    """Whether some logvars are among a few tuples that the compiler has listed."""
+
+    @classmethod
+    def of(cls, logvars: Sequence[Logvar], keys: Ints, span: Span) -> Among:
+        domains = tuple(logvar.domain for logvar in logvars)
+        return cls(Facts("needed", domains, keys, np.ones(len(keys)), 0.0, BOOL), tuple(logvars), span)
+
+
 class Slot(Struct, frozen=True):
     """A parameter's value in one draw. Like a `Lookup`, it does not exist where an argument is outside its domain."""
 
@@ -148,6 +158,14 @@ class Supplied(Apply, frozen=True):
     """A function of its operands that the runtime supplies, such as a term's mean over draws of the params."""
 
     function: Callable[[list[Floats]], Floats]
+
+
+class Either(Apply, frozen=True):
+    """`X != Y` where the model says `X < Y`: a PRV or a statement is there once for each unordered pair."""
+
+
+class Mirrored(Apply, frozen=True):
+    """`X != Y` in an aggregate whose term is the same either way round. Both ways count."""
 
 
 class Cases(Struct, frozen=True):

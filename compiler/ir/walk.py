@@ -12,6 +12,7 @@ from pdecm.compiler.ir.terms import (
     Atom,
     Cases,
     Const,
+    Either,
     Exists,
     Logvar,
     Lookup,
@@ -231,3 +232,26 @@ def conjuncts(term: Term | None) -> Iterator[Term]:
             yield from conjuncts(operand)
     elif term is not None:
         yield term
+
+
+def strict_order(test: Term) -> tuple[Term, Term] | None:
+    """The lower and the higher side of a `<` or `>` between logvars or constants."""
+    if isinstance(test, Apply) and test.op in ("<", ">") and all(isinstance(x, Logvar | Const) for x in test.operands):
+        left, right = test.operands
+        return (left, right) if test.op == "<" else (right, left)
+    return None
+
+
+def unordered_pair(where: Term | None) -> tuple[Logvar, Logvar] | None:
+    """The logvars of its `Either`, the lower first."""
+    for test in conjuncts(where):
+        match test:
+            case Either(operands=(Logvar() as low, Logvar() as high)):
+                return low, high
+    return None
+
+
+def unordered_places(variable: Variable) -> tuple[int, int] | None:
+    """Those of the two arguments that may come in either order."""
+    pair = unordered_pair(variable.where)
+    return pair and (variable.logvars.index(pair[0]), variable.logvars.index(pair[1]))

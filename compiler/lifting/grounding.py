@@ -23,7 +23,7 @@ from pdecm.compiler.ir.evaluate import Scope, compute, evaluate
 from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.rows import Instances, Rows
 from pdecm.compiler.ir.terms import Aggregate, Apply, Atom, Cases, Const, Exists, Logvar, TableTerm, Term
-from pdecm.compiler.ir.walk import conjuncts, free_logvars, shape, substitute
+from pdecm.compiler.ir.walk import conjuncts, free_logvars, shape, substitute, unordered_pair
 from pdecm.compiler.lifting import memory
 from pdecm.compiler.lifting.existence import declared_guard, exists
 from pdecm.compiler.lifting.memory import MemoryAccount
@@ -50,7 +50,11 @@ class Grounder(Frozen):
         terms = tuple(terms)
         if not logvars and where is None and all(map(is_simple, terms)):
             return ONCE
-        return self.extend(ONCE, logvars, where, span, terms)[0]
+        rows = self.extend(ONCE, logvars, where, span, terms)[0]
+        if (pair := unordered_pair(where)) is None:
+            return rows
+        rows = rows.take(self.groups.are_in_order(rows.positions, pair))
+        return Rows(rows.positions, rows.counts / (1 + self.groups.are_together(rows.positions, pair)), pair)
 
     def extend(
         self, rows: Rows, logvars: Sequence[Logvar], where: Term | None, span: Span, terms: Iterable[Term] = ()
@@ -158,6 +162,8 @@ class Grounder(Frozen):
                 earlier = [rows.positions[other] for other in done if other.domain is logvar.domain]
                 counts = counts * self._choices(logvar, at, earlier).astype(counts.dtype)
             done.append(logvar)
+        if rows.unordered:
+            counts = counts // (1 + self.groups.are_together(rows.positions, rows.unordered)).astype(counts.dtype)
         return counts
 
     def anchored(self, aggregate: Aggregate, rows: Rows) -> tuple[Aggregate, Rows]:

@@ -11,7 +11,7 @@ import numpy as np
 from pdecm.common.arrays import Floats, Ints, joined, row_ids, sorted_rows
 from pdecm.compiler.ir.evaluate import Scope, argument, compute
 from pdecm.compiler.ir.operators import slack
-from pdecm.compiler.ir.terms import Apply, Cases, Const, Logvar, Lookup, Named, Term
+from pdecm.compiler.ir.terms import Among, Apply, Cases, Const, Logvar, Lookup, Named, Term
 from pdecm.compiler.ir.walk import conjuncts, free_logvars
 from pdecm.compiler.lifting import memory, range_search
 from pdecm.compiler.lifting.range_search import Pairs, Proposal, stretches
@@ -63,6 +63,8 @@ def _proposals(
                 for new, old in ((left, right), (right, left)):
                     if is_within(new, candidates) and is_within(old, rows):
                         yield _on_values(_column(old, rows), _column(new, candidates), candidates.positions[logvar])
+            case Among() if found_among := _among_few(part, logvar, rows, candidates):
+                yield found_among
             case Lookup() if part.facts.default == 0 and logvar in part.args:
                 yield _on_relation(part, logvar, rows)
     if row_count(rows) * row_count(candidates) > SMALL_PRODUCT:
@@ -116,6 +118,22 @@ def _on_relation(lookup: Lookup, logvar: Logvar, rows: Scope) -> Proposal | None
     ids = row_ids(columns, len(facts.keys) + count)[0]
     listed, positions = _without_repeats(ids[: len(facts.keys)], facts.keys[:, lookup.args.index(logvar)])
     return _on_values(ids[len(facts.keys) :].astype(float), listed.astype(float), positions)
+
+
+def _among_few(among: Among, logvar: Logvar, rows: Scope, candidates: Scope) -> Proposal | None:
+    """Where it narrows down only the rows, or only the candidates."""
+    assert among.facts.keys is not None
+    chosen = np.arange(row_count(rows))
+    positions = candidates.positions[logvar]
+    if is_within(among, rows):
+        chosen = np.flatnonzero(_column(among, rows))
+    elif logvar in among.args and not any(is_within(arg, rows) for arg in among.args):
+        positions = np.unique(among.facts.keys[:, among.args.index(logvar)])
+    else:
+        return None
+    return Proposal(
+        len(chosen) * len(positions), lambda: (np.repeat(chosen, len(positions)), np.tile(positions, len(chosen)))
+    )
 
 
 def _in_windows(

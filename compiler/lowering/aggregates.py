@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -19,18 +21,20 @@ from pdecm.compiler.ir.model import Model
 from pdecm.compiler.ir.operators import apply
 from pdecm.compiler.ir.rows import Instances, Rows, fold
 from pdecm.compiler.ir.slots import widen
-from pdecm.compiler.ir.terms import Aggregate, Term
-from pdecm.compiler.ir.thresholds import EVERY_VALUE, Window, key_of
+from pdecm.compiler.ir.terms import Aggregate, Logvar, Term
 from pdecm.compiler.ir.walk import free_logvars, has_total
 from pdecm.compiler.lifting import memory
 from pdecm.compiler.lowering.aggregation_order import nearest_causes
-from pdecm.compiler.lowering.cut_offs import CutOffs, cut_sum
 from pdecm.compiler.lowering.node_table import NodeTable
 from pdecm.compiler.lowering.occurrence import Occurrence
 from pdecm.compiler.lowering.tabulation import Input, RowBatch, Tabulator
 from pdecm.compiler.lowering.variables import Variables
 from pdecm.compiler.rewriting.rephrasing import NO_TERM, as_maximum, nested
 from pdecm.grammar.diagnostics import Span
+
+if TYPE_CHECKING:
+    from pdecm.compiler.ir.thresholds import Window
+    from pdecm.compiler.lowering.cut_offs import CutOffs
 
 _LONG = 64  # values
 _OPS: dict[str, supports.Op] = {"any": "max", "max": "max", "all": "min", "min": "min"}
@@ -65,13 +69,18 @@ class Totals:
         self.variables = variables
         self._table = table
         self._account = table.account
-        self._probs = model.probs
-        self.cut_offs = CutOffs(model, variables.grounder)
+        self._model = model
         self._probs_of = probs_of
         self.tabulator = Tabulator(variables, known, self._input, Occurrence(self.graph, host), table.account)
         self.factors: list[Factor] = []
         self.trees = Trees(self._add_partial_results, self._reserve_values)
         self._done: dict[Hashable, list[_Lowered]] = {}
+
+    @cached_property
+    def cut_offs(self) -> CutOffs:
+        from pdecm.compiler.lowering.cut_offs import CutOffs  # only a model with aggregates pays for it
+
+        return CutOffs(self._model, self.variables.grounder)
 
     def graph(self, before: Iterable[Factor] = (), after: Iterable[Factor] = ()) -> Graph:
         """The definitions of the aggregates so far, between these factors."""
@@ -89,9 +98,14 @@ class Totals:
 
     def _input(self, aggregate: Aggregate, rows: Rows, readers: Sequence[Term]) -> Input:
         """Values that neither the `readers` nor the model's statements tell apart may stand for each other."""
+        from pdecm.compiler.ir.thresholds import EVERY_VALUE, key_of
+        from pdecm.compiler.lowering.mirrors import mirrored_pair
+
         grounder = self.variables.grounder
         window = self.cut_offs.window(aggregate, readers)
-        aggregate, rows = grounder.anchored(nested(aggregate, self._probs), rows)
+        pair = mirrored_pair(aggregate, grounder)
+        if pair is None:
+            aggregate, rows = grounder.anchored(nested(aggregate, self._model.probs), rows)
         maximum = as_maximum(aggregate)
         window = EVERY_VALUE if maximum else window
         aggregate = maximum or self.cut_offs.thresholds(readers).with_short_terms(aggregate, window)
@@ -104,7 +118,7 @@ class Totals:
                 break
         else:
             found = grounder.instances(aggregate, rows)
-            lowered = self._lower(aggregate, found, window)
+            lowered = self._lower(aggregate, found, window, pair)
             instance = found.of_row
             done.append(lowered)
 
@@ -121,7 +135,15 @@ class Totals:
         ranks = self.variables.slots(logvars, positions, len(rows))[1]
         return Input(lowered.nodes[instance], ranks, lowered.supports[instance], values)
 
-    def _lower(self, aggregate: Aggregate, found: Instances, window: Window) -> _Lowered:
+    def _lower(
+        self, aggregate: Aggregate, found: Instances, window: Window, pair: tuple[Logvar, Logvar] | None
+    ) -> _Lowered:
+        from pdecm.compiler.lowering.cut_offs import cut_sum
+        from pdecm.compiler.lowering.mirrors import one_way_round
+
+        paired = np.zeros(len(found.terms), bool)
+        if pair:
+            found, paired = one_way_round(found, pair, self.variables.grounder)
         op = _OPS.get(aggregate.function, "add")
         terms = found.terms
         count = len(found.rows)
@@ -133,16 +155,17 @@ class Totals:
         most = np.zeros(len(terms))
         tables = []
         for batch in self.tabulator.batches([aggregate.body], terms, aggregate.span):
-            tables.append((batch, table := batch.table(self.tabulator.evaluate(aggregate.body, batch))))
+            values = self.tabulator.evaluate(aggregate.body, batch)
+            tables.append((batch, table := batch.table(2 * values if pair and op == "add" else values)))
             axes = tuple(range(1, table.ndim))
             least[batch.rows], most[batch.rows] = table.min(axes), table.max(axes)
         varies = most > least
         settled = np.ones(len(terms), bool) if op == "add" else ~varies
         offsets = fold(aggregate.function, least[settled], terms.counts[settled], found.of_term[settled], count)
         sizes = np.bincount(found.of_term, terms.counts, count) if aggregate.function == "share" else np.ones(count)
-        sizes = np.maximum(sizes, 1)
+        sizes = np.maximum(2 * sizes if pair and aggregate.function == "share" else sizes, 1)
         descends = False
-        if op == "add" and window != EVERY_VALUE and varies.any():
+        if op == "add" and np.isfinite([window.low, window.high]).any() and varies.any():
             tops = fold("sum", most, terms.counts, found.of_term, count)
             if cut := cut_sum(window, offsets, tops, sizes, (most - least).max(), not has_total(aggregate.body)):
                 op, descends = cut
@@ -162,7 +185,14 @@ class Totals:
         deeper = (plates[varies] >= 0).sum(1) > (outer[owners] >= 0).sum(1)
         self._account.require(len(terms) * memory.TERM_BYTES, aggregate.span)
         parts = self.trees.gather(
-            op, nodes[varies], support[varies], terms.counts[varies], deeper, outer[owners], aggregate.span
+            op,
+            nodes[varies],
+            support[varies],
+            terms.counts[varies],
+            deeper,
+            outer[owners],
+            aggregate.span,
+            paired[varies],
         )
         order = np.arange(len(owners))
         if len(owners) > 2 * count:

@@ -13,7 +13,7 @@ import numpy as np
 
 from pdecm.common.arrays import Floats
 from pdecm.compiler.ir.evaluate import compute
-from pdecm.compiler.ir.model import Model, Query, Statement
+from pdecm.compiler.ir.model import Model, Query
 from pdecm.compiler.ir.pieces import log_pieces, pieces
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.supports import CutSum
@@ -48,9 +48,9 @@ class CutOffs:
         own = self.thresholds(readers).windows.get(key := key_of(total), EVERY_VALUE)
         return own if own == EVERY_VALUE else own | self._stated.get(key, own)
 
-    def wider_readers(self, statements: Iterable[Statement]) -> tuple[Term, ...]:
+    def wider_readers(self, queries: Iterable[Query]) -> tuple[Term, ...]:
         """The terms of these queries, if they tell apart values of a total that the model's statements do not."""
-        asked = [term for each in statements if isinstance(each, Query) for term in self._asked(each)]
+        asked = [term for each in queries for term in self._asked(each)]
         if not asked or not self._stated:
             return ()
         own = Thresholds(asked, self._constant).windows

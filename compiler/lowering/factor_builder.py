@@ -25,10 +25,11 @@ from pdecm.compiler.ir.graph import Factor, Graph, Origin, Probe
 from pdecm.compiler.ir.groups import Groups
 from pdecm.compiler.ir.host import Host
 from pdecm.compiler.ir.means import without_expected
-from pdecm.compiler.ir.model import Model, Parfactor, Prob, Statement, Utility
+from pdecm.compiler.ir.model import Model, Parfactor, Prob, Query, Statement, Utility
 from pdecm.compiler.ir.pieces import TermPiece, log_pieces, pieces
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.slots import own_ranks
+from pdecm.compiler.ir.statements import terms_of
 from pdecm.compiler.ir.supports import check_total
 from pdecm.compiler.ir.terms import Aggregate, Atom, Facts, Term, Variable
 from pdecm.compiler.ir.walk import has_total, subterms
@@ -63,12 +64,16 @@ class FactorBuilder:
         self._totals = Totals(self.variables, self._table, self.known, model, self._plain_probs, host)
         self.tabulator = self._totals.tabulator
         self._factoring = Factoring(model, self._table, self._totals, self._conditionals)
-        self.cut_offs = self._totals.cut_offs
         self._rows: dict[tuple[object, ...], tuple[Rows, tuple[Term, ...]]] = {}  # the terms keep their ids alive
         families = self.variables.families  # whose rows most statements can share
         self._all_groundings = {each.logvars: families[each].rows for each in families if each.where is None}
         self._factors: dict[Statement, tuple[Factor, ...]] = {}
         self._too_large: dict[Statement, tuple[Diagnostic, ...]] = {}  # so that each solver need not find it out
+
+    def wider_readers(self, statements: Sequence[Statement]) -> tuple[Term, ...]:
+        """The terms of these queries, if they read values of a total that the model's statements cut off."""
+        asked = [s for s in statements if isinstance(s, Query) and (not s.targets or any(map(has_total, terms_of(s))))]
+        return self._totals.cut_offs.wider_readers(asked) if asked else ()
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_rows": {}}  # ids mean nothing in another process
@@ -154,6 +159,10 @@ class FactorBuilder:
         extra = tuple(extra)
         weights = [f for statement in self.model.probs + self.model.parfactors for f in self.factors(statement)]
         weights += self._unweighted(weights)
+        if self.model.logvars and any(family.rows.unordered for family in self.variables.families.values()):
+            from pdecm.compiler.lowering.mirrors import with_mirrors
+
+            weights = list(with_mirrors(weights, self.variables, self.known))
         return replace(self._totals.graph(weights, extra), held_bytes=self.model.data_bytes + self.account.held_bytes)
 
     def tabulated(

@@ -171,7 +171,7 @@ class Tabulator:
             return counts if (counts != 1).any() else None
         table = self.variables.nodes
         scope = scope_of(widen(table.plates[nodes], ranks.shape[-1], -1), ranks)
-        ratio = np.round(counts / ways(scope, table.group_sizes))
+        ratio = np.round(2 * counts / ways(scope, table.group_sizes)) / 2  # an unordered pair is half of two
         return ratio if (ratio != 1).any() else None
 
     def _uses(self, term: Term, rows: Rows) -> Iterator[tuple[Atom | Aggregate, Mask]]:

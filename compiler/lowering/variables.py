@@ -69,7 +69,9 @@ class Variables(Frozen):
             return np.full(count, -1)
         if not positions:
             return np.full(count, family.first)
-        wanted = self.grounder.representatives(variable.logvars, [np.maximum(at, 0) for at in positions])
+        named = {logvar: np.maximum(at, 0) for logvar, at in zip(variable.logvars, positions, strict=True)}
+        ordered = self.grounder.groups.in_order(named, family.rows.unordered)
+        wanted = self.grounder.representatives(variable.logvars, list(ordered.values()))
         listed = [family.rows.positions[logvar] for logvar in variable.logvars]
         if len(listed) == 1 and len(family.rows) == variable.logvars[0].domain.size:
             found = wanted[0]

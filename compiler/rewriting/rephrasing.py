@@ -193,14 +193,14 @@ def on_ordered_pairs(statement: Weighted) -> Weighted:
         match guard:
             case Apply(op="<" | ">", operands=(Logvar() as x, Logvar() as y)) if x.domain is y.domain and x is not y:
                 where = Apply("and", (replace(guard, op="!="), *others), guard.span)
-                if all(_is_same(term, substitute(term, {x: y, y: x})) for term in (statement.value, where)):
+                if all(is_same(term, substitute(term, {x: y, y: x})) for term in (statement.value, where)):
                     if isinstance(statement, Parfactor):
                         return replace(statement, where=where, power=statement.power / 2)
                     return replace(statement, where=where, value=Apply("/", (statement.value, Const(2)), guard.span))
     return statement
 
 
-def _is_same(left: Term, right: Term) -> bool:
+def is_same(left: Term, right: Term) -> bool:
     """Whether two terms differ at most in the order of operands that commute."""
     ours = children(left)
     theirs = list(children(right))
@@ -210,19 +210,19 @@ def _is_same(left: Term, right: Term) -> bool:
         if not sorted(order) == list(range(len(shapes))) == list(range(len(left.args))):
             return False
         pairs = set(zip(left.choice.ravel().tolist(), right.choice.transpose(order).ravel().tolist(), strict=True))
-        return all(_is_same(left.entries[i], right.entries[j]) for i, j in pairs)
+        return all(is_same(left.entries[i], right.entries[j]) for i, j in pairs)
     if isinstance(left, Apply) and isinstance(right, Apply) and left.op == right.op and len(ours) == len(theirs):
-        if left.op == "abs" and (flipped := _negated_difference(theirs[0])) and _is_same(ours[0], flipped):
+        if left.op == "abs" and (flipped := _negated_difference(theirs[0])) and is_same(ours[0], flipped):
             return True
         if left.op not in _COMMUTING:
-            return all(map(_is_same, ours, theirs))
+            return all(map(is_same, ours, theirs))
         for operand in ours:
-            if (twin := next((i for i, other in enumerate(theirs) if _is_same(operand, other)), None)) is None:
+            if (twin := next((i for i, other in enumerate(theirs) if is_same(operand, other)), None)) is None:
                 return False
             del theirs[twin]
         return True
     if isinstance(left, Cases) and isinstance(right, Cases) and len(ours) == len(theirs):
-        return all(map(_is_same, ours, theirs))
+        return all(map(is_same, ours, theirs))
     return shape(left, {}) == shape(right, {})
 
 

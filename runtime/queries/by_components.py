@@ -16,6 +16,7 @@ from pdecm.runtime.exact.evidence import exact_log_z
 from pdecm.runtime.exact.marginals import query_terms
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Refusal
+from pdecm.runtime.queries.by_ancestors import AncestralQuestion, for_evidence, may_be_narrowed
 from pdecm.runtime.queries.questions import Likeliest, Question, cost_of, obstacle, planned
 from pdecm.runtime.structure.components import Components
 
@@ -43,26 +44,35 @@ def split_question(whole: Question, budget: Budget) -> tuple[list[Question], Una
         part = components.lowering(cores, _asked(whole.lowering, queries))
         return whole if part is whole.lowering and len(queries) == len(whole.queries) else Question(part, queries)
 
-    def exact_among(cores: frozenset[int], question: Question) -> Iterator[Question]:
-        """By bisection."""
-        if _fits(question, budget):
-            yield question
-        elif middle := len(question.queries) // 2:
-            for half in (question.queries[:middle], question.queries[middle:]):
-                yield from exact_among(cores, posed(cores, half))
+    def exactly(question: Question) -> Question | None:
+        options = question, AncestralQuestion(question.lowering, question.queries)
+        return next((each for each in options if _fits(each, budget)), None)
+
+    def exact_among(cores: frozenset[int], queries: Sequence[Query]) -> Iterator[Question]:
+        """By bisection of queries that are not exact together."""
+        middle = len(queries) // 2
+        for half in (queries[:middle], queries[middle:]) if middle else ():
+            found = exactly(posed(cores, half))
+            yield from [found] if found else exact_among(cores, half)
 
     parts = list[Question]()
     for cores, queries in by_cores.items():
         part = posed(cores, queries)
-        if len(queries) == 1 or _fits(part, budget) or obstacle(components.lowering(cores), budget):
-            parts.append(part)
+        if (found := exactly(part)) or len(queries) == 1 or _within_reach(components.lowering(cores), budget) is None:
+            parts.append(found or part)
             continue
-        exact = list(exact_among(cores, part))
+        exact = list(exact_among(cores, queries))
         answered = {query for each in exact for query in each.queries}
         parts += exact
         if hard := [query for query in queries if query not in answered]:
             parts.append(posed(cores, hard) if exact else part)
     return parts, Unasked(components, components.cores() - frozenset().union(*by_cores))
+
+
+def split_evidence(whole: Lowering, budget: Budget) -> list[Lowering]:
+    """Models whose Zs multiply to the whole's."""
+    parts = Components(whole).separately()
+    return [_within_reach(part, budget) or part for part in parts] if may_be_narrowed(whole) else parts
 
 
 def split_likeliest(whole: Likeliest) -> tuple[Likeliest, Unasked]:
@@ -80,6 +90,14 @@ def blamed(question: Question, refusal: Refusal, budget: Budget) -> Refusal:
     components = Components(question.lowering)
     core = components.lowering(components.cores(_asked(question.lowering, question.queries)))
     return Refusal(cause) if (cause := obstacle(core, budget)) else refusal
+
+
+def _within_reach(lowering: Lowering, budget: Budget) -> Lowering | None:
+    """It, or else the ancestors of its evidence alone, if there is a plan for their ln Z."""
+    if not obstacle(lowering, budget):
+        return lowering
+    narrow = planned(partial(for_evidence, lowering), budget)
+    return narrow if isinstance(narrow, Lowering) and not obstacle(narrow, budget) else None
 
 
 def _asked(lowering: Lowering, queries: Sequence[Query]) -> set[Variable]:

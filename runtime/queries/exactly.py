@@ -41,13 +41,13 @@ def _run(question: Question, plan: ExactPlan | Refusal) -> list[Answer]:
     if isinstance(plan, Refusal):
         raise LimitError(plan.cause)
     if isinstance(plan, Marginals):
-        return plan.answers()
+        return question.inverted(plan.answers())
     if not question.term:
-        return [plan.answer()]
+        return question.inverted([plan.answer()])
     question.earlier.begin(question.term, cost_of(plan).work)
     answer = plan.answer()
     question.earlier.finish(question.term, answer)
-    return [answer]
+    return question.inverted([answer])
 
 
 def prepare_log_z(lowering: Lowering, budget: Budget) -> Prepared[list[LogZ]] | Refusal:

@@ -13,6 +13,7 @@ from pdecm.compiler.ir.model import Query, Selection, Solve
 from pdecm.compiler.ir.terms import Aggregate, Term, Variable
 from pdecm.compiler.ir.walk import subterms
 from pdecm.grammar.diagnostics import Diagnostic
+from pdecm.runtime.exact.answers import Answer
 from pdecm.runtime.exact.lifted_elimination import Elimination
 from pdecm.runtime.exact.marginals import JointQuery, Marginals, asked_mean, query_terms, single_atom
 from pdecm.runtime.exact.means import Means
@@ -55,6 +56,10 @@ class Question:
                 self._plan = attempt(self.planned_anew)
             self.is_slow_to_plan = own.expired and isinstance(self._plan, Refusal)
         return self._plan
+
+    def inverted(self, answers: list[Answer]) -> list[Answer]:
+        """Those of its exact plan, as answers to its own queries."""
+        return answers
 
     def forget_plan(self) -> None:
         """A plan holds its tables once it has run."""

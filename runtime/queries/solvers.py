@@ -123,14 +123,13 @@ def problem_of(lowering: Lowering, task: Query | Solve) -> Question | Likeliest 
 
 def parts_for(task: Query | Solve, problem: Question | Likeliest | Lowering, budget: Budget) -> list[Any]:
     """The independent components of a problem that a task needs, as problems of the same kind."""
-    from pdecm.runtime.queries.by_components import split_likeliest, split_question
-    from pdecm.runtime.structure.components import Components
+    from pdecm.runtime.queries.by_components import split_evidence, split_likeliest, split_question
 
     if isinstance(problem, Question):
         return [part for part in split_question(problem, budget)[0] if task in part.queries]
     if isinstance(problem, Likeliest):
         return [split_likeliest(problem)[0] if problem.targets else problem]
-    return Components(problem).separately()
+    return split_evidence(problem, budget)
 
 
 def _answered(solvers: Sequence[Solver[Problem, list[Found]]], problem: Problem, budget: Budget) -> list[Found]:
@@ -167,9 +166,9 @@ def _question_by_parts(question: Question, budget: Budget) -> Prepared[list[Answ
 
 
 def _log_z_by_parts(lowering: Lowering, budget: Budget) -> Prepared[list[LogZ]] | Refusal:
-    from pdecm.runtime.structure.components import Components
+    from pdecm.runtime.queries.by_components import split_evidence
 
-    parts = Components(lowering).separately()
+    parts = split_evidence(lowering, budget)
     return _ONE_PART if parts == [lowering] else _by_parts(LOG_Z, parts, budget)
 
 

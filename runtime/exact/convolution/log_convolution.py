@@ -10,7 +10,7 @@ from pdecm.common.arrays import Floats, Mask
 from pdecm.runtime.exact.contraction import Reduce
 from pdecm.runtime.exact.convolution.short_rows import ShortRows
 from pdecm.runtime.exact.convolution.tilted_convolution import splits, windows
-from pdecm.runtime.exact.tape import LazyTable
+from pdecm.runtime.exact.tape import LazyTable, finite
 from pdecm.runtime.planner.budget import budget_in_force
 
 _WIDEST_WINDOW = 1_500  # past this length, windows and FFTs keep the work for each sum about level
@@ -106,8 +106,9 @@ class Convolution(LazyTable):
 def _best_sums(left: Floats, right: Floats) -> Floats:
     result = np.full(len(left) + len(right) - 1, -np.inf)
     slopes = [np.diff(side[:-1]) for side in (left, right)]
+    rounding = 1e-9 + 1e-14 * max(float(np.abs(finite(side[:-1])).max(initial=0)) for side in (left, right))
     if min(len(left), len(right)) > 2 and all(
-        np.isfinite(own).all() and (np.diff(own) <= 1e-9).all() for own in slopes
+        np.isfinite(own).all() and (np.diff(own) <= rounding).all() for own in slopes
     ):
         # Concave sides, as those of independent individuals are: always take the better next step.
         from_left = np.append(0, np.cumsum(np.argsort(-np.concatenate(slopes), kind="stable") < len(slopes[0])))

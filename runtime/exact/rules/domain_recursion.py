@@ -160,15 +160,19 @@ def _layers(tape: Tape, rules: _Rules, population: int) -> tuple[list[_Layer], I
     counts = np.zeros((1, rules.types * len(rules.after)), np.int64)
     layers = []
     room = limits.HISTOGRAM_CELLS
+    if population * _LAYER_CELLS > room:
+        return None
     factorials = log_factorials(population)
-    for _ in range(population):
-        found = [_arrive(tape, rules, counts, kind, factorials, room) for kind in range(rules.types)]
+    for left in range(population, 0, -1):
+        share = room // left  # later arrivals have no fewer ways
+        found = [_arrive(tape, rules, counts, kind, factorials, share) for kind in range(rules.types)]
         ways = [way for way in found if way is not None]
         if len(ways) < len(found):
             return None
         sources, after, meetings, log_ways = (np.concatenate(column) for column in zip(*ways, strict=True))
-        if not len(sources) or (room := room - len(sources) - _LAYER_CELLS) < 0:
+        if not len(sources) or len(sources) + _LAYER_CELLS > share:
             return None
+        room -= len(sources) + _LAYER_CELLS
         tape.reserve(len(sources) + meetings.size * _TALLY_CELLS, 2 * after.size + meetings.size * _TALLY_CELLS)
         targets, first = row_ids(list(after.T), len(after))
         counts = after[first].astype(np.int64)

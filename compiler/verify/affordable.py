@@ -1,0 +1,49 @@
+"""Which statements are too large to ground, unless a task needs them."""
+
+import math
+
+from pdecm.common import limits
+from pdecm.compiler.ir.groups import Groups
+from pdecm.compiler.ir.host import Host
+from pdecm.compiler.ir.model import Model, Parfactor, Prob, Utility
+from pdecm.compiler.ir.rows import Rows
+from pdecm.compiler.ir.statements import terms_of
+from pdecm.compiler.ir.terms import Aggregate, Logvar, Term
+from pdecm.compiler.ir.walk import children, free_logvars
+from pdecm.compiler.lifting.grounding import Grounder
+from pdecm.compiler.lifting.memory import MemoryAccount
+from pdecm.grammar.diagnostics import LimitError
+
+Costly = Prob | Parfactor | Utility
+
+
+def costly_statements(model: Model, groups: Groups, host: Host) -> list[Costly]:
+    """Those over several logvars whose groundings differ, and are too many even after their `where`."""
+
+    def most_rows(logvars: tuple[Logvar, ...], term: Term) -> int:
+        if isinstance(term, Aggregate):
+            logvars = *free_logvars(term), *term.bound
+        own = math.prod(len(groups[logvar.domain].sizes) for logvar in logvars) if len(logvars) > 1 else 0
+        return max([own, *(most_rows((), child) for child in children(term))])
+
+    statements: tuple[Costly, ...] = *model.probs, *model.parfactors, *model.utilities
+    suspects = [each for each in statements if most_rows(each.logvars, each.value) > limits.BARREN_GROUNDINGS]
+    return [each for each in suspects if not _is_sparse(each, groups, host)]
+
+
+def _is_sparse(statement: Costly, groups: Groups, host: Host) -> bool:
+    from pdecm.compiler.lifting.demand import Frugal
+
+    grounder = Grounder(groups, MemoryAccount(Frugal(host), groups))
+
+    def is_few(term: Term, rows: Rows) -> bool:
+        if isinstance(term, Aggregate) and len(rows):
+            term, rows = grounder.anchored(term, rows)
+            rows = grounder.instances(term, rows).terms
+        return len(rows) <= limits.BARREN_GROUNDINGS and all(is_few(child, rows) for child in children(term))
+
+    try:
+        terms = [term for term in terms_of(statement) if term is not statement.where]
+        return is_few(statement.value, grounder.rows(statement.logvars, statement.where, statement.span, terms))
+    except LimitError:
+        return False
