@@ -51,7 +51,9 @@ class Factoring:
 
     def of_formula(self, prob: Prob, rows: Rows, whole: Callable[[Prob, Rows], Iterable[Factor]]) -> list[Factor]:
         """The factors of these rows. `whole` gives those of the ones that are not factored."""
-        if not len(rows) or (formula := self._formula(prob)) is None:
+        groups = self._tabulator.variables.grounder.groups
+        is_doubled = rows.unordered and groups.are_together(rows.positions, rows.unordered).any()  # see mirrors.py
+        if not len(rows) or is_doubled or (formula := self._formula(prob)) is None:
             return list(whole(prob, rows))
 
         def is_wanted(seen: Ints, trials: Floats) -> Mask:
