@@ -16,6 +16,7 @@ from pdecm.compiler.ir.ancestry import Ancestry
 from pdecm.compiler.ir.evaluate import Scope, compute
 from pdecm.compiler.ir.host import Host
 from pdecm.compiler.ir.model import Model, Prob, Query, Sampling, Solve, Statement, Task
+from pdecm.compiler.ir.queues import has_queue
 from pdecm.compiler.ir.statements import terms_of, with_swapped
 from pdecm.compiler.ir.terms import Among, Apply, Atom, Const, Logvar, Term, Variable
 from pdecm.compiler.ir.walk import free_logvars, substitute, subterms, swapped, transformed, unordered_places
@@ -31,16 +32,13 @@ def only_ancestors(model: Model, host: Host) -> Model:
     if model.parameters or not model.tasks or any(map(_reads_all, model.tasks)):
         return model  # a sheet of records or of visits may come to observe anything
     is_decided = any(variable.kind == "action" for variable in model.variables)
-    demand = Demand(model.probs, host)
+    demand = _for_actions(model, host)
     roots: list[Statement] = [*model.pins, *model.parfactors]
     for task in model.tasks:
         roots += task.targets if isinstance(task, Solve) else [task] if isinstance(task, Query) else []
         is_decided |= task.task in ("meu", "relia") if isinstance(task, Solve) else not getattr(task, "targets", ())
     if is_decided:
         roots += [*model.utilities, *model.resources, *model.restricts, *model.requires]
-    for variable in (each for each in model.variables if each.kind == "action"):
-        for read in (variable, *(atom.variable for atom in variable.given)):
-            demand.want(read, {})
     for root in roots:
         demand.read_by(root)
     pruned = _restricted(model if is_decided else _without_decisions(model), demand)
@@ -53,7 +51,7 @@ def sample_of(model: Model, host: Host, costly: Iterable[Variable] | None) -> Mo
     With None, all are taken to be costly.
     """
     sampled = set(model.variables) if costly is None else Ancestry(model).descendants(costly)
-    demand = Demand(model.probs, host)
+    demand = _for_actions(model, host)
     for variable in model.variables:
         named = {}
         if variable in sampled and variable.logvars:
@@ -62,7 +60,19 @@ def sample_of(model: Model, host: Host, costly: Iterable[Variable] | None) -> Mo
         demand.want(variable, named)
     for root in (*model.pins, *model.parfactors):
         demand.read_by(root)
-    return _restricted(replace(_without_decisions(model), tasks=()), demand)
+    if has_queue(model):  # which is at fault without its limits
+        for root in (*model.restricts, *model.requires, *model.utilities):
+            demand.read_by(root)
+    return _restricted(replace(model if has_queue(model) else _without_decisions(model), tasks=()), demand)
+
+
+def _for_actions(model: Model, host: Host) -> Demand:
+    """A plan has a value for every action, and may use all that those see."""
+    demand = Demand(model.probs, host)
+    for action in (each for each in model.variables if each.kind == "action"):
+        for read in (action, *(atom.variable for atom in action.given)):
+            demand.want(read, {})
+    return demand
 
 
 def _reads_all(task: Task) -> bool:

@@ -85,6 +85,11 @@ def test_what_does_not_lift_for_all_lifts_for_one():
 def test_a_plan_needs_no_barren_pairs():
     (plan,) = results(DISTINCT + "action A: bool\nutility u = A * (E - 0.1)\nsolve meu\n")
     assert plan["expected_utility"] == pytest.approx(0.2)
+    barren = "prv W(X): bool\nprob W(X) = X % 7 / 7\n"
+    (plan,) = results(
+        ALIKE + barren + "action A(X): bool given S(X)\nutility u = A(X) * (S(X) - 0.5)\nsolve meu\n", n=10**9
+    )
+    assert plan["expected_utility"] == pytest.approx(0.11e9)
 
 
 @pytest.mark.parametrize(
