@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
+from typer import Argument, Option
+
 from pdecm.cli import flags
-from pdecm.cli.parameters import Argument, Option
 from pdecm.cli.session import opened
 from pdecm.grammar.diagnostics import UsageError
 

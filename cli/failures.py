@@ -6,7 +6,9 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from pdecm.grammar.diagnostics import Diagnostic, LimitError, PdecmError
+import typer
+
+from pdecm.grammar.diagnostics import Diagnostic, LimitError, PdecmError, UsageError
 from pdecm.grammar.source import Source
 from pdecm.output.json_encoding import encode
 
@@ -15,8 +17,6 @@ INTERRUPTED = 130
 CLOSED_PIPE = 141  # what a shell reports for any program whose reader has left
 NO_SOURCE = Source("")
 
-# ANSI codes: 1 is bold, 2 dim, 4 underlined, 31 red and 33 yellow.
-_STYLES = {"heading": (1, 4), "answer": (1,), "error": (31, 1), "warning": (33, 1), "note": (2,)}
 _ADVICE = {
     errno.ENOSPC: "free some space, or write somewhere else",
     errno.EACCES: "check the permissions of the file and its folder, and that no other program has it open",
@@ -26,13 +26,6 @@ _ADVICE = {
 }
 
 
-class Exit(Exception):
-    """The command ends, and has said all that it has to say."""
-
-    def __init__(self, exit_code: int) -> None:
-        self.exit_code = exit_code
-
-
 class Unwritten(KeyboardInterrupt):
     """Ctrl-C came while the files were written. The answer's JSON, if that is wanted, can still be printed."""
 
@@ -40,14 +33,14 @@ class Unwritten(KeyboardInterrupt):
         self.record = record
 
 
-def guarded(work: Callable[[], None], as_json: bool) -> int:
+def guarded(work: Callable[[], int], as_json: bool) -> int:
     """The exit code of the work, whatever happens to it."""
     try:
         with reporting(as_json):
-            work()
+            code = work()
             sys.stdout.flush()
-            return 0
-    except Exit as stop:
+            return code
+    except typer.Exit as stop:
         return stop.exit_code
     except BrokenPipeError:
         _drop_output()
@@ -65,7 +58,7 @@ def reporting(as_json: bool = False, source: Source = NO_SOURCE) -> Iterator[Non
     """Report a failure of the block against this source, and exit."""
     try:
         yield
-    except (Exit, BrokenPipeError):
+    except (typer.Exit, BrokenPipeError):
         raise
     except Exception as problem:
         error = explained(problem)
@@ -78,14 +71,14 @@ def reporting(as_json: bool = False, source: Source = NO_SOURCE) -> Iterator[Non
             as_json = False
         if not as_json:
             warn(source, error.diagnostics)
-        raise Exit(error.exit_code) from None
+        raise typer.Exit(error.exit_code) from None
 
 
 def warn(source: Source, diagnostics: Sequence[Diagnostic]) -> None:
     for diagnostic in diagnostics[:MOST_SHOWN]:
         head, newline, rest = source.render(diagnostic).partition("\n")
         if coloured(sys.stderr.isatty()):
-            head = styled(head, "error" if diagnostic.severity == "error" else "warning")
+            head = typer.style(head, fg="red" if diagnostic.severity == "error" else "yellow", bold=True)
         print(head + newline + rest, file=sys.stderr)
     if len(diagnostics) > MOST_SHOWN:
         print(f"... and {len(diagnostics) - MOST_SHOWN:,} more", file=sys.stderr)
@@ -95,11 +88,6 @@ def print_json(record: object) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(encode(record))
     sys.stdout.buffer.write(b"\n")
-
-
-def styled(text: str, tone: str) -> str:
-    codes = "".join(f"\x1b[{code}m" for code in _STYLES.get(tone, ()))
-    return f"{codes}{text}\x1b[0m" if codes else text
 
 
 def coloured(is_terminal: bool) -> bool:
@@ -114,6 +102,10 @@ def _records(source: Source, diagnostics: Iterable[Diagnostic]) -> list[dict[str
 def explained(problem: Exception) -> PdecmError:
     if isinstance(problem, PdecmError):
         return problem
+    if isinstance(problem, typer.TyperException):
+        context = getattr(problem, "ctx", None)
+        hint = f"see `{context.command_path if context else 'pdecm'} --help`"
+        return UsageError.at(None, problem.format_message(), hint)
     if os.environ.get("PDECM_DEBUG"):
         raise problem
     if isinstance(problem, OSError):

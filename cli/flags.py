@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pdecm.cli.parameters import Argument, Option
+from typer import Argument, Option
 
 File = Annotated[Path, Argument(metavar="FILE", help="The model, or a network in a format that `import` takes.")]
 Define = Annotated[list[str] | None, Option("--define", "-D", metavar="NAME=VALUE", help="Set a param. May repeat.")]

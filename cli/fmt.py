@@ -4,13 +4,14 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from pdecm.cli.failures import Exit, reporting
-from pdecm.cli.parameters import Argument, Option
+import typer
+
+from pdecm.cli.failures import reporting
 from pdecm.grammar.source import Source
 
-Paths = Annotated[list[Path], Argument(metavar="FILE...", help="Models, or folders to search for them.")]
-Check = Annotated[bool, Option("--check", help="Change nothing; exit 1 if a file is not in the layout.")]
-Force = Annotated[bool, Option("--force", help="Rewrite a read-only file too.")]
+Paths = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Models, or folders to search for them.")]
+Check = Annotated[bool, typer.Option("--check", help="Change nothing; exit 1 if a file is not in the layout.")]
+Force = Annotated[bool, typer.Option("--force", help="Rewrite a read-only file too.")]
 
 
 def command(paths: Paths, check: Check = False, force: Force = False) -> None:
@@ -22,9 +23,9 @@ def command(paths: Paths, check: Check = False, force: Force = False) -> None:
                 if _format(file, write=not check, force=force):
                     print(f"{'would format' if check else 'formatted'} {file}", file=sys.stderr)
                     code = max(code, int(check))
-            except Exit as failure:
+            except typer.Exit as failure:
                 code = max(code, failure.exit_code)
-    raise Exit(code)
+    raise typer.Exit(code)
 
 
 def _format(file: Path, write: bool, force: bool) -> bool:

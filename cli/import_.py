@@ -4,11 +4,12 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from pdecm.cli.failures import reporting
-from pdecm.cli.parameters import Argument
 
 
-def command(file: Annotated[Path, Argument(help="A BIF, XMLBIF, Hugin NET, GeNIe XDSL or UAI file.")]) -> None:
+def command(file: Annotated[Path, typer.Argument(help="A BIF, XMLBIF, Hugin NET, GeNIe XDSL or UAI file.")]) -> None:
     """Print another tool's Bayesian network, Markov network or influence diagram as a model."""
     from pdecm.importers.files import read_network_file
     from pdecm.importers.formats import read_network

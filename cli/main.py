@@ -72,18 +72,34 @@ def _tune_process() -> None:
 
 def invoke(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
+    import typer
+
     from pdecm.cli.failures import guarded
-    from pdecm.cli.parameters import plain_values
+    from pdecm.cli.plain_values import PlainValuesCommand
+    from pdecm.common.version import VERSION
 
-    def dispatch() -> None:
-        first = arguments[0] if arguments else ""
-        names = [first] if first in COMMANDS else ["run"] if first == "--version" else COMMANDS
-        commands = {name: import_module(f"pdecm.cli.{COMMANDS[name]}").command for name in names}
-        if first in commands and (values := plain_values(commands[first], arguments[1:])) is not None:
-            commands[first](**values)
-        else:
-            from pdecm.cli.typer_app import invoke_by_typer
+    def print_version(wanted: bool) -> None:
+        if wanted:
+            print(f"pdecm {VERSION}")
+            raise typer.Exit
 
-            invoke_by_typer(commands, arguments)
+    def pdecm(
+        version: bool = typer.Option(False, "--version", callback=print_version, help="Print the version."),
+    ) -> None:
+        """Decisions under uncertainty about whole populations."""
+
+    def dispatch() -> int:
+        app = typer.Typer(add_completion=False, rich_markup_mode=None, callback=pdecm)
+        first = arguments[0] if arguments else None
+        for name in [first] if first in COMMANDS else ["run"] if first == "--version" else COMMANDS:
+            app.command(name, cls=PlainValuesCommand)(import_module(f"pdecm.cli.{COMMANDS[name]}").command)
+        group = typer.main.get_command(app)
+        try:
+            # A flag that has a value needs no converting, for which typer would import pydantic.
+            with group.make_context("pdecm", list(arguments or ["--help"]), default_map={"help": False}) as context:
+                group.invoke(context)
+        except typer.Exit as stop:
+            return stop.exit_code
+        return 0
 
     return guarded(dispatch, as_json="--json" in arguments)

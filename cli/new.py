@@ -4,7 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from pdecm.cli.parameters import Argument, Option
+from typer import Argument, Option
+
 from pdecm.cli.starters import questions, start
 from pdecm.grammar.diagnostics import UsageError
 

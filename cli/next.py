@@ -6,8 +6,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
+from typer import Option
+
 from pdecm.cli import flags
-from pdecm.cli.parameters import Option
 from pdecm.cli.session import opened
 from pdecm.grammar.diagnostics import UsageError
 from pdecm.output.files.outputs import Outputs

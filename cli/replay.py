@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
+from typer import Option
+
 from pdecm.cli import flags
-from pdecm.cli.parameters import Option
 from pdecm.cli.session import opened
 from pdecm.output.files.outputs import Outputs
 

@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
+from typer import Option
+
 from pdecm.cli import flags
-from pdecm.cli.parameters import Option
 from pdecm.cli.session import assignment, opened
 from pdecm.output.files.outputs import Outputs
 

@@ -8,7 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pdecm.cli.failures import INTERRUPTED, Exit, Unwritten, coloured, explained, print_json, reporting, styled, warn
+import typer
+
+from pdecm.cli.failures import INTERRUPTED, Unwritten, coloured, explained, print_json, reporting, warn
 from pdecm.grammar.diagnostics import UsageError
 from pdecm.grammar.source import Source
 from pdecm.output.files.outputs import Outputs
@@ -20,6 +22,13 @@ if TYPE_CHECKING:
     from pdecm.output.result import Presentable, Result
     from pdecm.output.runs import Run
     from pdecm.runtime.planner.options import Options
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "heading": {"bold": True, "underline": True},
+    "answer": {"bold": True},
+    "warning": {"bold": True, "fg": "yellow"},
+    "note": {"dim": True},
+}
 
 
 @contextmanager
@@ -122,10 +131,10 @@ class Session:
         if error:
             if not self._as_json:
                 warn(run.source, error.diagnostics)
-            raise Exit(error.exit_code)
+            raise typer.Exit(error.exit_code)
         if run.interrupted:
             print("interrupted", file=sys.stderr)
-            raise Exit(INTERRUPTED)
+            raise typer.Exit(INTERRUPTED)
 
     def _prepare(self, answer: "Presentable", blocks: Iterable["Block"]) -> tuple[dict[str, Any] | None, str | None]:
         """Print the text, and make the JSON and the page if they are wanted."""
@@ -175,4 +184,4 @@ class Session:
 
 
 def _paint(text: str, tone: str) -> str:
-    return styled(text, tone) if coloured(sys.stdout.isatty()) else text
+    return typer.style(text, **_STYLES[tone]) if tone in _STYLES and coloured(sys.stdout.isatty()) else text

@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
+from typer import Argument
+
 from pdecm.cli import flags
-from pdecm.cli.parameters import Argument
 from pdecm.cli.session import opened
 from pdecm.output.files.outputs import Outputs
 

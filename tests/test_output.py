@@ -41,7 +41,7 @@ def test_a_small_run_loads_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", script, "run", DELEGATION], text=True).split()
     heavy = {"highspy", "loky", "matplotlib", "networkx", "numba", "pandas", "pyarrow", "pydantic", "rich", "scipy"}
     assert "numpy" in loaded
-    assert not (heavy | {"typer"}).intersection(loaded)
+    assert not heavy.intersection(loaded)
 
 
 def test_a_network_loads_nothing_that_only_populations_or_data_need(tmp_path):
@@ -52,7 +52,7 @@ def test_a_network_loads_nothing_that_only_populations_or_data_need(tmp_path):
     loaded = subprocess.check_output([sys.executable, "-c", script, *line], text=True).split()
     ours = {"datafiles.opening", "compiler.lifting.joins", "compiler.verify.soundness", "compiler.rewriting.unrolling"}
     assert "pdecm.output.views.query" in loaded
-    assert not {"lark", "typer", "shutil", *(f"pdecm.{name}" for name in ours)}.intersection(loaded)
+    assert not {"lark", *(f"pdecm.{name}" for name in ours)}.intersection(loaded)
 
 
 def test_the_plan_is_told_in_the_models_words(cli):
