@@ -5,6 +5,7 @@ import numpy as np
 from pdecm.common.arrays import Floats, Ints
 
 STANDARD_ERRORS = 3  # by which an estimated `require` must hold, or an estimated gain be clear of 0
+UNSEEN_DRAWS = 2  # the standard error, in draws, of how often a value comes up that never did
 
 
 def effective_count(weights: Floats) -> float:

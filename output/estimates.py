@@ -18,7 +18,8 @@ def doubt_of(estimate: Estimate) -> str:
 
 def convergence_fields(estimate: Estimate) -> dict[str, Any]:
     error = {} if estimate.stderr is None else {"stderr": estimate.stderr}
-    return {"converged": estimate.converged, "convergence": estimate.report, **error}
+    doubt = {"unconfirmed": True} if estimate.is_unconfirmed else {}
+    return {"converged": estimate.converged, **doubt, "convergence": estimate.report, **error}
 
 
 def estimate_fields(estimate: Estimate | None) -> dict[str, Any]:

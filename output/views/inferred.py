@@ -15,6 +15,11 @@ from pdecm.runtime.queries.posed import EXACT
 if TYPE_CHECKING:
     from pdecm.runtime.decisions.solvers import Decision
 
+_UNCONFIRMED = (
+    "Unconfirmed: the method has an error of its own, which no standard error covers. "
+    "It is mostly small where each individual has many weak ties, and large where ties are strong and loops short."
+)
+
 
 def under_plan(context: Context) -> Lowering:
     """The model, with its actions as `solve meu` decides them."""
@@ -64,7 +69,7 @@ class Inferred(Result):
         }
 
     def _alarm(self) -> Iterator[Line]:
-        if self._estimate and not self.converged:
+        if self._estimate and not (self.converged or self._estimate.is_unconfirmed):
             yield Line(not_converged(f"this estimate may be far off ({self._estimate.report})."), "warning")
         if self.modes > 1:
             yield Line(f"SEVERAL MODES: {self.modes} were found, so this estimate may be far off.", "warning")
@@ -76,7 +81,7 @@ class Inferred(Result):
             return
         error = "" if estimate.stderr is None else f"; standard error {self._erring} {estimate.stderr:.2g}"
         yield Line(f"An estimate by {estimate.method}{plan}: {estimate.report}{error}.", "warning")
-        if "belief propagation" in estimate.method + estimate.report:
-            yield Line("Belief propagation can be off even when it converges, most where loops are short.", "note")
+        if estimate.is_unconfirmed:
+            yield Line(_UNCONFIRMED, "note")
         place = f"{estimate.cause.span.place}: " if estimate.cause.span else ""
         yield Line(f"Why it is not exact: {place}{estimate.cause.message}.", "note")

@@ -34,8 +34,8 @@ def annealing_cost(size: float) -> Cost:
 
 def annealed(graph: Graph, budget: Budget) -> Ints:
     """The best of a few chains that cool down, and of two that start cold from all first and all last values."""
-    from pdecm.runtime.approximate.ground.mcmc import run_chain
     from pdecm.runtime.approximate.ground.mcmc_graph import build_mcmc_graph
+    from pdecm.runtime.approximate.ground.mcmc_sweeps import run_chain
 
     rng = np.random.default_rng(budget.options.seed)
     sizes = graph.nodes.sizes

@@ -16,6 +16,8 @@ GROUNDING_BYTES = 200
 
 _MOST_HALVED = 5  # groups
 _LITTLE_LIFTED = 2  # groundings for each row of the graph
+_WIDE = 2_000  # nodes
+_SELDOM_READ = 200  # nodes of a core for each that is read, so that windows around those leave most of it out
 
 
 def model_graph(lowering: Lowering) -> Graph:
@@ -65,12 +67,30 @@ class Core:
         rest = structure.restricted(self.needed & ~self.nodes)
         self.descendants = replace(rest, factors=tuple(factor for factor in rest.factors if factor.kind == "prob"))
         is_read = structure.mask(joined([wanted, *self.descendants.definitions]))
-        self.wanted = np.flatnonzero(is_read[self.nodes])  # by their places in the core
+        self.wanted = wanted
+        self.read = np.flatnonzero(is_read & self.nodes)  # wanted, or parents of descendants
 
     @cached_property
     def alone(self) -> Graph:
         """With no other nodes, if it is ground."""
         return renumbered(self.graph, self.nodes)
+
+    def with_descendants(self) -> tuple[Graph, Ints]:
+        """A graph of the needed nodes alone, and its numbers for the wanted ones."""
+        rest = self.descendants
+        graph = replace(self.graph, factors=self.graph.factors + rest.factors, links=self.graph.links + rest.links)
+        return renumbered(graph, self.needed), np.cumsum(self.needed)[self.wanted] - 1
+
+    @cached_property
+    def may_have_window(self) -> bool:
+        """Whether it is wide, little of it is read, and no hard constraint or aggregate can tie far nodes to that."""
+        graph = self.graph
+        read = max(len(self.read), np.count_nonzero(self.needed & ~self.nodes))
+        return bool(
+            np.count_nonzero(self.nodes) > max(_WIDE, _SELDOM_READ * read)
+            and not graph.joins
+            and not any(factor.nodes.shape[1] > 1 and np.isneginf(factor.table).any() for factor in graph.factors)
+        )
 
 
 def grounded(lowering: Lowering) -> Lowering:

@@ -1,113 +1,96 @@
-"""Estimates of the marginals of single PRVs: by Monte Carlo, and by belief propagation, ground or on groups."""
+"""Estimates of the marginals of single PRVs, from draws."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, run_starts, split_rows
+from pdecm.common.arrays import Floats, Ints, run_starts
+from pdecm.common.sample_statistics import UNSEEN_DRAWS
 from pdecm.compiler.interface import Assignment, Lowering
+from pdecm.compiler.ir.graph import Graph
 from pdecm.compiler.ir.slots import ways
-from pdecm.runtime.approximate.graphs import (
-    GROUNDING_BYTES,
-    GROUNDING_WORK,
-    Core,
-    grounded,
-    groundings,
-    halved,
-    model_graph,
-)
-from pdecm.runtime.approximate.ground.factor_kinds import contradiction
-from pdecm.runtime.approximate.lifted.modes import LiftedPropagation, propagation_cost
+from pdecm.grammar.diagnostics import LimitError
+from pdecm.runtime.approximate.graphs import Core, grounded, groundings, is_ungrouped, model_graph
 from pdecm.runtime.approximate.mini_buckets.networks import query_cost
 from pdecm.runtime.approximate.mini_buckets.weighted_worlds import WeightedWorlds
-from pdecm.runtime.approximate.pacing import paced
-from pdecm.runtime.approximate.worlds import Worlds, drawing_cost
+from pdecm.runtime.approximate.world_sources import FORWARD, GIBBS, mixing_report
+from pdecm.runtime.approximate.worlds import PRECISE, Worlds, chain_work, check_core, drawing_cost
 from pdecm.runtime.exact.answers import Estimate
-from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.planner.budget import Budget
-from pdecm.runtime.planner.candidates import spelling
-from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal, in_one_step
-from pdecm.runtime.structure.graph_structure import Structure
-
-_GROUND = "ground belief propagation"
-_PRECISE = 0.004  # a standard error that belief propagation is not asked to beat
-_MEAN_SQUARE_SCORE = 2  # of beliefs against draws, in standard errors; chance alone gives 1
-_LARGEST_SCORE = 5.5
-_KERNEL_SECONDS = 2.0  # to load belief propagation, and run it
-_LEAN = 3.0
-_SAME = 1e-3  # beliefs that differ by less are one mode
-_LITTLE_LIFTED = 2  # groundings for each row of the graph, so that groups save next to nothing
-_SWEEP_WORK = 15  # the planner's cells, for one grounding in one sweep
-_USUAL_SWEEPS = 20
-_MOST_SWEEPS = 300
-_MESSAGE_BYTES = 100  # for one grounding and one value
-
-
-class Wanted(Struct, frozen=True, eq=False):
-    lowering: Lowering
-    nodes: Ints  # ascending
+from pdecm.runtime.planner.candidates import attempt, is_forced
+from pdecm.runtime.planner.solver import Guarantee, Prepared, Refusal, in_one_step
 
 
 class EstimatedMarginals(Struct, frozen=True, eq=False):
     table: Floats  # [wanted node, value], padded with zeros
     estimate: Estimate
+    errors: Floats | None = None  # the standard error of each, from Monte Carlo
+
+
+class Wanted:
+    """The nodes whose marginals are asked for, ascending; and what the solvers share."""
+
+    def __init__(self, lowering: Lowering, nodes: Ints) -> None:
+        self.lowering = lowering
+        self.nodes = nodes
+        self._drawn: EstimatedMarginals | Refusal | None = None
+
+    @cached_property
+    def graph(self) -> Graph:
+        return model_graph(self.lowering)
+
+    @cached_property
+    def core(self) -> Core:
+        return Core(self.graph, self.nodes)
+
+    def drawn(self, budget: Budget) -> EstimatedMarginals | Refusal:
+        """By Monte Carlo, once."""
+        if self._drawn is None:
+            self._drawn = attempt(lambda: _sampled(self, budget))
+        return self._drawn
 
 
 def by_monte_carlo(wanted: Wanted) -> Prepared[EstimatedMarginals] | Refusal:
-    core = Core(model_graph(wanted.lowering), wanted.nodes)
-    cost = drawing_cost(core, limits.DRAWN_GROUNDINGS, limits.SAMPLED_GROUNDINGS)
-    if isinstance(cost, Refusal):
-        return cost
-    return in_one_step(cost, Guarantee.HEURISTIC, lambda budget: _sampled(wanted.lowering, wanted.nodes, budget))
+    core = wanted.core
+    if not is_ungrouped(wanted.graph):
+        cost = drawing_cost(core, limits.DRAWN_GROUNDINGS, limits.SAMPLED_GROUNDINGS)
+    else:
+        cost = drawing_cost(core, math.inf, math.inf if core.may_have_window else limits.CHAINED_GROUNDINGS)
+
+    def shares(budget: Budget) -> EstimatedMarginals:
+        if isinstance(drawn := wanted.drawn(budget), Refusal):
+            raise LimitError(drawn.cause)
+        return drawn
+
+    return cost if isinstance(cost, Refusal) else in_one_step(cost, Guarantee.HEURISTIC, shares)
 
 
 def by_mini_buckets(wanted: Wanted, budget: Budget) -> Prepared[EstimatedMarginals] | Refusal:
     def shares(budget: Budget) -> EstimatedMarginals:
-        pool = _Pool(wanted.lowering, wanted.nodes, grounded(wanted.lowering))
+        pool = Pool(wanted, grounded(wanted.lowering))
         worlds = WeightedWorlds.for_queries(pool.lowering, model_graph(pool.lowering), pool.nodes, budget)
         return EstimatedMarginals(*worlds.shares(pool.mean(worlds.tallies(pool.width))))
 
-    cost = query_cost(model_graph(wanted.lowering), budget)
+    cost = query_cost(wanted.graph, budget)
     return cost if isinstance(cost, Refusal) else in_one_step(cost, Guarantee.HEURISTIC, shares)
 
 
-def by_ground_propagation(wanted: Wanted) -> Prepared[EstimatedMarginals] | Refusal:
-    graph = model_graph(wanted.lowering)
-    size = groundings(graph)
-    rows = sum(len(factor.nodes) for factor in graph.factors)
-    if graph.links or graph.gathers:
-        return Refusal.unsuited("the model has an aggregate")
-    if size > max(limits.SAMPLED_GROUNDINGS, min(_LITTLE_LIFTED * rows, limits.DRAWN_GROUNDINGS)):
-        return Refusal.unsuited(f"the model has {size:,.0f} groundings, which are better kept in groups")
-
-    def beliefs(budget: Budget) -> EstimatedMarginals:
-        budget.report("Propagating beliefs")
-        return _propagated_on_ground(_Pool(wanted.lowering, wanted.nodes, grounded(wanted.lowering)))
-
-    memory = GROUNDING_BYTES + _MESSAGE_BYTES * float(graph.nodes.sizes.mean())
-    cost = Cost(size * (GROUNDING_WORK + 2 * _USUAL_SWEEPS * _SWEEP_WORK), size * memory)
-    return in_one_step(cost, Guarantee.HEURISTIC, beliefs)
-
-
-def by_lifted_propagation(wanted: Wanted) -> Prepared[EstimatedMarginals]:
-    def beliefs(budget: Budget) -> EstimatedMarginals:
-        budget.report("Propagating beliefs")
-        pool = _Pool(wanted.lowering, wanted.nodes, halved(wanted.lowering))
-        return _propagated_on_groups(pool, np.random.default_rng(budget.options.seed))
-
-    return in_one_step(propagation_cost(model_graph(wanted.lowering)), Guarantee.HEURISTIC, beliefs)
-
-
-class _Pool:
+class Pool:
     """The nodes of finer groups that make up each wanted node. They have one marginal, so their estimates average."""
 
-    def __init__(self, lowering: Lowering, wanted: Ints, finer: Lowering) -> None:
+    def __init__(self, wanted: Wanted, finer: Lowering) -> None:
+        lowering = wanted.lowering
         places = np.full(len(lowering.known), -1)
-        places[wanted] = np.arange(len(wanted))
+        places[wanted.nodes] = np.arange(len(wanted.nodes))
         places = Assignment(lowering.variables, places).on(finer.variables)
         table = finer.variables.nodes
         self.lowering = finer
-        self.width = int(lowering.variables.nodes.sizes[wanted].max())
+        self.width = int(lowering.variables.nodes.sizes[wanted.nodes].max())
         self.nodes = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
         self._starts = run_starts(places[self.nodes])
         self._sizes = ways(table.plates[self.nodes], table.group_sizes)
@@ -120,74 +103,41 @@ class _Pool:
         return np.asarray(np.add.reduceat(values * self._sizes, self._starts, axis=-1) / totals)
 
 
-def _sampled(lowering: Lowering, nodes: Ints, budget: Budget) -> EstimatedMarginals:
-    """Beliefs that the draws cannot tell from the truth, at any node, are nearer to it than the draws are."""
-    watched = Structure(model_graph(lowering)).needed(nodes)[: len(lowering.known)] & (lowering.known < 0)
-    pool = _Pool(lowering, np.flatnonzero(watched), grounded(lowering))
-    asked = np.cumsum(watched)[nodes] - 1
-    graph = model_graph(pool.lowering)
-    worlds = Worlds(pool.lowering, graph, pool.nodes, np.random.default_rng(budget.options.seed))
+def _sampled(wanted: Wanted, budget: Budget) -> EstimatedMarginals:
+    """Where most of the model is weighed, every sweep of the chains counts, and no world need be independent."""
+    pool = Pool(wanted, grounded(wanted.lowering))
+    core = wanted.core if pool.lowering is wanted.lowering else Core(model_graph(pool.lowering), pool.nodes)
+    rng = np.random.default_rng(budget.options.seed)
+    is_mostly_core = len(core.wanted) > 0 and groundings(core.graph) > groundings(core.descendants)
+    if is_mostly_core and (is_forced(GIBBS.name, budget) or not is_forced(FORWARD.name, budget)):
+        budget.report("Running Markov chains")
+        return _along_chains(pool, core, rng)
+    return _in_worlds(pool, Worlds(pool.lowering, core, rng))
+
+
+def _along_chains(pool: Pool, core: Core, rng: np.random.Generator) -> EstimatedMarginals:
+    from pdecm.runtime.approximate.ground.averages import average_to, errors_of
+    from pdecm.runtime.approximate.ground.windows import window_around
+
+    check_core(pool.lowering, core)
+    window = window_around(core, PRECISE, rng, chain_work())
+    found = window.found if window else average_to(PRECISE, *core.with_descendants(), rng, chain_work())
+    batches = pool.mean(found.batches.swapaxes(1, 2)).swapaxes(1, 2)
+    errors = errors_of(found, batches)
+    place = f" of the {window.size:,} nearest variables" if window else ""
+    report = f"{found.sweeps:,} sweeps{place}, by {mixing_report(found.mixed, found.is_stuck)}"
+    estimate = Estimate(GIBBS.name, found.mixed, report, float(errors.max()))
+    return EstimatedMarginals(batches.mean(axis=0), estimate, errors)
+
+
+def _in_worlds(pool: Pool, worlds: Worlds) -> EstimatedMarginals:
     count = 0
     moments = np.zeros(())
-    for chunk in worlds.chunks(worlds.affordable(len(pool.nodes) * pool.width)):
+    reading = len(pool.nodes) * pool.width
+    for chunk in worlds.chunks(worlds.affordable(reading), reading):
         count += len(chunk)
         shares = (pool.mean((chunk == value).astype(np.float64)) for value in range(pool.width))
         moments = moments + np.array([(share.sum(0), np.square(share).sum(0)) for share in shares])
-    moments = moments / count
-    table = moments[:, 0].T
-    errors = np.sqrt((moments[:, 1].T - table**2).clip(min=0) / count + 1 / count**2)
-    stderr = float(errors[asked].max())
-    if worlds.converged and stderr > _PRECISE and not graph.links and _may_propagate(budget):
-        beliefs, converged = _beliefs(pool, 0)
-        scores = np.abs(beliefs - table) / errors
-        if (
-            converged
-            and np.mean(scores[beliefs > 0] ** 2) < _MEAN_SQUARE_SCORE
-            and scores[asked].max() < _LARGEST_SCORE
-        ):
-            report = f"converged, and agrees with {count:,} draws within their standard error of {stderr:.2g}"
-            return EstimatedMarginals(beliefs[asked], Estimate(_GROUND, True, report))
-    return EstimatedMarginals(table[asked], worlds.estimate(count, stderr))
-
-
-def _may_propagate(budget: Budget) -> bool:
-    forced = set(map(spelling, budget.options.methods))
-    return budget.seconds_left > _KERNEL_SECONDS and (not forced or spelling(_GROUND) in forced)
-
-
-def _propagated_on_ground(pool: _Pool) -> EstimatedMarginals:
-    if contradiction(model_graph(pool.lowering)):
-        raise impossible_evidence(pool.lowering)
-    low, first = _beliefs(pool, -_LEAN)
-    high, second = _beliefs(pool, _LEAN)
-    if not (first and second):
-        estimate = Estimate(_GROUND, False, "beliefs were still moving when the sweeps ran out")
-    elif (gap := np.abs(high - low).max()) > _SAME:
-        report = f"two opposite starts settled on different modes, up to {gap:.2g} apart, which are averaged"
-        estimate = Estimate(_GROUND, True, report, modes=2)
-    else:
-        estimate = Estimate(_GROUND, True, "converged, on one mode from two opposite starts")
-    return EstimatedMarginals((low + high) / 2, estimate)
-
-
-def _beliefs(pool: _Pool, lean: float) -> tuple[Floats, bool]:
-    from pdecm.runtime.approximate.ground.belief_propagation import propagate
-    from pdecm.runtime.approximate.ground.propagation_graph import build_network
-
-    graph = model_graph(pool.lowering)
-    sweeps = max(int(paced(_MOST_SWEEPS, _SWEEP_WORK * (1 + groundings(graph)))), _USUAL_SWEEPS)
-    run = propagate(build_network(graph, pool.nodes), tolerance=1e-6, lean=lean, sweeps=sweeps)
-    return pool.mean(run.marginals(pool.nodes[None], pool.width)[0].T).T, run.converged
-
-
-def _propagated_on_groups(pool: _Pool, rng: np.random.Generator) -> EstimatedMarginals:
-    lowering = pool.lowering
-    table = np.zeros((len(pool.nodes), pool.width))
-    variables = lowering.variables
-    firsts = [family.first for family in lowering.variables.families.values()]
-    places = split_rows([np.searchsorted(firsts, pool.nodes, side="right")], len(pool.nodes))
-    probes = [lowering.marginals(variables.variable_of(int(pool.nodes[own[0]])), pool.nodes[own]) for own in places]
-    propagation = LiftedPropagation(lowering, lowering.graph(probes), rng)
-    for own, posterior in zip(places, propagation.posteriors(probes), strict=True):
-        table[own, : posterior.shape[-1]] = np.tensordot(propagation.scenarios.weights, posterior, 1)
-    return EstimatedMarginals(pool.mean(table.T).T, propagation.estimate())
+    table, squares = (moments / count).T.swapaxes(0, 1)
+    errors = np.sqrt((squares - table**2).clip(min=0) / count + (UNSEEN_DRAWS / count) ** 2)
+    return EstimatedMarginals(table, worlds.estimate(count, float(errors.max())), errors)

@@ -77,6 +77,11 @@ class Simulation:
         """The methods on groups are costed by it."""
         return self.row(0)
 
+    @property
+    def stays_in_groups(self) -> bool:
+        """Whether its terms can be drawn without drawing the individuals."""
+        return len(self.rows) <= _MOST_ROWS and not isinstance(attempt(lambda: self.first_row), Refusal)
+
     @cached_property
     def first_cost(self) -> Cost | Refusal:
         """Of its terms given the hubs. A refusal is kept too, since it is as slow to find."""
@@ -134,12 +139,16 @@ def by_propagation(problem: Simulation) -> Prepared[list[Simulated]] | Refusal:
 
 
 def by_monte_carlo(problem: Simulation, is_last_resort: bool) -> Prepared[list[Simulated]] | Refusal:
-    """A large population of alike individuals, or a total over a large core, is first left to the other solvers."""
-    if is_last_resort:
-        most = most_in_core = float(limits.DRAWN_GROUNDINGS)
-    else:
-        most = math.inf if is_ungrouped(problem.graph) else limits.SAMPLED_GROUNDINGS
+    """A large population of alike individuals, or a large core, is first left to the methods that are given sums."""
+    graph = problem.graph
+    if not is_last_resort:
+        most = math.inf if is_ungrouped(graph) else limits.SAMPLED_GROUNDINGS
         most_in_core = limits.SAMPLED_GROUNDINGS
+    elif not problem.stays_in_groups:
+        most = most_in_core = limits.DRAWN_GROUNDINGS
+    else:
+        most = limits.DRAWN_GROUNDINGS
+        most_in_core = limits.CHAINED_GROUNDINGS if is_ungrouped(graph) else limits.SAMPLED_GROUNDINGS
     cost = drawing_cost(problem.core, most, most_in_core)
     if isinstance(cost, Refusal):
         return cost
@@ -175,7 +184,7 @@ def _individually(problem: Simulation, budget: Budget, is_last_resort: bool) -> 
     rest = problem.deferred.rest(lowering)
     read = _reading(reader, problem.deferred, problem.terms, problem.rows)
     nodes = np.union1d(reader.nodes, np.flatnonzero(rest.known != lowering.known)) if problem.deferred else reader.nodes
-    worlds = Worlds(lowering, model_graph(rest), nodes, rng, is_last_resort)
+    worlds = Worlds(lowering, Core(model_graph(rest), nodes), rng, is_last_resort)
     count = min(worlds.affordable(reader.groundings), max(_FEWEST_KEPT, _MOST_VALUES // len(problem.rows)))
     columns = np.zeros(len(lowering.known), np.int64)
     columns[nodes] = np.arange(len(nodes))

@@ -34,13 +34,13 @@ def _weighted_draws(problem: Simulation, budget: Budget) -> Prepared[list[Simula
 
 
 def _ground_beliefs(wanted: Wanted, budget: Budget) -> Prepared[EstimatedMarginals] | Refusal:
-    from pdecm.runtime.approximate.marginals import by_ground_propagation
+    from pdecm.runtime.approximate.propagated_marginals import by_ground_propagation
 
-    return by_ground_propagation(wanted)
+    return by_ground_propagation(wanted, budget)
 
 
 def _lifted_beliefs(wanted: Wanted, budget: Budget) -> Prepared[EstimatedMarginals] | Refusal:
-    from pdecm.runtime.approximate.marginals import by_lifted_propagation
+    from pdecm.runtime.approximate.propagated_marginals import by_lifted_propagation
 
     return by_lifted_propagation(wanted)
 
@@ -65,8 +65,8 @@ def _propagated_draws(problem: Simulation, budget: Budget) -> Prepared[list[Simu
 
 BELIEFS: tuple[Solver[Wanted, EstimatedMarginals], ...] = (
     Solver("weighted mini-buckets", _weighted_averages),
-    Solver("Monte Carlo", _averages, nested=_DRAWS[1:]),
     Solver("ground belief propagation", _ground_beliefs),
+    Solver("Monte Carlo", _averages, nested=_DRAWS[1:]),
     Solver("belief propagation", _lifted_beliefs),
 )
 SIMULATIONS: tuple[Solver[Simulation, list[Simulated]], ...] = (
@@ -74,6 +74,6 @@ SIMULATIONS: tuple[Solver[Simulation, list[Simulated]], ...] = (
     Solver("weighted mini-buckets", _weighted_draws),
     Solver("Monte Carlo", partial(_ground_draws, few=False), nested=_DRAWS),
     Solver("linear response", partial(_cutset_draws, dependent=True)),
-    Solver("belief propagation", _propagated_draws),
     Solver("Monte Carlo with few draws", partial(_ground_draws, few=True), nested=_DRAWS),
+    Solver("belief propagation", _propagated_draws),
 )

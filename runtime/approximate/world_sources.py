@@ -44,6 +44,14 @@ class WorldSource(Struct, frozen=True, eq=False):
     gap: int = 1  # sweeps from one draw to the next
     correlation: float | None = None  # that is left between successive draws, if they come from chains
     is_impossible: bool = False  # proved to have no world, so that its draws mean nothing
+    is_stuck: bool = False  # whether chains could not move under some hard constraint
+
+
+def mixing_report(mixed: bool, is_stuck: bool) -> str:
+    if is_stuck:
+        return "chains that could not move under a hard constraint, so other worlds may have been missed"
+    outcome = "came to agree" if mixed else "did not mix, so there may be several modes"
+    return f"chains that started far apart and {outcome}"
 
 
 def world_source(drawing: DrawRequest, budget: Budget) -> Solved[WorldSource]:
@@ -94,9 +102,8 @@ def _from_chains(drawing: DrawRequest) -> WorldSource:
     from pdecm.runtime.approximate.ground.mcmc import Chains
 
     chains = Chains(drawing.graph, drawing.rng, drawing.wanted, drawing.mixing_work)
-    return WorldSource(
-        chains.draw, chains.mixed, chains.gap, chains.correlation if is_weighted(drawing.graph) else None
-    )
+    correlation = chains.correlation if is_weighted(drawing.graph) else None
+    return WorldSource(chains.draw, chains.mixed, chains.gap, correlation, is_stuck=chains.is_stuck)
 
 
 BACKWARD = Solver("backward sampling", _backward)

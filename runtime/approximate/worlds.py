@@ -1,29 +1,38 @@
 """Monte Carlo: whole worlds, individual by individual, as many as the limits and the time allow."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pdecm.common import limits
 from pdecm.common.arrays import Ints
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.graph import Graph
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.approximate.graphs import GROUNDING_BYTES, GROUNDING_WORK, Core, groundings, renumbered
 from pdecm.runtime.approximate.ground.factor_kinds import contradiction
 from pdecm.runtime.approximate.ground.forward_sampling import ForwardSampler
 from pdecm.runtime.approximate.pacing import paced, stage
-from pdecm.runtime.approximate.world_sources import BACKWARD, EDGE_WORK, FORWARD, GIBBS, DrawRequest
+from pdecm.runtime.approximate.world_sources import BACKWARD, EDGE_WORK, FORWARD, GIBBS, DrawRequest, mixing_report
 from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.planner.budget import budget_in_force
 from pdecm.runtime.planner.choice import first_answer
 from pdecm.runtime.planner.solver import Cost, Refusal
 
+if TYPE_CHECKING:
+    from pdecm.runtime.approximate.ground.windows import Window
+
+PRECISE = 0.004  # a standard error at which chains stop
 FEWEST_DRAWS = 100
 MOST_DRAWS = 40_000
 DRAW_WORK = 8  # the planner's cells, for one grounding in one draw
 
+_CHAIN_SHARE = 8  # times the work of drawing, since chains stop once they are precise
+_USUAL_WINDOW = 5_000  # groundings
 _CHUNK = 4_000_000  # values held at a time
 _HELD = 100_000_000  # bytes, of the worlds that are drawn forwards together
 _FORWARD_GAIN = 16  # groundings that are drawn forwards, for the cost of one in the core
@@ -39,7 +48,7 @@ def drawing_cost(core: Core, most: float, most_in_core: float) -> Cost | Refusal
         if size > limit:
             return Refusal(Diagnostic(f"it has {size:,.0f} groundings to draw, and the limit is {limit:,.0f}"))
     size = weighed + following
-    each = weighed + following / _FORWARD_GAIN
+    each = (min(weighed, _USUAL_WINDOW) if core.may_have_window else weighed) + following / _FORWARD_GAIN
     draws = max(paced(min(limits.DRAWING_WORK, MOST_DRAWS * each), DRAW_WORK), FEWEST_DRAWS * each)
     memory = GROUNDING_BYTES * size + _VALUE_BYTES * min(_CHUNK, draws) + min(_HELD, MOST_DRAWS * following)
     return Cost(GROUNDING_WORK * size + DRAW_WORK * draws, memory)
@@ -48,25 +57,23 @@ def drawing_cost(core: Core, most: float, most_in_core: float) -> Cost | Refusal
 class Worlds:
     """Draws of the wanted nodes of a ground graph: first its core, by a source that suits, and then what follows."""
 
-    def __init__(
-        self, lowering: Lowering, graph: Graph, wanted: Ints, rng: np.random.Generator, is_last_resort: bool = True
-    ) -> None:
-        core = Core(graph, wanted)
-        self._rng = rng
-        numbers = np.cumsum(core.needed) - 1
-        self._wanted = numbers[wanted]
-        self._core = numbers[core.nodes]
-        self._sizes = graph.nodes.sizes[core.needed]
-        self._weighed = groundings(core.graph)
-        self._following = groundings(core.descendants)
-        self._values = values_to_weigh(core) / _VALUES_A_NODE
-        if contradiction(core.alone):
-            raise impossible_evidence(lowering)
+    def __init__(self, lowering: Lowering, core: Core, rng: np.random.Generator, is_last_resort: bool = True) -> None:
+        check_core(lowering, core)
         budget = budget_in_force()
         budget.report("Preparing to draw worlds")
-        drawing = DrawRequest(
-            core.alone, core.wanted, rng, limits.DRAWING_WORK, paced(limits.MIXING_WORK, EDGE_WORK), is_last_resort
-        )
+        self._window = _window(core, rng)
+        core = Core(self._window.graph, self._window.wanted) if self._window else core
+        self._rng = rng
+        numbers = np.cumsum(core.needed) - 1
+        self._wanted = numbers[core.wanted]
+        self._core = numbers[core.nodes]
+        self._sizes = core.graph.nodes.sizes[core.needed]
+        self._weighed = groundings(core.graph)
+        self._following = groundings(core.descendants)
+        self._values = core.alone.nodes.sizes.sum(dtype=float) / _VALUES_A_NODE
+        read = np.cumsum(core.nodes)[core.read] - 1
+        mixing_work = paced(limits.MIXING_WORK, EDGE_WORK)
+        drawing = DrawRequest(core.alone, read, rng, limits.DRAWING_WORK, mixing_work, is_last_resort)
         allowance = budget.renewed(max(budget.seconds_left, stage(budget).seconds))
         solved = first_answer((FORWARD, BACKWARD, GIBBS), drawing, allowance)
         self._source = solved.answer
@@ -102,22 +109,35 @@ class Worlds:
                 yield np.ascontiguousarray(worlds[first : first + read], np.int64)
 
     def estimate(self, count: int, stderr: float) -> Estimate:
-        gap = self._source.gap
-        if self._source.correlation is None:
+        source = self._source
+        if source.correlation is None:
             report = f"{count:,} independent draws"
-        elif self.converged:
-            report = f"{count:,} draws, {gap} sweeps apart, from chains that started far apart and came to agree"
         else:
-            report = (
-                f"chains that started far apart did not mix, so there may be several modes; "
-                f"{count:,} draws, {gap} sweeps apart, with a correlation of up to {self._source.correlation:.2g}"
-            )
-        return Estimate(self.method, self.converged, report, stderr)
+            report = f"{count:,} draws, {source.gap} sweeps apart, from {mixing_report(source.mixed, source.is_stuck)}"
+        if window := self._window:
+            from pdecm.runtime.approximate.ground.averages import errors_of
+
+            report += f", on the {window.size:,} nearest variables"
+            stderr = math.hypot(stderr, errors_of(window.found).max())
+        return Estimate(self.method, source.mixed, report, stderr)
 
 
-def values_to_weigh(core: Core) -> float:
-    """In each draw of it. Raises LimitError if they are too many."""
-    values = float(core.alone.nodes.sizes.sum(dtype=float))
-    if values > limits.STEP_CELLS:
+def chain_work() -> float:
+    """The edges that chains may visit for the averages of one estimate."""
+    return paced(_CHAIN_SHARE * limits.DRAWING_WORK, EDGE_WORK)
+
+
+def check_core(lowering: Lowering, core: Core) -> None:
+    """Raises an error if it is seen to have no world, or is too large to draw."""
+    if (values := core.alone.nodes.sizes.sum(dtype=float)) > limits.STEP_CELLS:
         raise LimitError.at(None, f"each draw would weigh {values:,.0f} values", "use coarser ranges")
-    return values
+    if contradiction(core.alone):
+        raise impossible_evidence(lowering)
+
+
+def _window(core: Core, rng: np.random.Generator) -> Window | None:
+    if not core.may_have_window:
+        return None
+    from pdecm.runtime.approximate.ground.windows import window_around  # which loads numba
+
+    return window_around(core, PRECISE, rng, chain_work())

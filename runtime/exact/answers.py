@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, Ints, run_starts, starts_of
 from pdecm.compiler.interface import Grounder, Lowering
@@ -29,6 +30,12 @@ class Estimate(Struct, frozen=True):
     stderr: float | None = None  # the largest, where the method is random
     cause: Diagnostic = ASKED_FOR  # what put exact inference out of reach
     modes: int = 1  # that were found and matter; how much each does is a guess
+    is_unconfirmed: bool = False  # it has not converged only in that nothing measures its error
+
+    def unconfirmed(self) -> Estimate:
+        """For a method that has an error of its own, where no draws have checked it."""
+        report = f"{self.report}; no draws of whole worlds confirm it" if self.converged else self.report
+        return replace(self, converged=False, report=report, stderr=None, is_unconfirmed=self.converged)
 
 
 def combined(estimates: Sequence[Estimate]) -> Estimate:
@@ -43,6 +50,7 @@ def combined(estimates: Sequence[Estimate]) -> Estimate:
         math.hypot(*errors) if errors else None,
         estimates[0].cause,
         max(each.modes for each in estimates),
+        {each.is_unconfirmed for each in estimates if not each.converged} == {True},
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats, run_starts
-from pdecm.common.sample_statistics import effective_count
+from pdecm.common.sample_statistics import UNSEEN_DRAWS, effective_count
 from pdecm.compiler.interface import Grounder, Lowering
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.pieces import TermPiece, pieces
@@ -25,6 +25,7 @@ from pdecm.runtime.queries.questions import Question
 
 _MOST_VALUES = 500  # of one distribution; more are merged with their neighbours
 _FEWEST_EFFECTIVE = 50  # draws, after weighting
+_TINY = 1e-300  # keeps a value whose squared weight is too small for a float
 
 
 def prepare_expression(
@@ -78,7 +79,7 @@ def drawn_answer(query: Query, grounder: Grounder, rows: Rows, runs: Sequence[Si
     distributions = Distributions.of(parts, len(terms))
     if is_a_number(query):
         distributions = _coarsened(distributions)
-    worst = max(estimates, key=lambda each: (not each.converged, each.modes, each.stderr or 0))
+    worst = max(estimates, key=lambda each: (not each.converged, not each.is_unconfirmed, each.modes, each.stderr or 0))
     draws = [weighed(run, weights_of(run))[1] for run in runs if run.is_drawn]
     return Answer(query, grounder, rows, distributions, worst, None, min(draws, default=None))
 
@@ -96,7 +97,9 @@ def weighed(run: Simulated, weights: Floats) -> tuple[Estimate, float]:
     effective = effective_count(weights)
     if effective < 0.99 * len(weights):
         report = f"{estimate.report}; weighted by the evidence, they are worth {effective:,.0f}"
-        estimate = replace(estimate, report=report, converged=estimate.converged and effective >= _FEWEST_EFFECTIVE)
+        estimate = replace(estimate, report=report)
+        if effective < _FEWEST_EFFECTIVE:
+            estimate = replace(estimate, converged=False, is_unconfirmed=False)
     return estimate, effective
 
 
@@ -106,7 +109,12 @@ def _with_error(run: Simulated, weights: Floats, found: Distributions) -> Estima
         return run.estimate
     estimate, effective = weighed(run, weights)
     likeliest = max(0.5, float(np.maximum.reduceat(found.probabilities, run_starts(found.rows)).min()))
-    variance = max(likeliest * (1 - likeliest), 0) / effective + 1 / effective**2
+    variance = max(likeliest * (1 - likeliest), 0) / effective
+    if effective < 0.99 * len(weights):  # a rare value may have the heavy draws
+        squares = np.broadcast_to(np.where(weights > 0, weights**2 + _TINY, 0), (len(run.values[0]), len(weights)))
+        own = Distributions.of([(np.arange(len(squares)), run.values, squares)], len(run.values)).probabilities
+        variance = max(variance, np.max(own * (1 - 2 * found.probabilities) + found.probabilities**2 / effective))
+    variance += (UNSEEN_DRAWS / effective) ** 2
     return replace(estimate, stderr=float(np.sqrt(variance + (run.estimate.stderr or 0) ** 2)))
 
 

@@ -66,7 +66,7 @@ def prepare_bethe(lowering: Lowering) -> Prepared[list[LogZ]]:
         propagation = LiftedPropagation(halves, halves.graph(), np.random.default_rng(budget.options.seed))
         estimate = propagation.estimate()
         report = f"Bethe's ln Z, whose error nothing measures; its messages: {estimate.report}"
-        return [LogZ(propagation.log_z, replace(estimate, converged=False, report=report))]
+        return [LogZ(propagation.log_z, replace(estimate.unconfirmed(), report=report))]
 
     return in_one_step(propagation_cost(model_graph(lowering)), Guarantee.HEURISTIC, log_z)
 

@@ -19,22 +19,21 @@ from pdecm.runtime.queries.questions import Question
 def prepare_marginals(
     solver: Solver[Wanted, EstimatedMarginals], question: Question, budget: Budget
 ) -> Prepared[list[Answer]] | Refusal:
-    lowering = question.lowering
-    asked = question.once(_asked)
-    hidden = [each.nodes[lowering.known[each.nodes] < 0] for each in asked]
-    if not len(nodes := distinct(np.concatenate(hidden))):
+    asked, wanted = question.once(_asked)
+    nodes = wanted.nodes
+    if not len(nodes):
         return in_one_step(Cost(0), Guarantee.HEURISTIC, lambda budget: [each.answer(None, None) for each in asked])
 
     def answers(found: EstimatedMarginals, budget: Budget) -> list[Answer]:
         return [
             replace(
                 each.answer(nodes, found.table[:, : each.atom.variable.range.size]),
-                estimate=found.estimate if len(own) else None,
+                estimate=found.estimate if (question.lowering.known[each.nodes] < 0).any() else None,
             )
-            for each, own in zip(asked, hidden, strict=True)
+            for each in asked
         ]
 
-    return mapped(solver.prepare(Wanted(lowering, nodes), budget), answers)
+    return mapped(solver.prepare(wanted, budget), answers)
 
 
 def prepare_weighted(
@@ -53,5 +52,8 @@ def prepare_weighted(
     return in_one_step(max(costs, key=lambda cost: cost.work, default=Cost(0)), Guarantee.HEURISTIC, answers)
 
 
-def _asked(question: Question) -> list[Asked]:
-    return [Asked.of(question.lowering, query) for query in question.queries]
+def _asked(question: Question) -> tuple[list[Asked], Wanted]:
+    lowering = question.lowering
+    asked = [Asked.of(lowering, query) for query in question.queries]
+    nodes = distinct(np.concatenate([each.nodes for each in asked]))
+    return asked, Wanted(lowering, nodes[lowering.known[nodes] < 0])

@@ -206,7 +206,8 @@ class Measuring:
         if (estimate := answer.estimate) is None:
             return Figures(values, np.zeros(len(levels)))
         if answer.draws and answer.draws * (1 - levels.max()) < _FEWEST_IN_A_TAIL:
-            estimate = replace(estimate, converged=False, report=f"{estimate.report}; too few fall in the tail")
+            report = f"{estimate.report}; too few fall in the tail"
+            estimate = replace(estimate, converged=False, is_unconfirmed=False, report=report)
         self.estimates.append(estimate)
         return Figures(values, _errors_of_means(spread, answer) / (1 - levels))
 

@@ -12,8 +12,9 @@ from pdecm.grammar.diagnostics import InfeasibleError
 from pdecm.runtime.approximate.ground.averages import Averages, average, standard_error
 from pdecm.runtime.approximate.ground.factor_kinds import contradiction, log_weights
 from pdecm.runtime.approximate.ground.integration import LogChance, log_chance
-from pdecm.runtime.approximate.ground.mcmc import CHAINS, run_chain, sweep_work
 from pdecm.runtime.approximate.ground.mcmc_graph import build_mcmc_graph
+from pdecm.runtime.approximate.ground.mcmc_sweeps import run_chain, sweep_work
+from pdecm.runtime.approximate.ground.starting_worlds import CHAINS
 from pdecm.runtime.structure.graph_structure import Structure
 from pdecm.runtime.surveys.conclusions import Chance, Conclusion
 from pdecm.runtime.surveys.field import Field

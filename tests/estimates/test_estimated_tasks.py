@@ -52,7 +52,7 @@ def test_a_million_alike_with_triangles_have_the_mean_field_answers():
     p, pairs = mean_field(), 1e12
     assert {each.status for each in (single, pair, count, total)} == {"approximate"}
     assert (world.status, world.method) == ("optimal", "search on groups")  # every factor is at its largest
-    assert all(each.converged for each in (single, pair, count)) and not (total.converged or world.converged)
+    assert all(each.fields()["unconfirmed"] and not each.converged for each in (single, pair, count, total))
     assert all(each.modes == 1 for each in (single, pair, count, total, world))
     assert (single.method, single.stderr) == ("belief propagation", None)
     assert chance(single) == pytest.approx(p, abs=1e-5)

@@ -11,6 +11,7 @@ import pdecm
 from pdecm.common import limits
 from pdecm.compiler.ir.model import Query
 from pdecm.grammar.diagnostics import PdecmError
+from pdecm.runtime.approximate import propagated_marginals
 from pdecm.runtime.compiling import compile_model
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.options import Options
@@ -163,9 +164,9 @@ def test_a_sum_of_dependent_terms_has_their_covariance(in_groups):
     (found,) = solvers.answer_queries(*lowered(chain), forcing("linear response"))
     assert found.exact_means[0] == pytest.approx(0.6 * 2000 - 0.2)
     assert found.distributions.deviation()[0] == pytest.approx(math.sqrt(2000 * 0.24 * 3), rel=0.02)
-    assert found.estimate.converged
+    assert found.estimate.is_unconfirmed
     (short,) = solvers.answer_queries(*lowered(chain.replace("2000", "5")), forcing("linear response"))
-    assert not short.estimate.converged
+    assert not (short.estimate.converged or short.estimate.is_unconfirmed)
 
 
 def test_propagation_on_groups_with_a_hub():
@@ -201,17 +202,20 @@ def test_a_count_too_large_for_a_table_weighs_the_draws(monkeypatch):
     assert total.value == pytest.approx(log_z, abs=4 * total.estimate.stderr)
 
 
-def test_a_weak_grid_is_left_to_propagation_and_a_strong_one_to_sampling(quick):
-    for w, method in ((0.3, "ground belief propagation"), (1.1, "backward sampling")):
+def test_a_large_weak_grid_is_left_to_propagation_and_a_strong_one_to_sampling(quick, monkeypatch):
+    monkeypatch.setattr(propagated_marginals, "_PRECISE_DRAWS", 0)
+    for w, method in ((0.2, "ground belief propagation"), (1.1, "Gibbs sampling")):
         ((exact, found),) = pairs(GRID + "query Weed(R, C)", w=w)
-        assert found.estimate.method == method
-        assert distance(exact, found) < 4 * (found.estimate.stderr or 0.001)
+        assert found.estimate.method == method and found.estimate.converged
+        assert distance(exact, found) < 4 * found.estimate.stderr
 
 
-def test_propagation_on_a_ground_grid(in_groups):
-    ((exact, found),) = pairs(GRID + "query Weed(R, C)")
-    assert distance(exact, found) < 0.01 and found.estimate.modes == 1
-    assert pairs(GRID + "query Weed(R, C)", w=2)[0][1].estimate.modes == 2
+def test_propagation_on_a_ground_grid(quick):
+    for w, modes in ((0.5, 1), (2, 2)):
+        (found,) = solvers.answer_queries(
+            *lowered(GRID + "query Weed(R, C)", w=w), forcing("ground belief propagation")
+        )
+        assert found.estimate.modes == modes
     exact, found = both_log_z(GRID)
     assert found.value == pytest.approx(exact, abs=0.3)
 
@@ -245,5 +249,5 @@ def test_a_count_for_each_individual_inside_a_loop():
     )[0]
     found = solvers.log_partition(lowering, ESTIMATING)
     pairings = math.lgamma(3 * n + 1) - math.lgamma(1.5 * n + 1) - 1.5 * n * math.log(2)
-    assert "converged by sweep" in found.estimate.report and not found.estimate.converged
+    assert "settled by sweep" in found.estimate.report and not found.estimate.converged
     assert found.value == pytest.approx(pairings - n * math.log(6) - 2, abs=1)  # Bender and Canfield's count

@@ -30,9 +30,13 @@ def families(graph: Graph) -> list[Factor | Link]:
     return [*(factor for factor in graph.factors if factor.kind == "prob"), *graph.links]
 
 
-def is_function(factor: Factor) -> bool:
-    """Whether it is a `prob` whose parents decide its child."""
-    return factor.kind == "prob" and bool(np.all(np.isfinite(factor.table).sum(axis=-1) == 1))
+def split_functions(factor: Factor) -> tuple[Factor | None, Factor | None]:
+    """The rows of a `prob` in which the parents decide the child, and all other rows. None stands for no rows."""
+    if factor.kind != "prob" or not len(factor.nodes):
+        return None, factor
+    decides = (np.isfinite(factor.table).sum(axis=-1) == 1).reshape(len(factor.table), -1).all(axis=1)
+    rows = np.broadcast_to(decides, len(factor.nodes))
+    return factor.take(rows) if rows.any() else None, None if rows.all() else factor.take(~rows)
 
 
 def penalised(graph: Graph, nodes: Ints, values: Ints, penalty: float) -> Graph:

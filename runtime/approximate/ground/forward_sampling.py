@@ -6,7 +6,7 @@ Henrion 1988, "Propagating uncertainty in Bayesian networks by probabilistic log
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from pdecm.common.arrays import Floats, Ints, arrows, by_level, depths
 from pdecm.compiler.ir.graph import Factor, Graph, Link
-from pdecm.runtime.approximate.ground.factor_kinds import families, is_function
+from pdecm.compiler.ir.supports import Merge
+from pdecm.runtime.approximate.ground.factor_kinds import families, split_functions
 from pdecm.runtime.planner.budget import budget_in_force
 
 Positions = NDArray[np.integer[Any]]  # [node or row, world], in any type that holds them
@@ -30,8 +31,7 @@ class ForwardSampler:
         own = families(graph)
         levels = depths(len(graph.nodes.sizes), *arrows([family.nodes for family in own]))
         steps = []
-        for family in own:
-            rule = _rule(family)
+        for family, rule in _rules(own):
             generations = levels[family.nodes[:, -1]]
             steps += [(generations[rows[0]], rule, rows, family.nodes[rows].T) for rows in by_level(generations)]
         self._steps = [step[1:] for step in sorted(steps, key=lambda step: step[0])]
@@ -53,10 +53,19 @@ class ForwardSampler:
         return worlds
 
 
-def _rule(family: Factor | Link) -> _Rule:
-    if not isinstance(family, Link):
-        return _look_up(family.table.argmax(axis=-1)) if is_function(family) else _inversion(family.table)
-    merge = family.merge
+def _rules(own: Sequence[Factor | Link]) -> Iterator[tuple[Factor | Link, _Rule]]:
+    for family in own:
+        if isinstance(family, Link):
+            yield family, _merging(family.merge)
+            continue
+        decided, random = split_functions(family)
+        if decided:
+            yield decided, _look_up(decided.table.argmax(axis=-1))
+        if random:
+            yield random, _inversion(random.table)
+
+
+def _merging(merge: Merge) -> _Rule:
     if merge.index is None:
         return lambda rows, given, rng: np.minimum(merge.left[given[0]] + merge.right[given[1]], len(merge.values) - 1)
     return _look_up(merge.index[None])

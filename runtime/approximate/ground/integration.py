@@ -12,7 +12,9 @@ from msgspec import Struct
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.ir.graph import Graph
 from pdecm.runtime.approximate.ground.factor_kinds import penalised
-from pdecm.runtime.approximate.ground.mcmc import CHAINS, are_possible, run_chain, split_core, sweep_work
+from pdecm.runtime.approximate.ground.mcmc import split_core
+from pdecm.runtime.approximate.ground.mcmc_sweeps import are_possible, run_chain, sweep_work
+from pdecm.runtime.approximate.ground.starting_worlds import CHAINS
 
 _STEP = 0.4  # of ln h
 _QUADRATURE = 1e-4  # the relative error that such steps may leave

@@ -5,23 +5,21 @@ distributions, and the Bayesian restoration of images"; Swendsen and Wang 1987, 
 Carlo simulations".
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, Mask
+from pdecm.common.arrays import NO_INTS, Floats, Ints
 from pdecm.compiler.ir.graph import Graph
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.graphs import Core
-from pdecm.runtime.approximate.ground import mcmc_kernels
+from pdecm.runtime.approximate.ground.constraints import with_constraints
 from pdecm.runtime.approximate.ground.forward_sampling import ForwardSampler
-from pdecm.runtime.approximate.ground.mcmc_graph import PENALTY, build_mcmc_graph
-from pdecm.runtime.planner.budget import budget_in_force
+from pdecm.runtime.approximate.ground.mcmc_graph import build_mcmc_graph
+from pdecm.runtime.approximate.ground.mcmc_kernels import McmcGraph
+from pdecm.runtime.approximate.ground.mcmc_sweeps import are_possible, run_chain, sweep_work
+from pdecm.runtime.approximate.ground.starting_worlds import StartingWorlds
 
-CHAINS = 4
 _DRAWS = 48  # from each chain, to judge one gap
-_EDGES_A_CALL = 10_000_000  # after which a kernel returns to Python, where Ctrl-C is heard
 _LONGEST_GAP = 512
 _MIXED = 0.2  # a correlation between successive draws
 
@@ -30,7 +28,7 @@ class Chains:
     """Chains start far apart, and the gap between draws doubles until one draw says nothing of the next.
 
     `correlation` is what is left between successive draws, about the mean of all chains, so that chains which disagree
-    count as correlated. `mixed` says whether it became small.
+    count as correlated. `mixed` says whether it became small, and the chains are not stuck.
     """
 
     def __init__(
@@ -39,7 +37,10 @@ class Chains:
         """With `wanted`, other nodes may be left at value 0. `work` is the edges to visit in the search for a gap."""
         sizes = graph.nodes.sizes
         self._network, self._descendants = split_core(graph, np.arange(len(sizes)) if wanted is None else wanted)
-        self._starts = far_apart(sizes, rng)
+        starts = StartingWorlds(self._network, rng)
+        self._starts = starts.worlds
+        edges = sweep_work(self._network) if len(self._network.constraints.members) else len(self._network.factor)
+        self.is_stuck = False
         self.gap = 1
         self.correlation = 0.0
         self.mixed = not len(self._network.free)
@@ -49,9 +50,10 @@ class Chains:
             possible = are_possible(energies)[:, 0]
             self._starts = worlds[:, -1]
             self.correlation = _correlation(worlds[..., self._network.free], energies) if possible.all() else 1.0
-            self.mixed = self.correlation < _MIXED
+            self.is_stuck = starts.is_stuck(worlds)
+            self.mixed = self.correlation < _MIXED and not self.is_stuck
             self.gap *= 2
-            if self.gap >= _LONGEST_GAP or 2 * self.gap * CHAINS * _DRAWS * len(self._network.factor) > work:
+            if self.gap >= _LONGEST_GAP or 2 * self.gap * len(self._starts) * _DRAWS * edges > work:
                 self._starts = self._starts[possible]
                 break
         if not len(self._starts):
@@ -68,22 +70,12 @@ class Chains:
         return run_chain(self._network, start, rng, count, self.gap)
 
 
-def split_core(graph: Graph, wanted: Ints) -> tuple[mcmc_kernels.McmcGraph, ForwardSampler]:
+def split_core(graph: Graph, wanted: Ints, held: Ints = NO_INTS) -> tuple[McmcGraph, ForwardSampler]:
     """What a chain must draw, and the rest of what the wanted nodes need, which only follows from that."""
     core = Core(graph, wanted)
-    return build_mcmc_graph(core.graph, core.nodes), ForwardSampler(core.descendants)
-
-
-def far_apart(sizes: Ints, rng: np.random.Generator) -> Ints:
-    """[chain, node]: all first values, all last ones, and random ones."""
-    starts = rng.integers(sizes, size=(CHAINS, len(sizes)))
-    starts[0], starts[1] = 0, sizes - 1
-    return starts
-
-
-def are_possible(energies: Floats) -> Mask:
-    """Whether each of some worlds breaks no hard constraint."""
-    return np.asarray(energies > PENALTY / 2 + energies.max().clip(0))
+    drawn = core.nodes.copy()
+    drawn[held] = False
+    return with_constraints(build_mcmc_graph(core.graph, drawn, held, core.read)), ForwardSampler(core.descendants)
 
 
 def no_world() -> LimitError:
@@ -92,48 +84,6 @@ def no_world() -> LimitError:
         "found no world of probability above zero, and the model is too large to tell whether it has one",
         "look for zeros and observations that contradict each other, at a smaller size",
     )
-
-
-def run_chain(
-    network: mcmc_kernels.McmcGraph,
-    start: Ints,
-    rng: np.random.Generator,
-    count: int,
-    gap: int,
-    tallies: Floats | None = None,
-) -> tuple[Ints, Floats]:
-    """A world after every `gap` sweeps, and its log weight. `tallies` has the free nodes' values end to end."""
-    nodes = len(start)
-    sizes = network.sizes[network.free]
-    lengths = (nodes, len(network.origin), len(network.factor) + 1, nodes, nodes, nodes)
-    world, cells, stack, root, following, starts = (np.zeros(length, np.int64) for length in lengths)
-    starts[network.free] = np.cumsum(sizes) - sizes
-    tallies = np.zeros((0, 0)) if tallies is None else tallies
-    levels = np.empty(sizes.max(initial=1))
-    energies = np.empty(count)
-    worlds = np.empty((count, nodes), np.int64)
-    budget = budget_in_force()
-    for rows, sweeps in _calls(count, gap, int(_EDGES_A_CALL / max(sweep_work(network), 1))):
-        budget.check()
-        chain = mcmc_kernels.Chain(world, cells, stack, root, following, energies[rows], tallies, starts, levels)
-        mcmc_kernels.run(network, chain, np.array(start), int(rng.integers(2**32)), sweeps, worlds[rows])
-        start = world
-    return worlds, energies
-
-
-def _calls(count: int, gap: int, most_sweeps: int) -> Iterator[tuple[slice, int]]:
-    """The worlds that each call of the kernel writes, and its sweeps before each. A long gap takes several calls."""
-    most_sweeps = max(most_sweeps, 1)
-    step = max(most_sweeps // max(gap, 1), 1)
-    for first in range(0, count, step):
-        for done in range(0, max(gap, 1), most_sweeps):
-            yield slice(first, first + step), min(most_sweeps, gap - done)
-
-
-def sweep_work(network: mcmc_kernels.McmcGraph) -> float:
-    """Each edge is visited for each other value of its node."""
-    edges = np.diff(network.first)
-    return float(edges.sum() + edges[network.free] @ (network.sizes[network.free] - 2) / 2 + len(network.sizes))
 
 
 def _correlation(worlds: Ints, energies: Floats) -> float:

@@ -2,22 +2,31 @@
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Ints, Mask, joined, split_rows
-from pdecm.compiler.ir.graph import Graph
-from pdecm.runtime.approximate.ground.factor_kinds import LogFactorRows, incidence, is_function, sort_parts
-from pdecm.runtime.approximate.ground.mcmc_kernels import McmcGraph
+from pdecm.common import limits
+from pdecm.common.arrays import NO_INTS, Floats, Ints, Mask, expand, joined, split_rows
+from pdecm.compiler.ir.graph import DERIVED, Factor, Graph
+from pdecm.grammar.diagnostics import LimitError
+from pdecm.runtime.approximate.ground.constraints import no_constraints
+from pdecm.runtime.approximate.ground.factor_kinds import LogFactorRows, incidence, sort_parts, split_functions
+from pdecm.runtime.approximate.ground.flat_sums import Sums, adds_positions, flat_sums, is_copy
+from pdecm.runtime.approximate.ground.mcmc_kernels import PENALTY, McmcGraph
 
-PENALTY = -1e7  # stands for the log of zero, so that a chain can climb out of an impossible start
+_TABLE_COPIES = 4  # that a chain holds of each table
 
 
-def build_mcmc_graph(graph: Graph, drawn: Mask) -> McmcGraph:
-    """`graph` mentions only the nodes that `drawn` marks."""
+def build_mcmc_graph(graph: Graph, drawn: Mask, held: Ints = NO_INTS, wanted: Ints = NO_INTS) -> McmcGraph:
+    """`graph` mentions only the nodes that `drawn` marks, and those that are `held` as they start.
+
+    The partial results of a count stay at 0, unless they are `wanted`.
+    """
     sizes = graph.nodes.sizes
-    functions = [LogFactorRows(link.nodes, link.merge.outcomes()[None].astype(float)) for link in graph.links]
-    functions += [LogFactorRows(f.nodes, f.table.argmax(-1).astype(float)) for f in graph.factors if is_function(f)]
+    split = [split_functions(factor) for factor in graph.factors]
+    weights = [LogFactorRows(factor.nodes, factor.table) for _, factor in split if factor]
+    functions, sums = _functions(graph, [factor for factor, _ in split if factor], weights, wanted)
+    outputs = joined([*(block.nodes[:, -1] for block in functions), sums.totals])
     free = drawn.copy()
-    free[joined([block.nodes[:, -1] for block in functions])] = False
-    parts = sort_parts(sizes, [LogFactorRows(f.nodes, f.table) for f in graph.factors if not is_function(f)])
+    free[outputs] = free[sums.skipped] = False
+    parts = sort_parts(sizes, weights)
 
     bondable = []
     weighted = list(parts.wide)
@@ -47,16 +56,22 @@ def build_mcmc_graph(graph: Graph, drawn: Mask) -> McmcGraph:
             strides.append(np.full(len(rows), np.prod(shape[axis + 1 :], dtype=np.int64)))
         origins.append(sum(map(len, tables)) + rows % len(block.logs) * block.logs[0].size)
         tables.append(np.maximum(block.logs, PENALTY).ravel())
-    logs = np.concatenate(tables)
-    outputs = joined([block.nodes[:, -1] for block in functions])
+    lengths = 1 + np.bincount(sums.owners, sizes[sums.terms] - 1, len(sums.totals)).astype(np.int64)
+    owners.append(sums.terms)
+    factors.append(sum(map(len, origins)) + sums.owners)
+    strides.append(np.ones(len(sums.terms), np.int64))
+    origins.append(sum(map(len, tables)) + np.cumsum(lengths) - lengths)
+    total, reached = expand(lengths)
+    logs = np.concatenate([*tables, np.minimum(reached, sizes[sums.totals][total] - 1)])
     bonding = np.concatenate([np.zeros(0), *(_bonding(block.logs).ravel() for block in bondable)])
     bonding = np.pad(bonding, (0, len(logs) - len(bonding)))
     with np.errstate(divide="ignore"):
         excess = np.maximum(logs + np.log(bonding), PENALTY)
     order, first = incidence(len(sizes), joined(owners))
     return McmcGraph(
-        sizes=np.ascontiguousarray(sizes, np.int64),
+        sizes=np.array(sizes, np.int64),  # a read-only array is another type, to be compiled for anew
         free=np.flatnonzero(free),
+        given=np.append(np.flatnonzero(free), held),
         first=first,
         factor=joined(factors)[order],
         stride=joined(strides)[order],
@@ -65,9 +80,33 @@ def build_mcmc_graph(graph: Graph, drawn: Mask) -> McmcGraph:
         pairs=joined([block.nodes for block in bondable]).reshape(-1, 2),
         tables=np.concatenate([logs, excess, np.zeros(len(logs))]),
         bonding=bonding,
-        rigid=bool(functions) or bool(np.any(logs == PENALTY)),
+        sums=len(sums.totals),
+        rigid=bool(len(outputs)) or bool(np.any(logs == PENALTY)),
         wide=bool(parts.wide) and bool(free.any()),
+        constraints=no_constraints(),
     )
+
+
+def _functions(
+    graph: Graph, decided: list[Factor], weights: list[LogFactorRows], wanted: Ints
+) -> tuple[list[LogFactorRows], Sums]:
+    """What gives a node its value: tables of the last node's position, and sums."""
+    adding, others = [], []
+    for link in graph.links:
+        (adding if adds_positions(link) else others).append(link)
+    if sum(len(link.merge.left) * len(link.merge.right) for link in others) > limits.STEP_CELLS / _TABLE_COPIES:
+        raise LimitError.at(None, "an aggregate takes too many values for a Markov chain to follow")
+    functions = [LogFactorRows(link.nodes, link.merge.outcomes()[None].astype(float)) for link in others]
+    joints = [link.nodes for link in adding]
+    for factor in decided:
+        function = LogFactorRows(factor.nodes, factor.table.argmax(-1).astype(float))
+        if is_copy(function):
+            joints.append(factor.nodes)
+        else:
+            functions.append(function)
+    declared = np.flatnonzero(graph.nodes.kinds != DERIVED)
+    read = joined([wanted, declared, *(block.nodes for block in (*weights, *functions))])
+    return functions, flat_sums(graph.nodes.sizes, joints, read)
 
 
 def _centred(block: LogFactorRows, prior: Floats, starts: Ints) -> LogFactorRows:

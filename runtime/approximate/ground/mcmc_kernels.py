@@ -9,8 +9,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Ints
-from pdecm.runtime.kernels import kernel
+from pdecm.common.arrays import Floats, Ints, Mask
+from pdecm.runtime.kernels import inlined
+
+PENALTY = -1e7  # stands for the log of zero, so that a chain can climb out of an impossible start
+
+
+class Constraints(NamedTuple):
+    """The factors that have a zero. The *support* of one is the free nodes that it reads, also through functions."""
+
+    factors: Ints
+    first: Ints  # each constraint's support is support[first[constraint] : first[constraint + 1]]
+    support: Ints
+    node_first: Ints  # likewise each node's constraints, in `on_node`
+    on_node: Ints
+    members: Ints  # the nodes that are in any support
+    loops: float  # that a sweep follows, on average
+    is_broken: Mask  # working space, as are the two below
+    path: Ints  # [change, 2]: a node, and the value that it had
+    exits: Floats
 
 
 class McmcGraph(NamedTuple):
@@ -22,6 +39,7 @@ class McmcGraph(NamedTuple):
 
     sizes: Ints
     free: Ints  # the nodes that are drawn
+    given: Ints  # those, and the ones that keep the value that they start with
     first: Ints  # each node's edges are first[node]:first[node + 1]
     factor: Ints  # of an edge
     stride: Ints  # of an edge
@@ -30,8 +48,10 @@ class McmcGraph(NamedTuple):
     pairs: Ints  # [factor, 2]: the first factors are those that can bond
     tables: Floats
     bonding: Floats  # for each cell of the first part, the chance of a bond
+    sums: int  # the last so many factors are counts: all their strides are 1
     rigid: bool  # whether hard constraints may block every change of one node
     wide: bool  # whether some factor ties more than two nodes, which no cluster follows
+    constraints: Constraints  # none, unless some tie nodes together
 
 
 class Chain(NamedTuple):
@@ -48,8 +68,8 @@ class Chain(NamedTuple):
     levels: Floats  # the log weight of each value of the node in hand
 
 
-@kernel
-def _assign(network: McmcGraph, chain: Chain, node: int, value: int) -> float:
+@inlined
+def assign(network: McmcGraph, chain: Chain, node: int, value: int) -> float:
     """Set a node, and all that are functions of it. Returns the change in log weight."""
     change = 0.0
     depth = 0
@@ -73,18 +93,18 @@ def _assign(network: McmcGraph, chain: Chain, node: int, value: int) -> float:
         value = int(network.tables[chain.cells[chain.stack[depth]]])
 
 
-@kernel
-def _below(count: int) -> int:
+@inlined
+def below(count: int) -> int:
     return int(np.random.random() * count)
 
 
-@kernel
-def _accepts(change: float) -> bool:
+@inlined
+def accepts(change: float) -> bool:
     return bool(np.random.random() * (1 + math.exp(-change)) < 1) if change > -700 else False
 
 
-@kernel
-def _gibbs(network: McmcGraph, chain: Chain) -> None:
+@inlined
+def gibbs(network: McmcGraph, chain: Chain) -> None:
     for node in network.free:
         # Values are tried in turn, and each replaces the choice so far with its share of the weight so far.
         size = network.sizes[node]
@@ -94,18 +114,18 @@ def _gibbs(network: McmcGraph, chain: Chain) -> None:
         total = 0.0
         for step in range(1, size):
             value = start + step - (size if start + step >= size else 0)
-            level += _assign(network, chain, node, value)
+            level += assign(network, chain, node, value)
             chain.levels[value] = level
-            choice = value if _accepts(level - total) else choice
+            choice = value if accepts(level - total) else choice
             if step + 1 < size:
                 total = max(total, level) + math.log1p(math.exp(-abs(total - level)))
-        _assign(network, chain, node, choice)
+        assign(network, chain, node, choice)
         if len(chain.tallies):
             chain.levels[start] = 0.0
             _tally_update(chain, node, size)
 
 
-@kernel
+@inlined
 def _tally_update(chain: Chain, node: int, size: int) -> None:
     levels = chain.levels
     peak = 0.0
@@ -119,19 +139,19 @@ def _tally_update(chain: Chain, node: int, size: int) -> None:
         chain.tallies[0, chain.starts[node] + value] += levels[value] / total
 
 
-@kernel
-def _exchange(network: McmcGraph, chain: Chain) -> None:
+@inlined
+def exchange(network: McmcGraph, chain: Chain) -> None:
     for one in network.free:
-        other = network.free[_below(len(network.free))]
+        other = network.free[below(len(network.free))]
         mine = chain.world[one]
         theirs = chain.world[other]
         fits = mine != theirs and network.sizes[one] == network.sizes[other]
-        if fits and not _accepts(_assign(network, chain, one, theirs) + _assign(network, chain, other, mine)):
-            _assign(network, chain, one, mine)
-            _assign(network, chain, other, theirs)
+        if fits and not accepts(assign(network, chain, one, theirs) + assign(network, chain, other, mine)):
+            assign(network, chain, one, mine)
+            assign(network, chain, other, theirs)
 
 
-@kernel
+@inlined
 def _find(root: Ints, node: int) -> int:
     while root[node] != node:
         root[node] = root[root[node]]
@@ -139,20 +159,29 @@ def _find(root: Ints, node: int) -> int:
     return node
 
 
-@kernel
-def _swap_labels(network: McmcGraph, chain: Chain, head: int, low: int, high: int) -> float:
+@inlined
+def join_clusters(chain: Chain, node: int, neighbour: int) -> None:
+    one = _find(chain.root, node)
+    other = _find(chain.root, neighbour)
+    if one != other:
+        chain.root[one] = other
+        chain.following[one], chain.following[other] = chain.following[other], chain.following[one]  # one ring of two
+
+
+@inlined
+def swap_labels(network: McmcGraph, chain: Chain, head: int, low: int, high: int) -> float:
     change = 0.0
     node = head
     while True:
         value = chain.world[node]
         if value in (low, high) and high < network.sizes[node]:
-            change += _assign(network, chain, node, low + high - value)
+            change += assign(network, chain, node, low + high - value)
         node = chain.following[node]
         if node == head:
             return change
 
 
-@kernel
+@inlined
 def _tally_swap(network: McmcGraph, chain: Chain, head: int, low: int, high: int, chance: float) -> None:
     """Of a cluster whose labels have just been swapped, and stay so with this chance."""
     node = head
@@ -166,8 +195,8 @@ def _tally_swap(network: McmcGraph, chain: Chain, head: int, low: int, high: int
             return
 
 
-@kernel
-def _flip_clusters(network: McmcGraph, chain: Chain) -> None:
+@inlined
+def flip_clusters(network: McmcGraph, chain: Chain) -> None:
     part = len(network.bonding)
     root = chain.root
     following = chain.following
@@ -178,68 +207,35 @@ def _flip_clusters(network: McmcGraph, chain: Chain) -> None:
         bonded = chance > 0 and np.random.random() < chance
         chain.cells[factor] += part if bonded else 2 * part
         if bonded:
-            one = _find(root, network.pairs[factor, 0])
-            other = _find(root, network.pairs[factor, 1])
-            if one != other:
-                root[one] = other
-                following[one], following[other] = following[other], following[one]  # splices their rings
+            join_clusters(chain, network.pairs[factor, 0], network.pairs[factor, 1])
     for head in network.free:
         size = network.sizes[head]
         if root[head] == head and size > 1:
-            one = _below(size) if size > 2 else 0
-            other = (one + 1 + _below(size - 1)) % size if size > 2 else 1
+            one = below(size) if size > 2 else 0
+            other = (one + 1 + below(size - 1)) % size if size > 2 else 1
             low = min(one, other)
             high = max(one, other)
-            change = _swap_labels(network, chain, head, low, high)
+            change = swap_labels(network, chain, head, low, high)
             if len(chain.tallies):
                 _tally_swap(network, chain, head, low, high, 1 / (1 + math.exp(-change)))
-            if not _accepts(change):
-                _swap_labels(network, chain, head, low, high)
+            if not accepts(change):
+                swap_labels(network, chain, head, low, high)
     for factor in range(len(network.pairs)):
         chain.cells[factor] -= part if chain.cells[factor] < 2 * part else 2 * part
 
 
-@kernel
-def _swap_everywhere(network: McmcGraph, chain: Chain) -> None:
+@inlined
+def swap_everywhere(network: McmcGraph, chain: Chain) -> None:
     """Exchange two labels in all nodes at once, which leads from one mode to its mirror image."""
     head = last = network.free[0]
     for node in network.free:
         chain.following[node] = last
         last = node
     chain.following[head] = last
-    size = network.sizes[network.free[_below(len(network.free))]]
-    one = _below(size)
-    other = _below(size)
+    size = network.sizes[network.free[below(len(network.free))]]
+    one = below(size)
+    other = below(size)
     low = min(one, other)
     high = max(one, other)
-    if low < high and not _accepts(_swap_labels(network, chain, head, low, high)):
-        _swap_labels(network, chain, head, low, high)
-
-
-@kernel
-def run(network: McmcGraph, chain: Chain, start: Ints, seed: int, gap: int, worlds: Ints) -> None:
-    """From a world, write one after every `gap` sweeps into `worlds`, and its log weight into `chain.energies`."""
-    np.random.seed(seed)
-    for node in range(len(chain.world)):
-        chain.world[node] = 0
-    for factor in range(len(chain.cells)):
-        chain.cells[factor] = network.origin[factor]
-    for factor in range(len(chain.cells)):
-        if network.output[factor] >= 0:
-            _assign(network, chain, network.output[factor], int(network.tables[chain.cells[factor]]))
-    for node in network.free:
-        _assign(network, chain, node, start[node])
-    for row in range(len(worlds)):
-        for _ in range(gap):
-            if len(network.pairs):
-                _flip_clusters(network, chain)
-            if network.wide:
-                _swap_everywhere(network, chain)
-            if network.rigid:
-                _exchange(network, chain)
-            _gibbs(network, chain)
-        chain.energies[row] = 0.0
-        for factor in range(len(chain.cells)):
-            chain.energies[row] += network.tables[chain.cells[factor]] if network.output[factor] < 0 else 0.0
-        for node in range(len(chain.world)):
-            worlds[row, node] = chain.world[node]
+    if low < high and not accepts(swap_labels(network, chain, head, low, high)):
+        swap_labels(network, chain, head, low, high)

@@ -67,7 +67,6 @@ class LiftedPropagation:
     """A hub, which bears on a whole population, is held at each of its values in turn, since beliefs would pick one."""
 
     def __init__(self, lowering: Lowering, graph: Graph, rng: np.random.Generator) -> None:
-        self.thinned_to: int | None = None  # scenarios, by lot, once there are too many
         self._start(lowering, graph, rng, averages=False)
         if self._is_unstable:
             self._start(lowering, graph, rng, averages=True)
@@ -114,7 +113,6 @@ class LiftedPropagation:
             chances = self.scenarios.weights[:, None] * np.exp(self.scenarios.beliefs[cells].T)
             if np.count_nonzero(chances) > most:
                 chances = rng.multinomial(most, chances.ravel() / chances.sum()).reshape(chances.shape) / most
-                self.thinned_to = most
             parents, own = np.nonzero(chances)
             held = self.scenarios.take(parents)
             held.allowed[cells] = net.value_of[cells, None] == own
@@ -139,7 +137,7 @@ class LiftedPropagation:
         elif self._modes > 1:
             report = f"{self._starts} starts settled on {self._modes} different modes, and one far outweighs the rest"
         else:
-            report = f"converged by sweep {self._sweeps}, on one mode from {self._starts} starts"
+            report = f"settled by sweep {self._sweeps}, on one mode from {self._starts} starts"
         if self._converged and self._unsettled:
             report += f", leaving out {self._unsettled} that did not settle"
         if not self._is_weighed:

@@ -15,6 +15,7 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Factor, Graph, Nodes
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.approximate.cutset_sampling import MOST_SITUATIONS, Clusters, hubs_of
+from pdecm.runtime.approximate.graphs import Core
 from pdecm.runtime.approximate.sums.multinomial_draws import Units
 from pdecm.runtime.approximate.sums.summands import Terms
 from pdecm.runtime.approximate.worlds import Worlds
@@ -77,7 +78,7 @@ class GivenHubs:
             span = graph.factors[0].span
             factors.append(Factor("potential", part.log_weight, nodes, part.ranks[..., :0], span))
         table = Nodes(self._sizes[hubs], graph.nodes.kinds[hubs], graph.nodes.plates[hubs, :0], graph.nodes.group_sizes)
-        worlds = Worlds(self._lowering, Graph(table, tuple(factors), (), ()), np.arange(len(hubs)), rng)
+        worlds = Worlds(self._lowering, Core(Graph(table, tuple(factors), (), ()), np.arange(len(hubs))), rng)
         values = np.concatenate(list(worlds.chunks(count, fewest=count)))
         situations = np.zeros((count, len(self._scopes)), np.int64)
         for own in self._scopes.T:

@@ -62,6 +62,7 @@ class Population:
         method = "cutset sampling" if given.is_independent else "linear response"
         converged = estimate.converged and is_sound
         estimate = replace(estimate, method=method, report=estimate.report + note, converged=converged)
+        estimate = estimate if given.is_independent else estimate.unconfirmed()
         exact = self._finished(np.broadcast_to(means, (1, len(self._aggregates))))
         return Drawn(given.hubs, values, totals, estimate, means=exact)
 
@@ -74,9 +75,8 @@ class Population:
         propagation = LiftedPropagation(lowering, lowering.graph([*probes, *held]), rng)
         values = propagation.branch(self._nodes, rng)
         weights = propagation.scenarios.weights
-        stderr = propagation.thinned_to and 0.5 / propagation.thinned_to**0.5
         if not (self._aggregates or must_draw):
-            return Drawn(self._nodes, values, {}, replace(propagation.estimate(), stderr=stderr), weights)
+            return Drawn(self._nodes, values, {}, propagation.estimate().unconfirmed(), weights)
 
         def tilted(logs: Sequence[Floats] = ()) -> list[Floats]:
             """A constant for each scenario is all that tells their weights apart, so the first one's serve."""
@@ -96,7 +96,7 @@ class Population:
         totals, note, is_sound = self._totals(units, scenarios[:, None], len(weights), tilted, rng)
         estimate = propagation.estimate()
         report = f"{estimate.report}; then {draws:,} draws{note}"
-        estimate = replace(estimate, report=report, stderr=stderr or 0.0, converged=estimate.converged and is_sound)
+        estimate = replace(estimate, report=report, converged=estimate.converged and is_sound).unconfirmed()
         return Drawn(self._nodes, values[scenarios], totals, estimate)
 
     def _totals(

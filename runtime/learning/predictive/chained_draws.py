@@ -5,7 +5,8 @@ import numpy as np
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Query
-from pdecm.runtime.approximate.ground.mcmc import are_possible, no_world, run_chain, split_core
+from pdecm.runtime.approximate.ground.mcmc import no_world, split_core
+from pdecm.runtime.approximate.ground.mcmc_sweeps import are_possible, run_chain
 from pdecm.runtime.exact.answers import Answer, Estimate
 from pdecm.runtime.learning.posteriors.posterior import Draws
 from pdecm.runtime.learning.predictive.draw_graphs import DrawnGraphs, under_draws

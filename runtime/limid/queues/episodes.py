@@ -11,6 +11,7 @@ from pdecm.compiler.interface import Assignment
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Facts, Logvar, Lookup
 from pdecm.grammar.diagnostics import Span
+from pdecm.runtime.approximate.graphs import Core
 from pdecm.runtime.approximate.world_evaluation import Sample
 from pdecm.runtime.approximate.worlds import Worlds
 from pdecm.runtime.limid.queues.process import Briefing, Process, Watcher
@@ -81,7 +82,7 @@ class Episodes:
                 probs.append(replace(prob, where=only_at(prob.logvars, rows.take(is_kept), prob.span)))
         later = Assignment(lowering.variables, np.where(process.is_past[: len(lowering.known)], -1, 0))
         past = lowering.with_model(replace(lowering.model, probs=tuple(probs)), given=(*lowering.given, later))
-        return Worlds(past, past.graph(), self._unknown, self._rng)
+        return Worlds(past, Core(past.graph(), self._unknown), self._rng)
 
 
 def only_at(logvars: tuple[Logvar, ...], rows: Rows, span: Span) -> Lookup:
