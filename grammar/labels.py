@@ -31,18 +31,31 @@ def labelled(file: tree.File) -> Iterator[tuple[tree.Statement, str]]:
     if not file.comments:
         return
     comments = {comment.span.line: comment.text[1:].rstrip() for comment in file.comments}
+    lines = file.text.split("\n")
+    code = {comment.span.line: lines[comment.span.line - 1][: comment.span.column - 1] for comment in file.comments}
     statements = sorted((*file.statements, *file.set_aside), key=lambda statement: statement.span.line)
     for at, statement in enumerate(statements):
         if isinstance(statement, _UNLABELLED):
             continue
-        span = statement.span
         following = statements[at + 1] if at + 1 < len(statements) else None
-        # A comment that ends a line belongs to the last statement there.
-        taken = following.span.line if following else 0
-        first, last = ("" if line == taken else _words(comments.get(line, "")) for line in (span.line, span.end_line))
         top = statements[at - 1].span.end_line + 1 if at else 1
-        if label := first or _above(statement, following, comments, top, opens_file=not at) or last:
+        beside = _words(comments.get(_line_beside(statement, following, code), ""))
+        if label := beside or _above(statement, following, comments, top, opens_file=not at):
             yield statement, _shortened(label)
+
+
+def _line_beside(statement: tree.Statement, following: tree.Statement | None, code: dict[int, str]) -> int:
+    """The line whose closing comment is about the whole statement, or 0. `code` is what stands before each comment."""
+    first, last = statement.span.line, statement.span.end_line
+    taken = following.span.line if following else 0  # a comment belongs to the last statement on its line
+    if first == last:
+        return 0 if first == taken else first
+    own = [line for line in range(first, last + 1) if code.get(line, "").strip() and line != taken]
+    for line in own:
+        if code[line].rstrip().endswith("{") or code[line].strip() == "}":
+            return line
+    is_within_set = own == [first] and code[first].count("{") > code[first].count("}")
+    return own[0] if own in ([first], [last]) and not is_within_set else 0  # several are about its parts
 
 
 def _above(

@@ -14,7 +14,7 @@ PARAMS = pytest.mark.parametrize(("prevalence", "patchiness"), [(0.02, 0.15), (0
 
 def totals(example, **params):
     text = (EXAMPLES / f"{example}.pdecm").read_text(encoding="utf-8").partition("sampling survey")[0]
-    text = re.sub(r"^query (.*)", r"query expected(\1)", text, flags=re.MULTILINE)
+    text = re.sub(r"^query ([^#\n]*)", r"query expected(\1)", text, flags=re.MULTILINE)
     run = pdecm.load(text, params).run(jobs=1, exact=True)
     return [result.json()["answers"][0]["mean"] for result in run.results]
 
