@@ -72,6 +72,17 @@ class Curves(Struct, frozen=True):
     series: dict[str, tuple[Sequence[float] | Floats, Sequence[float] | Floats]]
 
 
+class HeatMap(Struct, frozen=True):
+    """`values[j][i]` is the figure at `x[i]` and `y[j]`, or NaN if there is none. The title says what figure."""
+
+    title: str
+    x_label: str
+    y_label: str
+    x: Sequence[float | str]
+    y: Sequence[float | str]
+    values: Sequence[Sequence[float]] | Floats
+
+
 class HistogramChart(Struct, frozen=True):
     """The distribution of a number, whose `values` ascend."""
 
@@ -103,7 +114,7 @@ class SiteMap(Struct, frozen=True):
     x_scale: float = 1.0  # the length of a unit of x, in units of y
 
 
-Chart = Bars | Tornado | Curves | HistogramChart | Diagram | SiteMap
+Chart = Bars | Tornado | Curves | HeatMap | HistogramChart | Diagram | SiteMap
 Block = Heading | Line | Table | Folded | Drawing | Chart
 
 

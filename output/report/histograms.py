@@ -1,13 +1,19 @@
-"""Where the bars of a distribution stand. Each covers the values whose probability it shows."""
+"""The bars of a distribution. Each covers the values whose probability it shows."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pdecm.common.arrays import Floats
+from pdecm.output.blocks import HistogramChart, number
+from pdecm.output.report.axes import axis
+from pdecm.output.report.frame import Plot, key, note, swatch
+from pdecm.output.report.palette import BLUE, INK, SERIES
 
 MOST_BINS = 40
 TAIL = 1e-4  # the probability that may be left out at each end, where there are more values than bins
 NARROWEST, WIDEST = 1 / 150, 1 / 12  # a bar that stands on one value, as shares of the span
+FAINT = 0.01  # of the tallest bar
+MOST_NAMED = 8  # outcomes that are the ticks themselves
 
 
 class Bins(Struct, frozen=True):
@@ -15,6 +21,34 @@ class Bins(Struct, frozen=True):
     heights: Floats
     width: float
     omitted: float = 0.0  # the probability of the values that have no bar
+
+
+def histogram(chart: HistogramChart) -> str:
+    bins = binned(chart.values, chart.probabilities)
+    if not len(bins.centres):
+        return ""
+    reach = bins.width * (5 if len(bins.centres) == 1 else 0.5)
+    covered = [bins.centres[0] - reach, bins.centres[-1] + reach, *chart.marks.values()]
+    x = axis(chart.x_label, covered, whole=bool(np.all(chart.values == chart.values.round())))
+    is_roomy = np.all(np.diff(x.share(bins.centres)) >= 1 / MOST_NAMED)
+    if is_roomy and np.array_equal(bins.centres, chart.values):
+        named = {at: number(at) for at in bins.centres.tolist()}
+        if len(set(named.values())) == len(named):
+            x = structs.replace(x, ticks=named)
+    y = axis("probability", [0, min(bins.heights.max() * 1.06, 1)], margin=0, percent=True)
+    plot = Plot(x, y)
+    plot.boxes(bins.centres - bins.width / 2, bins.centres + bins.width / 2, 0, bins.heights, BLUE, "#fff")
+    meanings = []
+    for index, (name, at) in enumerate(chart.marks.items()):
+        colour, dash = SERIES[1 + index % (len(SERIES) - 1)], "5 3" if index else ""
+        plot.line([at, at], [y.low, y.high], colour, dash=dash)
+        meanings.append((swatch(colour, "line", dash), f"{name}: {number(at)}"))
+    rare = bins.centres[bins.heights < FAINT * bins.heights.max()]
+    if len(rare) and not bins.omitted:
+        plot.dots(rare, np.full(len(rare), y.high * FAINT), INK, 5)
+        meanings.append((swatch(INK, "dot"), "possible, but too rare for a bar"))
+    beyond = note(f"Outcomes beyond these have probability {bins.omitted:.1g}.") if bins.omitted else ""
+    return plot.html() + key(meanings) + beyond
 
 
 def binned(values: Floats, probabilities: Floats) -> Bins:

@@ -1,16 +1,20 @@
-"""Blocks as HTML. Every word that comes from a model or its data is escaped here or by the plotting library."""
+"""Blocks as HTML. Every word that comes from a model or its data is escaped."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable
 from html import escape
 from importlib.resources import files
 
 from pdecm.common.version import VERSION
-from pdecm.output.blocks import Block, Drawing, Folded, Heading, Line, Table, cell_text, is_numeric
+from pdecm.output.blocks import Block, Drawing, Folded, Heading, Line, Table
 from pdecm.output.files.seals import BLANK, sealed
-from pdecm.output.tables import cells
+from pdecm.output.report.charts import drawn
+from pdecm.output.report.frame import ROOMS
+from pdecm.output.report.tables import table_html
 
 # The browser is told to run no script and fetch nothing, whatever the page should hold.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+STYLE_SHEETS = ("report.css", "tables.css", "charts.css")
 
 
 def page(title: str, blocks: Iterable[Block]) -> str:
@@ -34,11 +38,18 @@ def page(title: str, blocks: Iterable[Block]) -> str:
 
 
 def fragment(blocks: Iterable[Block]) -> str:
-    return f'<div class="pdecm"><style>{_style()}</style>\n{_sections(blocks)}</div>'
+    """For a notebook, which is told not to read what stands between dollar signs as a formula."""
+    return f'<div class="pdecm tex2jax_ignore mathjax_ignore"><style>{_style()}</style>\n{_sections(blocks)}</div>'
 
 
 def _style() -> str:
-    return files("pdecm.output.report").joinpath("report.css").read_text(encoding="utf-8")
+    sheets = (files("pdecm.output.report").joinpath(name).read_text(encoding="utf-8") for name in STYLE_SHEETS)
+    hidden = (
+        f"@container area ({extent} < {room}px) {{ .pdecm .{extent[0]}{room} {{ display: none; }} }}\n"
+        for extent in ("width", "height")
+        for room in ROOMS[1:]
+    )
+    return re.sub(r"/\*.*?\*/\s*", "", "".join([*sheets, *hidden]), flags=re.DOTALL)
 
 
 def _sections(blocks: Iterable[Block]) -> str:
@@ -46,41 +57,24 @@ def _sections(blocks: Iterable[Block]) -> str:
     for block in blocks:
         if isinstance(block, Heading):
             sections.append([])
-        sections[-1].append(_element(block))
+        if element := _element(block):
+            sections[-1].append(element)
     return "\n".join("<section>\n" + "\n".join(elements) + "\n</section>" for elements in sections if elements)
 
 
-def _element(block: Block) -> str:
+def _element(block: Block, is_folded: bool = False) -> str:
     match block:
         case Heading(text):
-            return f"<h2>{escape(text)}</h2>"
+            return f"<h3>{escape(text)}</h3>" if is_folded else f"<h2>{escape(text)}</h2>"
         case Line(text, tone, on_page):
             return "" if on_page == "" else f'<p class="{tone}">{escape(on_page or text)}</p>'
         case Table():
-            return "".join(_table(block.whole() if block.whole else block))
+            return table_html(block, is_folded)
         case Folded(title, blocks):
-            inner = "\n".join(map(_element, blocks()))
-            return f"<details><summary>{escape(title)}</summary>\n{inner}\n</details>"
+            inner = "\n".join(filter(None, (_element(each, is_folded=True) for each in blocks())))
+            return inner and f"<details><summary>{escape(title)}</summary>\n{inner}\n</details>"
         case Drawing():
             return ""
-    from pdecm.output.report.painter import paint
-
-    picture = paint(block)
-    return picture and f"<figure><figcaption>{escape(block.title)}</figcaption>{picture}</figure>"
-
-
-def _table(table: Table) -> Iterator[str]:
-    columns = [cells(column) for column in table.columns.values()]
-    classes = [' class="number"' if is_numeric(column) else "" for column in columns]
-
-    def row(tag: str, texts: Iterable[str]) -> str:
-        pairs = zip(classes, texts, strict=True)
-        return "<tr>" + "".join(f"<{tag}{kind}>{escape(text)}</{tag}>" for kind, text in pairs) + "</tr>\n"
-
-    yield f"<figure><figcaption>{escape(table.title)}</figcaption>" if table.title else "<figure>"
-    yield f"<table><thead>{row('th', table.columns)}</thead><tbody>"
-    yield from (row("td", map(cell_text, values)) for values in zip(*columns, strict=True))
-    yield "</tbody></table>"
-    if table.omitted:
-        yield f'<p class="note">and {table.omitted:,} more</p>'
-    yield "</figure>"
+    picture = drawn(block)
+    caption = f"<figcaption>{escape(block.title)}</figcaption>" if block.title else ""
+    return picture and f'<figure class="chart">{caption}{picture}</figure>'

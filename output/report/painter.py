@@ -7,7 +7,7 @@ plots from taking ours, or its changes from being undone. So a program with thre
 import threading
 from functools import partial
 
-from pdecm.output.blocks import Chart, Diagram
+from pdecm.output.blocks import Chart, Diagram, SiteMap
 from pdecm.runtime.parallel.child_process import Children
 
 _CHILDREN = Children()
@@ -24,6 +24,30 @@ def paint(chart: Chart) -> str:
 
 
 def _draw(chart: Chart, tell: object = None) -> str:
-    from pdecm.output.report.charts import svg
+    import io
+    import warnings
 
-    return svg(chart)
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    from pdecm.output.report.palette import STYLE, WIDTH
+
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()  # the caller's own style is not the page's
+        matplotlib.rcParams.update(STYLE)
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has its own fonts
+        figure = Figure((WIDTH, 3), layout="constrained")
+        match chart:
+            case SiteMap() if len(chart.x):
+                from pdecm.output.report.maps import draw_map
+
+                draw_map(figure, chart)
+            case Diagram() if graph := chart.graph():
+                from pdecm.output.report.diagrams import draw_diagram
+
+                draw_diagram(figure, graph)
+            case _:
+                return ""
+        text = io.StringIO()
+        figure.savefig(text, format="svg", dpi=150, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return '<svg style="max-width:100%;height:auto"' + text.getvalue().partition("<svg")[2]
