@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Mask, components, joined
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.graph import CHANCE, DERIVED, Factor, Graph
+from pdecm.compiler.ir.graph import CHANCE, Factor, Graph
 from pdecm.compiler.ir.model import Selection
 from pdecm.compiler.ir.slots import is_plated
 from pdecm.compiler.ir.terms import Variable
@@ -60,9 +60,6 @@ def summed_nodes(lowering: Lowering, graph: Graph, targets: Sequence[Selection])
     summed = graph.nodes.kinds == CHANCE  # past the declared nodes, these are the trials of noisy gates
     summed[: len(lowering.known)] = lowering.known < 0
     summed[joined(target_nodes(lowering, targets).values())] = False
-    for factor in graph.factors:
-        if factor.kind == "prob" and graph.nodes.kinds[factor.nodes[0, -1]] == DERIVED:
-            summed[factor.nodes[:, -1]] |= bool(((factor.table > -np.inf).sum(-1) > 1).any())
     return summed
 
 

@@ -37,6 +37,7 @@ from pdecm.runtime.queries.questions import Likeliest
 
 _PROVED = 1e-5  # a gap in ln weight
 _CONVERGED = 1.0
+_MODES_EFFORT = 0.2  # of the work of a query: which value is likeliest shows sooner than its chance
 _TIE = 1e-13  # of the logarithms that are compared
 
 Total = Callable[[Lowering, Budget], LogZ]
@@ -131,9 +132,7 @@ class _Search:
         gap = max(bound - best.value, 0.0)
         if gap <= _PROVED + _TIE * abs(best.value) and not world.estimate:
             return replace(world, method=method)
-        caveat = f"a more probable value may exist, by up to {gap:.3g} in ln weight"
-        if gap == math.inf:
-            caveat = "a more probable value may exist"
+        caveat = "a more probable value may exist"
         if self.deferred:
             caveat += ", as the search left out what has no table"
         own = replace(best.estimate, converged=gap <= _CONVERGED, report=f"{best.estimate.report} ({caveat})")
@@ -282,7 +281,7 @@ def _marginal_modes(search: _Search, budget: Budget) -> Prepared[_Proposal] | Re
         return Refusal.unsuited("no PRV is summed out")
 
     def propose(budget: Budget, best: _Proposal | None) -> Iterator[_Proposal]:
-        beliefs = search.marginals(Wanted(part, nodes), budget)
+        beliefs = search.marginals(Wanted(part, nodes), budget.with_effort(_MODES_EFFORT))
         values = np.full(len(part.known), -1)
         values[nodes] = beliefs.table.argmax(1)
         found = beliefs.estimate
