@@ -26,7 +26,8 @@ from pdecm.runtime.most_probable.weights import Found, in_ranges, network_obstac
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Refusal
 
-_SMALL_CELLS = 256  # of a table that is worth making, to be rid of a node
+_SMALL_CELLS = 1_024  # of a table that is worth making, to be rid of a node
+_GROWTH = 2  # of the columns, that is worth it likewise
 _DOUBT = 1e-6  # of an ln weight: what HiGHS's tolerances should be able to hide at most
 _GAP = 1e-8
 _LARGEST_GAIN = 1e8  # once scaled; past it, rounding errors reach the tolerances
@@ -44,7 +45,7 @@ def prepare(graph: Graph) -> Prepared[Found] | Refusal:
         network, tops = _with_runs_merged(ground_network(rest), sums)
         left = MaxOut(network)
         in_sums = {node for each in sums for node in (each.root, *(leaf for leaf, _ in each.leaves))}
-        left.eliminate_greedily(lambda node: left.cells(node) <= max(_SMALL_CELLS, left.replaced_cells(node)), in_sums)
+        left.eliminate_greedily(lambda node: left.growth(node, _SMALL_CELLS) <= _GROWTH, in_sums)
         left.absorb()
         programme = _Programme(left, sorted(in_sums.union(*left.tables)))
         for each in sums:

@@ -41,8 +41,17 @@ class MaxOut:
         """Of the table that its elimination leaves."""
         return self._cells(self.neighbours(node))
 
-    def replaced_cells(self, node: int) -> int:
-        return sum(self.tables[scope].size for scope in self._scopes_on[node])
+    def growth(self, node: int, most_cells: int) -> float:
+        """The entries that are not zero in that table, over those in the tables that it replaces.
+
+        It is inf for a table that is larger than those, and has more than `most_cells`.
+        """
+        parts = [(scope, self.tables[scope]) for scope in self._scopes_on[node]]
+        if self.cells(node) > max(most_cells, sum(table.size for _, table in parts)):
+            return math.inf
+        whole = tuple(sorted({node, *self.neighbours(node)}))
+        made = np.count_nonzero(self._total(whole, parts).max(whole.index(node)) > -np.inf)
+        return int(made) / max(1, sum(int(np.count_nonzero(table > -np.inf)) for _, table in parts))
 
     def eliminate_greedily(
         self, goes: Callable[[int], bool], spared: Collection[int] = (), noise: Callable[[], float] = lambda: 1.0
