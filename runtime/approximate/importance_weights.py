@@ -58,7 +58,7 @@ class ImportanceWeights:
         if self._log_bound - self.log_mean <= math.log(self.draws / math.sqrt(self.effective)):
             return True
         logs = np.concatenate(self._logs)
-        return np.count_nonzero(logs == logs.max()) >= _OFTEN or smoothed(logs)[1] <= RELIABLE_K
+        return int(np.sum(logs == logs.max())) >= _OFTEN or smoothed(logs)[1] <= RELIABLE_K
 
     def estimate(self, method: str, stderr: float) -> Estimate:
         report = f"{self.draws:,} weighted draws, which are worth {self.effective:,.0f} of even weight"

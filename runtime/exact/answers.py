@@ -163,12 +163,12 @@ class LogZ(Struct, frozen=True):
         """With these bounds too, and its value moved between them."""
         lower = max(lower, self.bounds[0])
         upper = min(upper, self.bounds[1])
-        known = (bound if math.isfinite(bound) else None for bound in (lower, upper))
-        return LogZ(min(max(self.value, lower), upper), self.estimate, *known)
+        low, high = (bound if math.isfinite(bound) else None for bound in (lower, upper))
+        return LogZ(min(max(self.value, lower), upper), self.estimate, low, high)
 
     def negated(self) -> LogZ:
-        flipped = (None if bound is None else -bound for bound in (self.upper, self.lower))
-        return LogZ(-self.value, self.estimate, *flipped)
+        lower, upper = (None if bound is None else -bound for bound in (self.upper, self.lower))
+        return LogZ(-self.value, self.estimate, lower, upper)
 
     @staticmethod
     def total(terms: Sequence[LogZ]) -> LogZ:

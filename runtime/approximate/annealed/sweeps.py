@@ -54,7 +54,7 @@ class _Step:
     def __init__(self, network: Network, nodes: Ints, edges: dict[int, list[tuple[int, int]]], dtype: type) -> None:
         self.nodes = nodes
         self.size = network.sizes[nodes[0]]
-        tables = []
+        tables: list[Floats] = []
         owners = []
         strides: list[tuple[int, int, int]] = []  # the edge, another node of it, and that one's stride
         for place, node in enumerate(nodes.tolist()):
