@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec import Struct
 
@@ -13,17 +13,25 @@ if TYPE_CHECKING:
     import networkx
 
 ROWS = 20  # of a table in a terminal; --out and --json have the rest
+DIGITS = 4  # of a figure that is read; JSON and files have them all
 PAGE_ROWS = 50_000  # of a table on a page
 
 
 class Heading(Struct, frozen=True):
     text: str
+    on_page: str | None = None
 
 
 class Line(Struct, frozen=True):
     text: str
     tone: Literal["plain", "answer", "warning", "note"] = "plain"
     on_page: str | None = None  # for a reader who has only the page, if `text` has a flag or a line; "" for nothing
+
+
+class Gloss(Struct, frozen=True):
+    """What a term means. Only a page has it, and only the first time."""
+
+    text: str
 
 
 class Table(Struct, frozen=True):
@@ -115,23 +123,55 @@ class SiteMap(Struct, frozen=True):
 
 
 Chart = Bars | Tornado | Curves | HeatMap | HistogramChart | Diagram | SiteMap
-Block = Heading | Line | Table | Folded | Drawing | Chart
+Block = Heading | Line | Gloss | Table | Folded | Drawing | Chart
 
 
-def number(value: float) -> str:
-    """Six digits, yet every whole digit of a sum of money, and never 1 for what is only nearly certain."""
+class Figure(float):
+    """A number that knows how it is written. `output/digits.py` makes them."""
+
+    __slots__ = ("text",)
+    text: str
+
+    def __new__(cls, value: float, text: str = "") -> Self:
+        figure = super().__new__(cls, value)
+        figure.text = text
+        return figure
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def number(value: float, digits: int = DIGITS) -> str:
+    """So many digits, yet every whole digit of a sum of money, and never 1 for what is only nearly certain."""
     size = abs(value)
     if not math.isfinite(size) or size >= 1e15:
-        return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
-    if size >= 1000:
-        return f"{value:,.2f}".rstrip("0").removesuffix(".")
-    digits = 1 - math.floor(math.log10(1 - size)) if 1e-12 < 1 - size < 1e-6 else 6
+        return f"{value:,}" if isinstance(value, int) else f"{value:.{digits}g}"
+    if size >= 999:
+        text = f"{value:,.{max(digits - len(str(int(size))), 0)}f}"
+        return text.rstrip("0").removesuffix(".") if "." in text else text
+    if 1e-12 < 1 - size < 10.0**-digits:
+        digits = 1 - math.floor(math.log10(1 - size))
     return f"{value + 0.0:.{digits}g}"
+
+
+def to_its_error(value: float, stderr: float) -> str:
+    """Down to the second digit of the error, yet never 0 or 1 for what is not."""
+    if not 1e-7 * abs(value) < stderr < math.inf or value in (0, 1) or not 1e-4 <= abs(value) < 1e15:
+        return number(value, 2 if stderr > abs(value) / 100 else DIGITS)
+    places = 1 - int(f"{stderr:.1e}".partition("e")[2])
+    rounded = round(value, places)
+    if rounded == 0 or (rounded == 1 and value < 1):
+        return number(value, 1 if rounded == 0 else max(places, 1))
+    return f"{rounded:,.{max(places, 0)}f}"
+
+
+def error_text(stderr: float) -> str:
+    return to_its_error(stderr, stderr)
 
 
 def in_words(value: float, stderr: float | None) -> str:
     """A figure that may be an estimate."""
-    return number(value) if stderr is None else f"about {number(value)} ± {number(float(f'{stderr:.2g}'))}"
+    return number(value) if stderr is None else f"about {to_its_error(value, stderr)} ± {error_text(stderr)}"
 
 
 def cell_text(cell: Any) -> str:
@@ -139,7 +179,7 @@ def cell_text(cell: Any) -> str:
         return str(cell).lower()
     if cell is None or cell != cell:
         return ""
-    return number(cell) if isinstance(cell, int | float) else str(cell)
+    return number(cell) if isinstance(cell, int | float) and not isinstance(cell, Figure) else str(cell)
 
 
 def is_numeric(column: list[Any]) -> bool:

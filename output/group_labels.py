@@ -57,7 +57,7 @@ class Trait(Struct, frozen=True):
         if low == high:
             return having(subject, [self._label(low)], is_plain)
         if self.range is None or self.range.kind == "integer":
-            return "" if (low, high) == (least, most) else f"{opening} from {number(low)} to {number(high)}"
+            return "" if (low, high) == (least, most) else f"{opening} from {_datum(low)} to {_datum(high)}"
         for is_negated, bits in sorted([(False, held), (True, all_held & ~held)], key=lambda way: way[1].bit_count()):
             if 0 < bits.bit_count() <= MOST_IN_SET and held != all_held:
                 positions = np.flatnonzero(bits >> np.arange(_BITS) & 1)
@@ -65,7 +65,12 @@ class Trait(Struct, frozen=True):
         return ""
 
     def _label(self, value: float) -> str:
-        return self.range.labels(self.range.positions(np.array([value])))[0] if self.range else number(value)
+        return self.range.labels(self.range.positions(np.array([value])))[0] if self.range else _datum(value)
+
+
+def _datum(value: float) -> str:
+    """It tells one group from another, so it has more digits than a result: six, or all down to the cents."""
+    return number(value, 6) if abs(value) < 1000 or abs(value) >= 1e15 else number(value, len(f"{abs(value):.0f}") + 2)
 
 
 def traits(lowering: Lowering, domain: Constants) -> list[Trait]:

@@ -4,8 +4,8 @@ A page is all in plain words. A terminal has those for what has a label, and the
 What programs read is all in the model's notation.
 """
 
+import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,18 +13,24 @@ from msgspec.structs import replace
 from pdecm.common.arrays import Ints
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir import restrictions
-from pdecm.compiler.ir.model import Labels, Model, Require, Resource, Restrict
+from pdecm.compiler.ir.model import Labels, Model, Query, Require, Resource, Restrict
 from pdecm.compiler.ir.terms import Apply, Atom, Const, Logvar, Lookup, Named, Term, Variable
 from pdecm.output.blocks import Line, Table
 
 _ANSWERS = {"true": "yes", "false": "no"}
+_COLUMNS = {
+    "EU": "expected utility",
+    "ReLiA's EU": "ReLiA's expected utility",
+    "worst 5%": "mean of the worst 5%",
+    "spread": "standard deviation",
+}
 _MOST_VALUES = 3  # in the name of a limit
 
 
 class Wording:
-    def __init__(self, model: Model | None, on_page: bool = False) -> None:
-        self._model = model
-        self.labels = model.labels if model else Labels()
+    def __init__(self, model: Model | Labels, on_page: bool = False) -> None:
+        self.labels = model if isinstance(model, Labels) else model.labels
+        self.logvars = self.labels.namesakes.keys()
         self.on_page = on_page
 
     def is_plain(self, name: str) -> bool:
@@ -99,11 +105,38 @@ class Wording:
 
     def expression(self, text: str) -> str:
         """Of the model's text, such as `count(Sick(X) for X)`. A terminal keeps it, unless it has a label in it."""
+        if text in self.labels.asked:
+            return self.labels.asked[text]
         if text.isidentifier() or not (self.on_page or self.labels.names):
             return self.name(text)
         from pdecm.output.phrases import has_label, said
 
         return said(text, self) if self.on_page or has_label(text, self) else text
+
+    def message(self, text: str) -> str:
+        """A diagnostic's, which on a page has no flag, line number or keyword."""
+        from pdecm.output.messages import for_reader
+
+        return for_reader(text, self) if self.on_page else text
+
+    def column(self, key: str) -> str:
+        """A key of a result's `summary`, which is in the model's notation."""
+        if key in _COLUMNS:
+            return _COLUMNS[key]
+        if found := re.fullmatch(r"P\((.+?)(?: = (.+))?\)", key):
+            subject = self.expression(found[1])
+            if subject == found[1] and not self.on_page:
+                return key
+            return f"chance: {subject}" + (f" ({found[2]})" if found[2] else "")
+        if found := re.fullmatch(r"(\w+) = (.+)", key):
+            return self.setting(found[1], found[2])
+        if key.endswith(" used"):
+            return f"{self.expression(key.removesuffix(' used'))} used"
+        return f"mean {self.expression(key[5:])}" if key.startswith("mean ") else self.expression(key)
+
+    def query(self, task: Query) -> str:
+        """What it asks for: its own label, or else its targets."""
+        return self.labels.statements.get(task.span) or ", ".join(self.expression(each.text) for each in task.targets)
 
     def trait(self, name: str, whose: Logvar | None) -> str:
         """What is known of a group, where it may need saying of which logvar."""
@@ -111,7 +144,7 @@ class Wording:
             return self.name(name)
         if not self.is_plain(name):
             return f"{name}({whose.name})"
-        is_only = sum(logvar.domain is whose.domain for logvar in self._model.logvars) < 2 if self._model else True
+        is_only = self.labels.namesakes.get(whose.name, 1) == 1
         return self.name(name) if is_only else f"{self.name(name)} ({self.name(whose.name)})"
 
     def require(self, statement: Require, place: str = "") -> str:
@@ -120,7 +153,7 @@ class Wording:
         if label is None and self.on_page:
             from pdecm.output.phrases import required
 
-            label = required(self.labels.requires.get(statement.span), self)
+            label = required(self.labels.written.get(statement.span), self)
         return self._placed(label or "require", statement, place)
 
     def limit(self, block: restrictions.Block, limit: float | None = None, place: str = "") -> str:
@@ -175,10 +208,6 @@ class Wording:
         """Those with which it is declared."""
         return self.labels.logvars.get(name, ())
 
-    @cached_property
-    def logvars(self) -> frozenset[str]:
-        return frozenset(logvar.name for logvar in self._model.logvars) if self._model else frozenset()
-
     def _before_id(self, logvar: str) -> str:
         label = self.labels.names.get(logvar)
         return f"{logvar} = " if label is None else f"{label} "
@@ -187,7 +216,7 @@ class Wording:
         return with_details(text, [place] if self.on_page else [statement.span.place, place])
 
 
-NOTATION = Wording(None)
+NOTATION = Wording(Labels())
 
 
 def worded_table(model: Model, make: Callable[[Wording], Table]) -> Table:

@@ -37,17 +37,23 @@ def said(text: str, words: Wording) -> str:
         return _Speaker(words).say(parse_expression(text))
     except ModelError:  # an id may hold any character
         name, _, ids_text = text.removesuffix(")").partition("(")
+        if not name.isidentifier():
+            return text
         return with_details(words.name(name), [ids_text])
 
 
-def required(statement: tree.Require | None, words: Wording) -> str:
-    if statement is None:
+def required(statement: tree.Statement | None, words: Wording) -> str:
+    if not isinstance(statement, tree.Require):
         return "a requirement of the model"
     say = _Speaker(words).say
     text = say(statement.condition)
     if statement.probability:
         text += f", with a chance of at least {say(statement.probability)}"
     return f"{text}, when {say(statement.where)}" if statement.where else text
+
+
+def spoken(node: tree.Expr, words: Wording) -> str:
+    return _Speaker(words).say(node)
 
 
 def _reference(name: str, args: list[str], words: Wording) -> str:

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
+from pdecm.compiler.ir.model import Labels
 from pdecm.grammar.diagnostics import Diagnostic, UsageError
 from pdecm.output import text
-from pdecm.output.blocks import Block, Heading, Line
+from pdecm.output.blocks import Block, Heading
 from pdecm.output.json_encoding import encode
+from pdecm.output.messages import warning_line
 from pdecm.output.tables import Columns, frame
 
 if TYPE_CHECKING:
@@ -112,6 +114,7 @@ class Result(Presentable):
     method = ""  # the name of the solver that the planner chose
     interrupted = False  # whether Ctrl-C cut it short
     warnings: tuple[Diagnostic, ...] = ()  # about the model, if this task was the first to show them
+    labels = Labels()  # of that model
 
     @abstractmethod
     def fields(self) -> dict[str, Any]:
@@ -140,12 +143,14 @@ class Result(Presentable):
         interrupted = {"interrupted": True} if self.interrupted else {}
         return {"task": self.task, "status": self.status, "method": self.method, **interrupted}
 
+    def page_title(self) -> str:
+        """For a reader who does not know the model's notation."""
+        return self.title
+
     def section(self) -> Iterator[Block]:
-        yield Heading(self.title)
+        yield Heading(self.title, self.page_title())
         yield from self.warned_blocks()
 
     def warned_blocks(self) -> Iterator[Block]:
-        for warning in self.warnings:
-            place = f" ({warning.span.place})" if warning.span else ""
-            yield Line(f"Warning{place}: {warning.message}{f'; {warning.hint}' if warning.hint else ''}.", "warning")
+        yield from (warning_line(warning, self.labels) for warning in self.warnings)
         yield from self.blocks()

@@ -70,6 +70,7 @@ def _answer(task: Task, context: Context) -> Result:
     told = len(context.budget.warnings)
     result = _view(task, context)
     result.warnings = tuple(context.budget.warnings[told:])
+    result.labels = context.model.labels
     return result
 
 

@@ -130,7 +130,7 @@ class _Checker:
             draw=self.scope.draw,
             priors=all_of(model.Prior),
             is_normalised=any(isinstance(each, tree.UncertainParam) for each in self.scope.file.statements),
-            labels=labels_of(self.scope.file),
+            labels=labels_of(self.scope),
         )
         asked: list[Any] = [part for part in self.parts if type(part) in _TASKS]
         posed = (task.query(checked) if type(task) is tasks.Threshold else task for task in asked)

@@ -2,17 +2,20 @@
 
 from collections import Counter
 
-from pdecm.compiler.check.scope import declared_names
+from pdecm.compiler.check.scope import Namespace, declared_names
 from pdecm.compiler.ir.model import Labels
 from pdecm.grammar import tree
 from pdecm.grammar.labels import labelled
 
 _OWN_NAMES = ("utility", "parfactor", "sampling", "scenario")  # kinds whose names another declaration may have too
 _SHOWN_APART = ("param", "logvar", "resource", *_OWN_NAMES)
+_READ_OUT = tree.Require, tree.UncertainParam
 _FURTHER = ("", "other ", "third ", "fourth ")
 
 
-def labels_of(file: tree.File) -> Labels:
+def labels_of(scope: Namespace) -> Labels:
+    file = scope.file
+    asked = {}
     found: list[tuple[str, str, str]] = []
     statements = {}
     for statement, label in labelled(file):
@@ -21,6 +24,9 @@ def labels_of(file: tree.File) -> Labels:
             found += [(kind, name.text, own) for name, own in zip(names, _each(label, len(names)), strict=True)]
         else:
             statements[statement.span] = label
+            if isinstance(statement, tree.Query) and len(statement.targets) == 1 and not statement.where:
+                [target] = statement.targets
+                asked |= {} if isinstance(target, tree.Name) else {scope.text(target.span): label}
     uses = Counter((_shown_among(kind), label) for kind, _, label in found)
     labels = {
         f"{kind} {name}" if kind in _OWN_NAMES else name: (
@@ -28,10 +34,12 @@ def labels_of(file: tree.File) -> Labels:
         )
         for kind, name, label in found
     }
-    requires = {each.span: each for each in file.statements if isinstance(each, tree.Require)}
+    written = {each.span: each for each in file.statements if isinstance(each, _READ_OUT)}
     heads: list[tree.Head] = [each.head for each in file.statements if hasattr(each, "head")]
     logvars = {head.name.text: tuple(logvar.text for logvar in head.logvars) for head in heads if head.logvars}
-    return Labels(labels, statements, requires, logvars)
+    populations = (each.names for each in file.statements if isinstance(each, tree.Logvars))
+    namesakes = {name.text: len(names) for names in populations for name in names}
+    return Labels(labels, statements, asked, written, logvars, namesakes)
 
 
 def _shown_among(kind: str) -> str:

@@ -174,8 +174,10 @@ class Labels(Struct, frozen=True, eq=False):
 
     names: dict[str, str] = {}  # of a utility, parfactor, sampling or scenario, the key is such as `utility sales`
     statements: dict[Span, str] = {}  # of a `restrict`, `require` or `query`
-    requires: dict[Span, tree.Require] = {}  # as written, for those that have no label
+    asked: dict[str, str] = {}  # of a `query` again, by the text of its one target
+    written: dict[Span, tree.Require | tree.UncertainParam] = {}  # for a reader to be told what they say
     logvars: dict[str, tuple[str, ...]] = {}  # with which each name is declared
+    namesakes: dict[str, int] = {}  # for each logvar, how many its statement declares
 
     def __post_init__(self) -> None:
         for field in self.__struct_fields__:

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from html import escape
 from importlib.resources import files
 
+from msgspec.structs import replace
+
 from pdecm.common.version import VERSION
-from pdecm.output.blocks import Block, Drawing, Folded, Heading, Line, Table
+from pdecm.output.blocks import Block, Drawing, Folded, Gloss, Heading, Line, Table
 from pdecm.output.files.seals import BLANK, sealed
 from pdecm.output.report.charts import drawn
 from pdecm.output.report.frame import ROOMS
@@ -54,7 +57,8 @@ def _style() -> str:
 
 def _sections(blocks: Iterable[Block]) -> str:
     sections: list[list[str]] = [[]]
-    for block in blocks:
+    explained: set[Gloss] = set()
+    for block in _explained_once(blocks, explained):
         if isinstance(block, Heading):
             sections.append([])
         if element := _element(block):
@@ -62,12 +66,33 @@ def _sections(blocks: Iterable[Block]) -> str:
     return "\n".join("<section>\n" + "\n".join(elements) + "\n</section>" for elements in sections if elements)
 
 
+def _explained_once(blocks: Iterable[Block], explained: set[Gloss]) -> list[Block]:
+    """What is folded is made after this returns, so a term is explained in the open if it is used there."""
+    kept: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Gloss):
+            kept += [] if block in explained else [block]
+            explained.add(block)
+        elif isinstance(block, Folded):
+            kept.append(replace(block, blocks=partial(_unfolded, block, explained)))
+        else:
+            kept.append(block)
+    return kept
+
+
+def _unfolded(folded: Folded, explained: set[Gloss]) -> list[Block]:
+    return _explained_once(folded.blocks(), explained)
+
+
 def _element(block: Block, is_folded: bool = False) -> str:
     match block:
-        case Heading(text):
+        case Heading(text, on_page):
+            text = on_page or text
             return f"<h3>{escape(text)}</h3>" if is_folded else f"<h2>{escape(text)}</h2>"
         case Line(text, tone, on_page):
             return "" if on_page == "" else f'<p class="{tone}">{escape(on_page or text)}</p>'
+        case Gloss(text):
+            return f'<p class="note">{escape(text)}</p>'
         case Table():
             return table_html(block, is_folded)
         case Folded(title, blocks):
