@@ -1,4 +1,7 @@
-"""Runs the examples, and puts each dependency to work, with nothing installed but pdecm and its `cluster` extra."""
+"""Runs the examples, and puts each dependency to work, with nothing installed but pdecm and its `cluster` extra.
+
+Any arguments name examples to leave out.
+"""
 
 import io
 import json
@@ -20,7 +23,7 @@ from pdecm.cli.main import invoke
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 PLAIN_FIELD = EXAMPLES.parent / "tests" / "surveys" / "plain_field.pdecm"
-LIKE_ANOTHER = {Path("abundance.pdecm"), Path("survey.pdecm")}  # slow to compile; weeds_field uses the same libraries
+LIKE_ANOTHER = {"abundance", "survey"}  # slow to compile; weeds_field uses the same libraries
 BRIEFLY = "--time-limit", "2", "--episodes", "3"
 NETWORK = """network garden {}
 variable Rain { type discrete [ 2 ] { yes, no }; }
@@ -38,9 +41,9 @@ def answers(*arguments):
     return json.loads(pdecm("run", *arguments, "--json"))["results"]
 
 
-def examples_and_their_reports():
+def examples_and_their_reports(left_out):
     """In this process, which loads the libraries once for all of them."""
-    for model in sorted(set(Path().glob("*.pdecm")) - LIKE_ANOTHER):
+    for model in sorted(each for each in Path().glob("*.pdecm") if each.stem not in left_out):
         report = model.with_suffix(".html")
         with redirect_stdout(io.StringIO()):
             assert invoke(["run", model.name, *BRIEFLY, "--html", report.name, "--out", model.stem]) == 0, model
@@ -109,7 +112,7 @@ def no_home():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(shutil.copytree(EXAMPLES, Path(folder, "examples"))):
-        examples_and_their_reports()
+        examples_and_their_reports(LIKE_ANOTHER | set(sys.argv[1:]))
         other_commands()
         a_workbook_and_parquet()
         accents()
