@@ -7,6 +7,7 @@ import naive
 import pytest
 from generate import FAMILIES
 from properties.plans import stated_outcome
+from support import quick_or_long
 
 import pdecm
 from pdecm.grammar.diagnostics import LimitError
@@ -33,7 +34,7 @@ def is_best(text):
 @pytest.mark.parametrize("family", ["coupled", "entangled", "pairing", "schedules"])
 def test_its_plans_are_feasible_and_nearly_always_best(family):
     verdicts = []
-    for seed in range(6):
+    for seed in range(quick_or_long(4, 6)):
         with suppress(naive.TooLarge, naive.Invalid, naive.Impossible):
             verdicts.append(is_best(FAMILIES[family](random.Random(seed))))
     assert len(verdicts) >= 2

@@ -83,8 +83,8 @@ def test_crowds_are_proved_and_agree_with_exact_fractions(first):
 
 def test_what_highs_claims_of_crowds_holds_without_the_exact_search(monkeypatch):
     monkeypatch.setattr(rational_branch_and_bound, "fits", lambda _: False)
-    verdicts = [verdict_on(random_crowds(random.Random(seed))) for seed in range(120, 170)]
-    assert verdicts.count("optimal") >= 25
+    verdicts = [verdict_on(random_crowds(random.Random(seed))) for seed in range(120, quick_or_long(140, 170))]
+    assert verdicts.count("optimal") >= len(verdicts) / 2
 
 
 @pytest.mark.parametrize(("crowds", "worth"), [(DISK, 8316 + 2 / 3), (DEALS, 5.3e10), (CRUMBS, -3283 - 1 / 3)])

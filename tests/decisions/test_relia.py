@@ -45,7 +45,7 @@ def test_the_count_and_the_best_are_those_of_the_naive_walk():
         assert values(found) == pytest.approx(known[:20], abs=1e-9)
         checked.append(text)
 
-    try_out(FAMILIES["relia"], "diagram", 60, check)
+    try_out(FAMILIES["relia"], "diagram", quick_or_long(30, 60), check)
     assert checked
 
 

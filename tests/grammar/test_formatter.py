@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from known_answers.runs import CASES
 from sentences import files
+from support import quick_or_long
 
 from pdecm.grammar.diagnostics import ModelError
 from pdecm.grammar.formatter import content, format_text
@@ -84,7 +85,7 @@ def test_long_statements_break_at_their_loosest_joints():
     assert all(line.endswith("+") for line in lines[1:-2])
 
 
-@settings(max_examples=600, derandomize=True, deadline=None)
+@settings(max_examples=quick_or_long(300, 600), derandomize=True, deadline=None)
 @given(files())
 def test_formatting_keeps_the_tree_and_the_comments_and_is_idempotent(text):
     formatted = format_text(text)

@@ -43,7 +43,7 @@ def hierarchy(rng, groups=6):
     ("method", "family", "count"),
     [
         ("conjugate prior", rates, 20),
-        ("quadrature", curve, quick_or_long(25, 50)),
+        ("quadrature", curve, 50),
         ("importance sampling", hierarchy, quick_or_long(25, 50)),
         ("NUTS", lambda rng: hierarchy(rng, 50), quick_or_long(2, 4)),
     ],

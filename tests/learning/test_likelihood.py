@@ -8,6 +8,7 @@ import pytest
 from generate import INFERENCE
 from generate.priors import with_priors
 from properties.search import try_out
+from support import quick_or_long
 
 import pdecm
 from pdecm.runtime.learning.likelihood import exact_likelihood
@@ -93,7 +94,7 @@ def observed(name):
 
 @pytest.mark.parametrize("name", INFERENCE)
 def test_generated_models(name):
-    try_out(observed(name), f"likelihood {name}", 3, agrees_if_valid)
+    try_out(observed(name), f"likelihood {name}", quick_or_long(2, 3), agrees_if_valid)
 
 
 @pytest.mark.parametrize("name", ["counting", "aggregates", "chains", "zeros"])

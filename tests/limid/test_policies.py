@@ -43,7 +43,7 @@ def test_the_chosen_method_agrees_with_the_naive_interpreter():
 @pytest.mark.parametrize("method", ["doing nothing", INDUCTION, ENUMERATION, COLUMNS, UPDATING, "linearisation"])
 def test_each_method_agrees_with_the_naive_interpreter(method):
     checked = 0
-    for text in generated(method, quick_or_long(6, 12)):
+    for text in generated(method, quick_or_long(8, 12)):
         with suppress(naive.TooLarge):
             assert_search_is_honest(text, method=method)
             checked += 1

@@ -18,4 +18,4 @@ def test_plans():
 
 def test_plans_with_tails():
     family = partial(measured_plans, functions=("expected", "cvar"))
-    try_out(family, "measured tails", 6, lambda text, random: assert_agrees(text))
+    try_out(family, "measured tails", quick_or_long(3, 6), lambda text, random: assert_agrees(text))

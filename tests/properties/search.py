@@ -12,6 +12,7 @@ import naive
 from hypothesis import HealthCheck, Phase, given, note, reject, settings, strategies
 
 HUNT = int(os.environ.get("PDECM_HUNT", 0))
+_PATIENCE = 5  # times as many seeds are tried, if need be, to find one model that can be judged
 
 
 def try_out(family, name, count, check):
@@ -20,7 +21,9 @@ def try_out(family, name, count, check):
         _hunt(family, count * HUNT, check)
         return
     judged = 0
-    for seed in range(count):
+    for seed in range(_PATIENCE * count):
+        if judged and seed >= count:
+            break
         random = Random(f"{name} {seed}")
         text = family(random)
         try:

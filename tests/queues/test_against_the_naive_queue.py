@@ -7,6 +7,7 @@ from generate.queues import small_queue
 from naive import Model, Worlds
 from naive.queues import best_with_full_sight, carried_out, lines_of
 from naive.tasks import query
+from support import quick_or_long
 
 import pdecm
 from pdecm.common import limits
@@ -45,12 +46,12 @@ def _short_searches(monkeypatch):
     monkeypatch.setattr(valuation, "_MOST_EPISODES", 4_000)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(quick_or_long(8, 16)))
 def test_listed_worlds_give_the_value_of_the_scores(seed):
     check(seed, None, is_listed=True)
 
 
-@pytest.mark.parametrize("seed", range(100, 110))
+@pytest.mark.parametrize("seed", range(100, quick_or_long(106, 110)))
 def test_simulated_episodes_give_the_value_of_the_scores(seed, monkeypatch):
     monkeypatch.setattr(limits, "QUEUE_LISTED_GROUNDINGS", 0)
     check(seed, "simulated policy iteration", is_listed=False)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from bandits import Joint, bandit
+from support import quick_or_long
 
 import pdecm
 from pdecm.common import limits
@@ -39,7 +40,7 @@ def best(text, **params):
     return pdecm.load(text, params).run(method=METHOD).results[0]
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(quick_or_long(18, 36)))
 def test_the_bound_is_true_and_the_scores_are_worth_what_is_claimed(seed):
     joint = Joint(bandit(seed))
     found = best(bandit(seed))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from msgspec import structs
 from scipy.spatial import KDTree
+from support import quick_or_long
 from surveys import FIELD, HIDDEN, budget, generated, run, survey_of
 
 import pdecm
@@ -89,7 +90,7 @@ def test_they_agree_between_the_fresh_starts_of_a_long_survey(monkeypatch):
 
 @pytest.mark.parametrize("family", ["alike_sites", "fields"])
 def test_they_break_the_ties_of_an_exact_policy_alike(family):
-    for text in generated(family, 8):
+    for text in generated(family, quick_or_long(5, 8)):
         survey = survey_of(text)
         if survey.rules.batch == 1:  # a sheet does not say where a short batch ended
             outcomes = drawn_outcomes(survey)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import quick_or_long
 from surveys import FIELD, generated, ground, unknown
 
 from pdecm.runtime.approximate.ground.belief_propagation import propagate
@@ -81,7 +82,7 @@ def frequencies_agree(lowering, count=1500):
 
 @pytest.mark.parametrize("family", ["chains", "networks", "aggregates", "counting", "zeros"])
 def test_chains_that_say_they_mixed_draw_from_the_model(family):
-    verdicts = {text: frequencies_agree(ground(text), 600) for text in generated(family, 8)}
+    verdicts = {text: frequencies_agree(ground(text), 600) for text in generated(family, quick_or_long(5, 8))}
     assert not [text for text, (mixed, agree) in verdicts.items() if mixed and not agree]
     assert sum(mixed for mixed, _ in verdicts.values()) >= 0.7 * len(verdicts) > 0
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from generate.field_days import field_day
 from naive.trips import Rules as NaiveRules
+from support import quick_or_long
 from surveys import budget, run
 
 import pdecm
@@ -43,7 +44,7 @@ def judge_policies(text, policies):
     return found
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(quick_or_long(12, 30)))
 def test_backward_induction_finds_the_best_survey_or_that_there_is_none(seed):
     text = field_day(random.Random(seed), count=4)
     try:
@@ -57,7 +58,7 @@ def test_backward_induction_finds_the_best_survey_or_that_there_is_none(seed):
     assert sorted(found["next"]) in map(sorted, known["next_one_of"])
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(quick_or_long(3, 8)))
 def test_every_policy_keeps_to_the_rules_wherever_a_survey_can(seed):
     text = field_day(random.Random(seed))
     try:

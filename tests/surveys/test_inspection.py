@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from fleets import FIELD, PLANS, SITES, TARGETS, fleet
 from properties.agreement import assert_agrees
-from support import EXAMPLES
+from support import EXAMPLES, quick_or_long
 from surveys import APPROXIMATE, budget, defines, run, run_by, survey_of, write_sheet
 
 import pdecm
@@ -68,7 +68,7 @@ def test_agrees_with_the_interpreter(variety, distinct):
 def test_counts_agree_with_the_ground_induction(variety):
     pick = random.Random(str(variety)).choice
     steps, batch = pick([(3, 1), (2, 2)]) if variety[0] not in ("crowding", "assured") else (2, 1)
-    params = {"n": 5, "old": pick([0, 2]), "steps": steps, "batch": batch, "price": pick([0.3, 2])}
+    params = {"n": quick_or_long(4, 5), "old": pick([0, 2]), "steps": steps, "batch": batch, "price": pick([0.3, 2])}
     is_mixture = not isinstance(mixture_valuer(survey_of(fleet(*variety), **params)), Refusal)
     counts = "backward induction over counts" if is_mixture else "backward induction over solved counts"
     counted, ground = (run_by(fleet(*variety), [method], params) for method in (counts, "backward induction"))
@@ -223,7 +223,13 @@ def test_a_coupled_decision_with_too_many_states_is_refused(cli, model_file):
 
 def test_next_gives_the_plan_so_far(cli, model_file, tmp_path):
     sheet = write_sheet(tmp_path / "visits.csv", ["M", "Alarm"], [(1, "true"), (7, "false"), (2, "skip"), (9, "yes")])
-    arguments = "next", model_file(fleet()), "--sheet", sheet, *defines(n=3000, crews=500, steps=60, price=10)
+    arguments = (
+        "next",
+        model_file(fleet()),
+        "--sheet",
+        sheet,
+        *defines(n=3000, crews=500, steps=quick_or_long(20, 60), price=10),
+    )
     found = cli(*arguments, "--json", "--out", tmp_path / "out").json["results"][0]
     assert (found["status"], found["next"]) == ("optimal", ["Alarm(3)"])
     assert found["if_stopped"]["expected_utility"] == pytest.approx(serviced(3000, 500, 2, 1))

@@ -5,6 +5,7 @@ import signal
 import naive
 import pytest
 from fleets import fleet
+from support import quick_or_long
 from surveys import FIELD, budget, run, run_by, survey_of, write_sheet
 
 import pdecm
@@ -109,7 +110,7 @@ def test_tables_past_the_memory_limit_give_way_beforehand():
 
 
 def test_no_time_limit_cuts_the_solving_of_states_short():
-    text, params = fleet("crowding"), {"n": 70, "steps": 3}
+    text, params = fleet("crowding"), {"n": 70, "steps": quick_or_long(2, 3)}
     found = run(text, params, time_limit=1e-6)
     assert (found["status"], found["value"]) == ("optimal", run(text, params)["value"])
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from support import quick_or_long
 from surveys import APPROXIMATE, FIELD, HIDDEN, budget, defines, generated, run, run_by, survey_of
 
 import pdecm
@@ -34,13 +35,13 @@ def assert_none_beats_the_optimum(text):
 
 @pytest.mark.parametrize("family", ["alike_sites", "fields"])
 def test_no_policy_beats_the_optimum(family):
-    for text in generated(family, 6):
+    for text in generated(family, quick_or_long(3, 6)):
         assert_none_beats_the_optimum(text)
 
 
 @pytest.mark.parametrize("family", ["alike_sites", "fields"])
 def test_nor_does_one_on_belief_propagation(family):
-    for text in generated(family, 6):
+    for text in generated(family, quick_or_long(3, 6)):
         optimum = run(text, exact=True)["value"]
         for row in run_by(text, AS_IF_LARGE, policy=APPROXIMATE, time_limit=0.01, episodes=300)["policies"]:
             assert row["value"] <= optimum + 5 * row["stderr"] + 0.03, text
@@ -177,7 +178,12 @@ def test_the_tree_and_the_batch_are_written(cli, model_file, tmp_path):
 
 @pytest.mark.parametrize("family", ["alike_sites", "fields"])
 def test_layers_from_blocks_are_those_from_the_whole_table(family):
-    texts = [*generated(family, 12), FIELD, FIELD.replace('"mpm"', '"map"'), HIDDEN.replace("steps = 2", "steps = 1")]
+    texts = [
+        *generated(family, quick_or_long(6, 12)),
+        FIELD,
+        FIELD.replace('"mpm"', '"map"'),
+        HIDDEN.replace("steps = 2", "steps = 1"),
+    ]
     for text in texts:
         survey = survey_of(text)
         criterion, depth = criterion_of(survey.task), survey.rules.depth
