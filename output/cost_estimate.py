@@ -23,7 +23,7 @@ from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.shattering import lifted
 from pdecm.runtime.planner.solver import Guarantee, Refusal
 from pdecm.runtime.planner.trace import Trace
-from pdecm.runtime.queries.by_structure import CONDITIONING, SWEEP
+from pdecm.runtime.queries.by_structure import CONDITIONING, SWEEP, TANGENTS
 from pdecm.runtime.queries.measures import first_query, is_measured
 from pdecm.runtime.queries.solvers import forecast_task, problem_of
 from pdecm.runtime.queries.steps import Explained, explain_task, explained
@@ -126,7 +126,9 @@ def _inference(lowering: Lowering, task: Query | Solve, budget: Budget) -> CostE
         notes += ("Each `expected` or `cvar` is a query of its own. These costs are for the first.",)
     problem = problem_of(lowering, task)  # which is planned once for both
     trace = forecast_task(problem, task, budget)
-    if trace.chosen and trace.chosen.method.endswith((SWEEP, CONDITIONING)):  # which take no steps of elimination
+    if trace.chosen and trace.chosen.method.endswith(
+        (SWEEP, TANGENTS, CONDITIONING)
+    ):  # which take no steps of elimination
         return CostEstimate(trace, (), notes)
     if trace.chosen and trace.chosen.guarantee is Guarantee.EXACT:
         steps = attempt(lambda: explain_task(problem, task))

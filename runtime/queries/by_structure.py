@@ -18,8 +18,10 @@ from pdecm.common.arrays import Floats, Ints, distinct, joined
 from pdecm.compiler.interface import Lowering, mentioned_nodes
 from pdecm.compiler.ir.graph import Graph
 from pdecm.compiler.ir.slots import is_plated
+from pdecm.compiler.ir.terms import Variable
+from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.approximate.graphs import grounded, groundings
-from pdecm.runtime.exact.answers import Answer, Distributions, LogZ, World
+from pdecm.runtime.exact.answers import Answer, Distributions, Estimate, LogZ, World
 from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.exact.marginal_map import target_nodes
 from pdecm.runtime.exact.marginals import Asked, query_terms
@@ -35,11 +37,14 @@ from pdecm.runtime.structure.maxima import observed_maxima
 T = TypeVar("T")
 
 SWEEP = "causal sweep"
+TANGENTS = "outer approximation"
 CONDITIONING = "input conditioning"
 
 _FEW_GATES = 5  # that elimination takes in its stride
 _FEW_GATES_ON_GROUPS = 8
+_FEW_CAUSES = 16  # whose joint values elimination compares at once
 _MOST_GATES = 20_000  # before those that are negative are told from the others
+_TRIAL_WORK = 20_000  # the planner's cells, for each trial in an integer programme
 _FEW_FOLLOWERS = 100  # nodes that follow from the inputs, which elimination plans in no time
 _FOLLOWERS_AN_INPUT = 4
 _MANY_INPUTS = 64  # before the barren ones are left out
@@ -104,10 +109,7 @@ class BySweep(_Method):
         few = 0 if is_forced(SWEEP, budget) else _FEW_GATES if graph.is_ground else _FEW_GATES_ON_GROUPS
         if not few < observed_maxima(graph) <= _MOST_GATES:
             return _NO_LAYERS
-        plates = distinct(graph.nodes.plates[np.flatnonzero(lowering.known < 0)])
-        if lowering.groups.sizes[plates[plates >= 0]].sum() > limits.SWEPT_CAUSES:
-            return Refusal.unsuited(f"its groups have more than {limits.SWEPT_CAUSES:,} members")
-        return _grounded(lowering, graph, math.inf if graph.is_ground else limits.FALLBACK_GROUNDINGS)
+        return _with_single_causes(lowering, graph)
 
     def joints(self, graph: Graph, scopes: Sequence[Sequence[int]], budget: Budget) -> Prepared[_Joints] | Refusal:
         from pdecm.runtime.exact.two_layers.layers import two_layers
@@ -129,6 +131,48 @@ class BySweep(_Method):
             return log_z, [row[:size] for row, size in zip(rows, graph.nodes.sizes[nodes], strict=True)]
 
         return _past(sweep.cost, limits.SWEEP_WORK) or in_one_step(sweep.cost, Guarantee.EXACT, run)
+
+
+def likeliest_causes(problem: Likeliest, budget: Budget) -> Prepared[list[World]] | Refusal:
+    lowering = problem.factored or problem.lowering
+    few = 0 if is_forced(TANGENTS, budget) else _FEW_CAUSES
+    if isinstance(graph := attempt(lowering.graph), Refusal) or not 0 < observed_maxima(graph) <= _MOST_GATES:
+        return _NO_LAYERS
+    if few and not (graph.is_ground or observed_maxima(graph) > _FEW_GATES):  # a few counts over groups lift
+        return _NO_LAYERS
+    if isinstance(ground := _with_single_causes(lowering.split_for(problem.targets), graph), Refusal):
+        return ground
+    targets = target_nodes(ground, problem.targets)
+    if isinstance(graph := _needed(ground, nodes := joined(targets.values())), Refusal):
+        return graph
+    from pdecm.runtime.exact.two_layers.layers import two_layers
+
+    layers = two_layers(graph, wanted := Structure(graph).mask(nodes))
+    if layers is None or len(layers.gates) > limits.SWEPT_GATES:
+        return _NO_LAYERS
+    if not few < len(distinct(layers.sources)) <= limits.SWEPT_CAUSES:
+        return Refusal.unsuited(f"it is for {few + 1} to {limits.SWEPT_CAUSES:,} causes of positive findings")
+    from pdecm.runtime.exact.two_layers.outer_approximation import PROVED, OuterApproximation  # which loads HiGHS
+
+    if (programme := OuterApproximation.of(layers, wanted[layers.causes])) is None:
+        return Refusal.unsuited("the findings are not noisy-ORs of named causes with two values")
+
+    def world(budget: Budget) -> list[World]:
+        budget.report("Solving integer programmes")
+        found = programme.solve(budget.child(at_most=budget.options.time_limit or limits.MAP_SECONDS))
+        if found.log_weight == -math.inf:
+            raise impossible_evidence(ground)
+        shares = _shares(targets, dict(zip(layers.causes.tolist(), found.values.tolist(), strict=True)))
+        best = World(ground, shares, found.log_weight, method=TANGENTS)
+        if (gap := found.bound - found.log_weight) <= PROVED:
+            return [best]
+        cause = Diagnostic("no causes were proved the most probable in the time", None, "allow more with --time-limit")
+        if budget.options.exact:
+            raise LimitError(cause)
+        estimate = Estimate(TANGENTS, gap <= 1, "the best causes that HiGHS found", cause=cause)
+        return [replace(best, estimate=estimate, is_proved=False, weight_bound=found.bound)]
+
+    return in_one_step(Cost(_TRIAL_WORK * len(layers.sources), 400 * programme.strengths.size), Guarantee.EXACT, world)
 
 
 class ByConditioning(_Method):
@@ -201,11 +245,7 @@ class ByConditioning(_Method):
             log_z, log_weight, values = plan.best_world() if is_joint else plan.best_cell()
             if log_z == -math.inf:
                 raise impossible_evidence(ground)
-            best = dict(zip(nodes, values, strict=True))
-            shares = {
-                variable: (own, np.equal.outer([best[node] for node in own.tolist()], range(variable.range.size)) * 1.0)
-                for variable, own in targets.items()
-            }
+            shares = _shares(targets, dict(zip(nodes, values, strict=True)))
             return [World(ground, shares, log_weight, min(log_weight - log_z, 0.0), method=self.name)]
 
         return self._in_one_step(plan.cost, world, budget)
@@ -239,6 +279,20 @@ def _is_mostly_certain(lowering: Lowering) -> bool:
         if (inputs := inputs + len(factor.nodes) - certain) > _MANY_INPUTS:
             return False
     return followers > inputs and len(lowering.variables.nodes.sizes) > _FEW_FOLLOWERS
+
+
+def _with_single_causes(lowering: Lowering, graph: Graph) -> Lowering | Refusal:
+    plates = distinct(lowering.variables.nodes.plates[np.flatnonzero(lowering.known < 0)])
+    if lowering.groups.sizes[plates[plates >= 0]].sum() > limits.SWEPT_CAUSES:
+        return Refusal.unsuited(f"its groups have more than {limits.SWEPT_CAUSES:,} members")
+    return _grounded(lowering, graph, math.inf if graph.is_ground else limits.FALLBACK_GROUNDINGS)
+
+
+def _shares(targets: dict[Variable, Ints], values: dict[int, int]) -> dict[Variable, tuple[Ints, Floats]]:
+    return {
+        variable: (nodes, np.equal.outer([values[node] for node in nodes.tolist()], range(variable.range.size)) * 1.0)
+        for variable, nodes in targets.items()
+    }
 
 
 def _grounded(lowering: Lowering, graph: Graph, most: float) -> Lowering | Refusal:

@@ -92,10 +92,11 @@ class Likeliest(Struct, frozen=True, eq=False):
 
     lowering: Lowering
     targets: Sequence[Selection]
+    factored: Lowering | None = None  # the same model, with trials for its small noisy gates too
 
     @staticmethod
     def of(lowering: Lowering, solve: Solve) -> "Likeliest":
-        return Likeliest(lowering.with_few_trials(), solve.targets)
+        return Likeliest(lowering.with_few_trials(), solve.targets, lowering)
 
     @property
     def variables(self) -> list[Variable]:

@@ -21,7 +21,7 @@ from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.choice import first_answer, forecast
 from pdecm.runtime.planner.solver import Cost, Guarantee, Prepared, Problem, Refusal, Solver, in_one_step, mapped
 from pdecm.runtime.planner.trace import Trace
-from pdecm.runtime.queries.by_structure import CONDITIONING, SWEEP, ByConditioning, BySweep
+from pdecm.runtime.queries.by_structure import CONDITIONING, SWEEP, TANGENTS, ByConditioning, BySweep, likeliest_causes
 from pdecm.runtime.queries.exactly import prepare_log_z, prepare_queries
 from pdecm.runtime.queries.measures import AsTerm, Measuring, is_measured
 from pdecm.runtime.queries.normalising import budget_for_z, if_worth_it, in_whole_model, log_z_of, normalised
@@ -283,11 +283,11 @@ def _listed(
     by_parts: Callable[[Problem, Budget], Prepared[T] | Refusal],
     by_inputs: Callable[[ByConditioning, Problem, Budget], Prepared[T] | Refusal],
     *estimates: Solver[Problem, T],
-    sweep: Callable[[Problem, Budget], Prepared[T] | Refusal] | None = None,
+    on_layers: Solver[Problem, T] | None = None,
 ) -> tuple[Solver[Problem, T], ...]:
     """The exact methods, the reduction that hands each part to the others, and then the estimates."""
     proofs = (
-        *([Solver(SWEEP, sweep)] if sweep else []),
+        *([on_layers] if on_layers else []),
         Solver(CONDITIONING, partial(by_inputs, ByConditioning(is_first=True))),
         Solver(EXACT, exact),
         Solver(f"prolonged {CONDITIONING}", partial(by_inputs, ByConditioning(is_first=False))),
@@ -303,7 +303,7 @@ MARGINALS = _listed(
     ByConditioning.marginals,
     Solver("likelihood weighting", _weighted_marginals),
     *map(_for_marginals, BELIEFS),
-    sweep=BySweep().marginals,
+    on_layers=Solver(SWEEP, BySweep().marginals),
 )
 EXPRESSIONS = _listed(prepare_queries, _question_by_parts, ByConditioning.expression, *_EXPRESSION_ESTIMATES)
 LOG_Z = _listed(
@@ -314,8 +314,14 @@ LOG_Z = _listed(
     Solver("weighted mini-buckets", if_worth_it(_bounded_log_z)),
     Solver("annealed importance sampling", _annealed_log_z),
     Solver("belief propagation", if_worth_it(_bethe, dearness=5)),
-    sweep=BySweep().log_z,
+    on_layers=Solver(SWEEP, BySweep().log_z),
 )
-MAP = _listed(_maximise, _map_by_parts, ByConditioning.likeliest, Solver("bounded search", _search, nested=_SEARCHES))
+MAP = _listed(
+    _maximise,
+    _map_by_parts,
+    ByConditioning.likeliest,
+    Solver("bounded search", _search, nested=_SEARCHES),
+    on_layers=Solver(TANGENTS, likeliest_causes),
+)
 
 METHODS = _names([*MARGINALS, *EXPRESSIONS, *LOG_Z, *MAP])

@@ -244,3 +244,33 @@ def test_findings_on_causes_with_a_common_cause_are_chained():
     text = with_a_common_cause(40, 9) + "query Wet"
     graph = pdecm.load(text).lowering.graph()
     assert Elimination(graph).cells < 40 * 9 * 2**9 * 100
+
+
+@pytest.mark.parametrize(
+    ("formula", "prior"),
+    [
+        (FORMULAS["exp"], "0.05 * C"),
+        (FORMULAS["prod"], "0.2 * (C - 1)"),  # one never occurs
+        ("1 - prod(1 - Power(C, S) * Fault(C) for C where C != S)", "0.25 * C"),  # no leak, and one always occurs
+        ("1 - 0.9 * prod(1 - (if C == S then 1 else 0.2) * (1 - Fault(C)) for C)", "0.9"),
+        ("if any(Fires(C, S) for C where C == S or C == 4) then 1 else 0.01", "0.1"),
+    ],
+)
+def test_the_most_probable_causes_agree_with_the_naive_interpreter(formula, prior):
+    text = diagnosis(formula, alarms=2 if "Fires" in formula else 4, prior=prior)
+    text = text.replace("prv Fires(C, S): bool", "prv Fires(C, S): bool where C == S or C == 4")
+    evidence = "observe Alarm(S) = true where S <= 2\nobserve Alarm(S) = false where S > 2 and S < 4\n"
+    assert_agrees(text + evidence + "solve map Fault(C)", method="outer approximation")
+
+
+def test_the_most_probable_of_forty_causes_are_proved():
+    text = diagnosis(FORMULAS["exp"], 40, 8, "0.002 * C") + "observe Alarm(S) = true\nsolve map"
+    world = solve(text, exact=True).results[0].json()
+    causes = np.arange(1, 41)[:, None]
+    failures = 0.9 - 0.08 * ((causes * np.arange(1, 9) + causes**2) % 11)
+    odds = np.log(causes / (500 - causes))
+    sets = (np.array(list(itertools.combinations(range(40), size))) for size in (1, 2, 3))
+    best = max((odds[own].sum(1)[:, 0] + np.log1p(-0.99 * failures[own].prod(1)).sum(1)).max() for own in sets)
+    assert 4 * odds.max() < best, "more causes could be better"
+    assert (world["status"], world["method"]) == ("optimal", "outer approximation")
+    assert world["log_weight"] == pytest.approx(best + np.log1p(-0.002 * causes).sum())

@@ -57,7 +57,7 @@ class Factoring:
             return list(whole(prob, rows))
 
         def is_wanted(seen: Ints, trials: Floats) -> Mask:
-            return np.asarray((seen >= 0) | (4 ** trials.clip(max=64) > self._few_cells) | self._is_finding(prob))
+            return np.asarray((seen >= 0) | (4 ** trials.clip(max=64) > _FEW_CELLS) | self._is_finding(prob))
 
         factors = []
         if not self._shares_totals(prob, rows) and (gates := formula.on(rows, is_wanted)):
@@ -119,7 +119,8 @@ class Factoring:
             log_cells += totals(table.owners[firsts], np.log1p(values), count)
             rows_of_alike += totals(table.owners, (table.copies > 1).astype(float), count)
         is_lifted = is_group | ((rows_of_alike == 1) & (count == 1))
-        is_large = log_cells > np.log(np.where(is_group | (rows_of_alike > 0), _MANY_CELLS, self._few_cells))
+        few_cells = max(self._few_cells / count, _FEW_CELLS)
+        is_large = log_cells > np.log(np.where(is_group | (rows_of_alike > 0), _MANY_CELLS, few_cells))
         return _has_trials(gates) & (is_large | (~is_lifted & (gates.is_negative | self._is_finding(prob))))
 
     def _is_finding(self, prob: Prob) -> bool:
