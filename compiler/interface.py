@@ -17,8 +17,8 @@ from pdecm.compiler.lowering.variables import Assignment, Variables
 from pdecm.compiler.rewriting.draws import with_draws, with_values
 from pdecm.compiler.rewriting.fusing import guards_of, signed_summands
 from pdecm.compiler.rewriting.rephrasing import as_maximum, without_product_of_logvars
+from pdecm.compiler.verify.compilation import compile_with
 from pdecm.compiler.verify.dependencies import Dependencies, mentioned_nodes
-from pdecm.compiler.verify.whole_model import compile_with
 
 if TYPE_CHECKING:
     from pdecm.compiler.lifting.pruning import only_ancestors

@@ -40,6 +40,8 @@ from pdecm.compiler.ir.walk import children, conjuncts, free_logvars, has_total,
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 _SHORT_TERM = 1000  # the value up to which a term that is itself a total is cut off too
+_SHORT_FALL = 30  # and the same for how far it lies below its most
+_WHOLE = 2**52  # up to which floats count exactly
 _DOUBT = TRUTH.unless(True)
 
 
@@ -80,11 +82,21 @@ class Thresholds:
 
     def with_short_terms(self, total: Aggregate, window: Window) -> Aggregate:
         """The same as seen through the window, with a term that is past it by itself held just there."""
-        if total.function not in ("sum", "min", "max") or not window.high < _SHORT_TERM or not has_total(total.body):
+        if total.function not in ("sum", "min", "max") or window == EVERY_VALUE or not has_total(total.body):
             return total
-        if total.function == "sum" and not self._ends(total.body).low >= 0:
-            return total
-        return replace(total, body=Apply("min", (total.body, Const(math.floor(max(window.high, 0)) + 1)), total.span))
+        ends = self._ends(total.body)
+        is_sum = total.function == "sum"
+        if window.high < _SHORT_TERM and (ends.low >= 0 or not is_sum):
+            held = Apply("min", (total.body, Const(math.floor(max(window.high, 0)) + 1)), total.span)
+            return replace(total, body=held)
+        others = (
+            (math.prod(float(logvar.domain.size) for logvar in total.bound) - 1) * max(ends.high, 0) if is_sum else 0
+        )
+        if others < _WHOLE and 0 < ends.high - (window.low - others) + 1 < min(_SHORT_FALL, ends.high - ends.low):
+            return replace(
+                total, body=Apply("max", (total.body, Const(math.ceil(window.low - others) - 1)), total.span)
+            )
+        return total
 
     def _read(self, term: Term, window: Window, guards: _Guards) -> None:
         if isinstance(term, Exists) or not has_total(term):

@@ -100,6 +100,23 @@ class Demand:
         rows = rows.take(fits)
         return rows.take(row_ids(list(rows.positions.values()), len(rows))[1])
 
+    def existing(self, variable: Variable) -> Ints | None:
+        """The groundings that are needed and pass its `where`, if it has one, and all are named in full."""
+        patterns = self.patterns.get(variable, {})
+        every = tuple(range(len(variable.logvars)))
+        where = variable.where
+        if (
+            list(patterns) != [every]
+            or not every
+            or where is None
+            or unordered_places(variable)
+            or not _is_plain(where)
+        ):
+            return None
+        keys = patterns[every]
+        rows = Rows(dict(zip(variable.logvars, keys.T, strict=True)), np.ones(len(keys)))
+        return keys[self._grounder.extend(rows, (), where, variable.span)[1]]
+
     def _add(self, variable: Variable, named: Mapping[int, Ints]) -> None:
         places = tuple(sorted(named))
         keys = np.column_stack([named[place] for place in places]) if places else np.zeros((1, 0), np.int64)

@@ -20,9 +20,9 @@ from pdecm.compiler.ir.queues import has_queue
 from pdecm.compiler.ir.statements import terms_of, with_swapped
 from pdecm.compiler.ir.terms import Among, Apply, Atom, Const, Logvar, Term, Variable
 from pdecm.compiler.ir.walk import free_logvars, substitute, subterms, swapped, transformed, unordered_places
-from pdecm.compiler.lifting.demand import Demand, Patterns
+from pdecm.compiler.lifting.demand import Demand
 
-_VAST = 1_000_000  # individuals, who must not be gone through for the sake of a few
+_VAST = 10_000  # individuals, who must not be gone through for the sake of a few
 _MOST_COPIES = 300  # of a `prob`, one for each pattern
 _SAMPLED = 3  # individuals of each logvar
 
@@ -87,7 +87,7 @@ def _restricted(model: Model, demand: Demand) -> Model:
     demand.settle()
     patterns = demand.patterns
     # A PRV that only terms which are sure to be 0 mention stays declared, with no grounding.
-    new = {v: _declared_for(v, patterns.get(v, {})) for v in model.variables if () not in patterns.get(v, {})}
+    new = {v: _declared_for(v, demand) for v in model.variables if () not in patterns.get(v, {})}
     probs = tuple(copy for prob in model.probs if prob.child.variable in patterns for copy in _copies(prob, demand))
     model = with_swapped(replace(model, probs=probs), new)
     read = _mentioned(model)
@@ -108,8 +108,11 @@ def _with_targets(solve: Solve, new: Mapping[Variable, Variable]) -> Solve:
     return replace(solve, targets=targets) if targets else solve
 
 
-def _declared_for(variable: Variable, patterns: Patterns) -> Variable:
+def _declared_for(variable: Variable, demand: Demand) -> Variable:
     span = variable.span
+    patterns = demand.patterns.get(variable, {})
+    if (keys := demand.existing(variable)) is not None:  # its own `where` then need not tell anyone apart
+        return replace(variable, where=Among.of(variable.logvars, keys, span))
     options = [Among.of([variable.logvars[p] for p in places], keys, span) for places, keys in patterns.items()]
     named: Term = options[0] if len(options) == 1 else Apply("or", tuple(options), span) if options else Const(0)
     if not options and variable.logvars:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, distinct, find_rows, row_ids, split_rows
+from pdecm.common.arrays import Floats, Ints, distinct, find_rows, row_ids, split_rows, totals
 from pdecm.common.frozen import read_only
 from pdecm.compiler.ir import supports
 from pdecm.compiler.ir.aggregation_trees import Trees
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from pdecm.compiler.lowering.cut_offs import CutOffs
 
 _LONG = 64  # values
-_OPS: dict[str, supports.Op] = {"any": "max", "max": "max", "all": "min", "min": "min"}
+_OPS: dict[str, Literal["max", "min"]] = {"any": "max", "max": "max", "all": "min", "min": "min"}
 
 
 class _Lowered(Struct, frozen=True, eq=False):
@@ -144,7 +144,7 @@ class Totals:
         paired = np.zeros(len(found.terms), bool)
         if pair:
             found, paired = one_way_round(found, pair, self.variables.grounder)
-        op = _OPS.get(aggregate.function, "add")
+        op: supports.Op = _OPS.get(aggregate.function, "add")
         terms = found.terms
         count = len(found.rows)
         self._account.require(len(terms) * memory.TERM_BYTES, aggregate.span)
@@ -162,8 +162,9 @@ class Totals:
         varies = most > least
         settled = np.ones(len(terms), bool) if op == "add" else ~varies
         offsets = fold(aggregate.function, least[settled], terms.counts[settled], found.of_term[settled], count)
-        sizes = np.bincount(found.of_term, terms.counts, count) if aggregate.function == "share" else np.ones(count)
-        sizes = np.maximum(2 * sizes if pair and aggregate.function == "share" else sizes, 1)
+        sizes: Floats = np.ones(count)
+        if aggregate.function == "share":
+            sizes = np.maximum(totals(found.of_term, terms.counts, count) * (2 if pair else 1), 1)
         descends = False
         if op == "add" and np.isfinite([window.low, window.high]).any() and varies.any():
             tops = fold("sum", most, terms.counts, found.of_term, count)
@@ -198,10 +199,10 @@ class Totals:
         if len(owners) > 2 * count:
             readers, sources = map(np.concatenate, zip(*read, strict=True))
             order = np.argsort(nearest_causes(readers, sources, len(terms), self._probs_of)[varies], kind="stable")
-        totals, total_support = self.trees.totals(
+        roots, total_support = self.trees.totals(
             op, parts[0][order], parts[1][order], owners[order], outer, aggregate.span
         )
-        return _Lowered(keys or [np.zeros(count, np.int64)], totals, total_support, offsets, sizes, descends)
+        return _Lowered(keys or [np.zeros(count, np.int64)], roots, total_support, offsets, sizes, descends)
 
     def _terms(
         self, op: supports.Op, batch: RowBatch, table: Floats, plates: Ints, ranks: Ints, span: Span

@@ -292,9 +292,9 @@ def _narrow_orders(guards: list[Term]) -> list[Term]:
 
 def _narrow_order(guard: Term, guards: list[Term]) -> Term:
     order = strict_order(guard)
-    if not (isinstance(guard, Apply) and order and all(isinstance(side, Logvar) for side in order)):
+    low, high = order or (None, None)
+    if not (isinstance(guard, Apply) and order and isinstance(low, Logvar) and isinstance(high, Logvar)):
         return guard
-    low, high = order
     for other in guards:
         match other:
             case Lookup(facts=facts, args=args) if facts.keys is not None and facts.default == 0 and low in args:
@@ -303,7 +303,7 @@ def _narrow_order(guard: Term, guards: list[Term]) -> Term:
                 ):
                     keys = facts.keys[:, [args.index(low), args.index(high)]]
                     ends = low.domain.values(keys)
-                    return Among.of(order, np.unique(keys[ends[:, 0] < ends[:, 1]], axis=0), guard.span)
+                    return Among.of((low, high), np.unique(keys[ends[:, 0] < ends[:, 1]], axis=0), guard.span)
             case Apply(op="==", operands=(Logvar() as x, Const() as one) | (Const() as one, Logvar() as x)):
                 if x in order:
                     return substitute(guard, {x: one})

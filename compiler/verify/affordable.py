@@ -1,6 +1,7 @@
-"""Which statements are too large to ground, unless a task needs them."""
+"""A model that is too large to ground, compiled only as far as its tasks need. Pruning loads on demand."""
 
 import math
+from contextlib import suppress
 
 from pdecm.common import limits
 from pdecm.compiler.ir.groups import Groups
@@ -12,9 +13,49 @@ from pdecm.compiler.ir.terms import Aggregate, Logvar, Term
 from pdecm.compiler.ir.walk import children, free_logvars
 from pdecm.compiler.lifting.grounding import Grounder
 from pdecm.compiler.lifting.memory import MemoryAccount
-from pdecm.grammar.diagnostics import LimitError
+from pdecm.compiler.lowered_model import Lowering
+from pdecm.compiler.verify.whole_model import groups_of, verified
+from pdecm.grammar.diagnostics import Diagnostic, LimitError
 
 Costly = Prob | Parfactor | Utility
+Compiled = tuple[Lowering, tuple[Diagnostic, ...]]
+
+
+def pruned_if_costly(model: Model, groups: Groups, host: Host) -> Compiled | None:
+    """None unless that spares a costly statement."""
+    if not (costly := costly_statements(model, groups, host)):
+        return None
+    from pdecm.compiler.lifting.pruning import only_ancestors
+
+    if (needed := only_ancestors(model, host)) is model:
+        return None
+    fewer = groups_of(needed, host)
+    if len(costly_statements(needed, fewer, host)) >= len(costly):
+        return None
+    return _with_the_rest(verified(needed, fewer, host), model, costly, host)
+
+
+def pruned_if_possible(model: Model, host: Host) -> Compiled | None:
+    """For a model that is past a limit."""
+    from pdecm.compiler.lifting.pruning import only_ancestors
+
+    if (needed := only_ancestors(model, host)) is model:
+        return None
+    return _with_the_rest(verified(needed, groups_of(needed, host), host), model, [], host)
+
+
+def _with_the_rest(needed: Compiled, whole: Model, costly: list[Costly], host: Host) -> Compiled:
+    """What was pruned is still searched for errors and warnings, as far as that is cheap."""
+    from pdecm.compiler.lifting.demand import Frugal
+    from pdecm.compiler.lifting.pruning import sample_of
+
+    children = [each.child.variable for each in costly if isinstance(each, Prob)]
+    for sampled in (children, None) if children else (None,):
+        with suppress(LimitError):
+            sample = sample_of(whole, host, sampled)
+            warnings = verified(sample, groups_of(sample, Frugal(host)), Frugal(host))[1]
+            return needed[0], tuple(dict.fromkeys(needed[1] + warnings))
+    return needed
 
 
 def costly_statements(model: Model, groups: Groups, host: Host) -> list[Costly]:

@@ -16,16 +16,7 @@ from pdecm.compiler.ir.model import Model, Parfactor, Prob, Utility
 from pdecm.compiler.ir.pieces import pieces
 from pdecm.compiler.ir.queues import has_queue
 from pdecm.compiler.ir.terms import Apply, Term
-from pdecm.compiler.ir.walk import (
-    conjuncts,
-    has_measure,
-    has_total,
-    params_in,
-    strict_order,
-    table_cells,
-    unordered_pair,
-    variables_in,
-)
+from pdecm.compiler.ir.walk import has_measure, has_total, params_in, table_cells, variables_in
 from pdecm.compiler.lifting.shattering import model_groups
 from pdecm.compiler.lowered_model import Lowering
 from pdecm.compiler.lowering.gates.factoring import factoring_for
@@ -38,36 +29,10 @@ from pdecm.compiler.verify.lost_groundings import lost_groundings
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError
 
 _FEW_CELLS = 1_000  # of one grounding's table
-_FEW_GROUPS = 30  # in which no statement is costly
 _SHOWN_OF_CYCLE = 8  # nodes
 
 
-def compile_with(model: Model, host: Host) -> tuple[Lowering, tuple[Diagnostic, ...]]:
-    """The model on its own groups, and the warnings of the whole model. Raises all the errors that it finds.
-
-    If the whole is too large to ground, it is the part that its tasks need.
-    """
-    written = model
-    if model.logvars and any(any(map(strict_order, conjuncts(each.where))) for each in model.variables):
-        from pdecm.compiler.rewriting.unordered_pairs import with_unordered_pairs
-
-        model = with_unordered_pairs(model)
-    costly = None
-    try:
-        groups = _groups_of(model, host)
-        if not (costly := _costly(model, groups, host)) or not _is_cheaper_pruned(model, len(costly), host):
-            if model is not written and _are_pairs_distinct(model, groups):
-                return _checked(written, _groups_of(written, host), host)
-            return _checked(model, groups, host)
-    except LimitError:
-        if _pruned(model, host) is model:
-            raise
-    needed = _pruned(model, host)
-    lowering, warnings = _checked(needed, _groups_of(needed, host), host)
-    return lowering, tuple(dict.fromkeys(warnings + _check_sample(model, costly, host)))
-
-
-def _groups_of(model: Model, host: Host) -> Groups:
+def groups_of(model: Model, host: Host) -> Groups:
     return model_groups(_on_ordered_pairs(model), host)
 
 
@@ -76,44 +41,8 @@ def _on_ordered_pairs(model: Model) -> Model:
     return replace(model, parfactors=parfactors, utilities=tuple(map(on_ordered_pairs, model.utilities)))
 
 
-def _are_pairs_distinct(model: Model, groups: Groups) -> bool:
-    pairs = filter(None, (unordered_pair(variable.where) for variable in model.variables))
-    return all(groups[low.domain].all_single for low, _ in pairs)
-
-
-def _costly(model: Model, groups: Groups, host: Host) -> list[Prob | Parfactor | Utility]:
-    if len(groups.sizes) <= _FEW_GROUPS:
-        return []
-    from pdecm.compiler.verify.affordable import costly_statements
-
-    return costly_statements(model, groups, host)
-
-
-def _pruned(model: Model, host: Host) -> Model:
-    from pdecm.compiler.lifting.pruning import only_ancestors
-
-    return only_ancestors(model, host)
-
-
-def _is_cheaper_pruned(model: Model, costly: int, host: Host) -> bool:
-    needed = _pruned(model, host)
-    return needed is not model and len(_costly(needed, _groups_of(needed, host), host)) < costly
-
-
-def _check_sample(model: Model, costly: list[Prob | Parfactor | Utility] | None, host: Host) -> tuple[Diagnostic, ...]:
-    """What was pruned is still searched for errors, as far as that is cheap."""
-    from pdecm.compiler.lifting.demand import Frugal
-    from pdecm.compiler.lifting.pruning import sample_of
-
-    children = [each.child.variable for each in costly or () if isinstance(each, Prob)]
-    for sampled in (children, None) if children else (None,):
-        with suppress(LimitError):
-            sample = sample_of(model, host, sampled)
-            return _checked(sample, _groups_of(sample, Frugal(host)), Frugal(host))[1]
-    return ()
-
-
-def _checked(model: Model, groups: Groups, host: Host) -> tuple[Lowering, tuple[Diagnostic, ...]]:
+def verified(model: Model, groups: Groups, host: Host) -> tuple[Lowering, tuple[Diagnostic, ...]]:
+    """The model on its `groups_of`, and its warnings. Raises all the errors that it finds."""
     written = model.utilities
     model = replace(_on_ordered_pairs(model), factoring=factoring_for(model))
     lowering = Lowering(model, groups, host=host)

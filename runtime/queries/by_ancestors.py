@@ -36,7 +36,8 @@ class AncestralQuestion(Question):
         return Question(narrow, [task for task in narrow.model.tasks if isinstance(task, Query)]).planned_anew()
 
     def inverted(self, answers: list[Answer]) -> list[Answer]:
-        return [_on_rows(*each, *own) for *each, own in zip(answers, self.queries, self._rows, strict=True)]
+        triples = zip(answers, self.queries, self._rows, strict=True)
+        return [_on_rows(answer, query, *rows) for answer, query, rows in triples]
 
     def _rows_of(self, query: Query) -> tuple[Grounder, Rows]:
         grounder = self.lowering.grounder_for([query])

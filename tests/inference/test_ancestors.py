@@ -7,7 +7,8 @@ from properties.search import try_out
 from scipy.stats import binom
 
 import pdecm
-from pdecm.compiler.verify import whole_model
+from pdecm.compiler.lifting import pruning
+from pdecm.compiler.verify import affordable, compilation
 from pdecm.grammar.diagnostics import LimitError, ModelError
 from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.queries import by_ancestors, solvers
@@ -82,6 +83,12 @@ def test_what_does_not_lift_for_all_lifts_for_one():
     assert chances(degree) == pytest.approx([binom(N - 1, 0.04).sf(799)])
 
 
+def test_one_triangle_of_an_undirected_graph():
+    text = "logvar X, Y, Z in 1..1000000000\nprv F(X, Y): bool where X < Y\nprob F(X, Y) = 0.2\n"
+    text += "prv T(X, Y, Z): bool where X < Y and Y < Z\nprob T(X, Y, Z) = F(X, Y) and F(Y, Z) and F(X, Z)\n"
+    assert chances(results(text + "observe F(4, 9) = true\nquery T(4, 7, 9)\n")[0]) == pytest.approx([0.04])
+
+
 def test_a_plan_needs_no_barren_pairs():
     (plan,) = results(DISTINCT + "action A: bool\nutility u = A * (E - 0.1)\nsolve meu\n")
     assert plan["expected_utility"] == pytest.approx(0.2)
@@ -147,8 +154,9 @@ def layered(random):
 def assert_pruned_agrees(text):
     """When it is pruned for compiling, and when it is pruned for each query."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(whole_model, "_costly", lambda model, groups, host: list(model.probs))
-        patch.setattr(whole_model, "_is_cheaper_pruned", lambda model, costly, host: True)
+        patch.setattr(compilation, "_FEW_GROUPS", 0)
+        patch.setattr(affordable, "pruned_if_costly", lambda model, _, host: affordable.pruned_if_possible(model, host))
+        patch.setattr(pruning, "_VAST", 0 if "Next(X))" in text else 3)
         assert_agrees(text)
 
     def narrow_if_it_can(question):

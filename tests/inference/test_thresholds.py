@@ -77,6 +77,12 @@ def test_evidence_on_it_under_a_shared_cause():
     assert chance(some) == near(1)
 
 
+def test_counts_over_two_domains():
+    text = RARE + "logvar Z in 1..n\nprv G(Z): bool\nprob G(Z) = 2 / n\nquery N + count(G(Z) for Z) >= 9\n"
+    for found in results(text + "query count(not F(X) for X) + count(not G(Z) for Z) <= 2 * n - 9\n"):
+        assert chance(found) == near(binom(2 * 10**9, 2e-9).sf(8))
+
+
 def test_a_sum_of_small_integers():
     text = RARE + "prv L(X): 0..2\nprob L(X) = [1 - 3 / n, 2 / n, 1 / n]\nquery sum(L(X) for X) >= 30\n"
     twos = np.arange(60)
@@ -146,6 +152,8 @@ def thresholded(random):
             f"{limit} {op} {own}",
             f"2 - {own} / 2 {op} {limit}",
             f"{own} + {total()} {op} {limit}",
+            f"sum(count(F(X) or F(Y) for Y) for X) {op} n * n - {limit}",
+            f"{random.choice(['min', 'max'])}(count(F(X) or F(Y) for Y) for X) {op} {limit}",
             f"abs({own} - 1) {op} {limit}",
             f"min({own}, {limit}) % 2 == 0",
             f"max({own}, {limit}) % 2 == 0",
