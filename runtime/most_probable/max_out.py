@@ -79,6 +79,7 @@ class MaxOut:
 
     def bound_sum(self, node: int, most_cells: float) -> None:
         """Sum it out of each of some mini-buckets, which by Hölder's inequality leaves no weight smaller."""
+        budget_in_force().check()
         buckets: list[tuple[set[int], list[tuple[Scope, Floats]]]] = [({node}, [])]
         for scope, table in sorted(self._take(node), key=lambda each: -each[1].size):
             fits = (each for each in buckets if not each[1] or self._cells(each[0].union(scope)) <= most_cells)

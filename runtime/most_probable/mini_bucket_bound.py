@@ -7,18 +7,17 @@ general scheme for bounded inference"; Marinescu, Dechter and Ihler (2014), "AND
 import numpy as np
 
 from pdecm.common import limits
-from pdecm.common.arrays import Mask, joined
-from pdecm.compiler.ir.graph import DERIVED, Graph
+from pdecm.common.arrays import Mask
+from pdecm.compiler.ir.graph import Graph
 from pdecm.runtime.approximate.mini_buckets.best_world import best_world_bound
 from pdecm.runtime.approximate.mini_buckets.networks import mini_bucket_cost
 from pdecm.runtime.approximate.pacing import paced
 from pdecm.runtime.exact.trees.network import Network, ground_network
 from pdecm.runtime.exact.trees.ordering import elimination_order
 from pdecm.runtime.most_probable.max_out import MaxOut
-from pdecm.runtime.most_probable.weights import Found, in_ranges
+from pdecm.runtime.most_probable.weights import Found, in_ranges, with_totals
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.solver import Guarantee, Prepared, Refusal, in_one_step
-from pdecm.runtime.structure.graph_structure import Structure
 
 _SHARE = 0.25  # of the work that the mini-buckets of a query get
 _SUM_CELLS = 2e7  # of all the mini-buckets of sums
@@ -28,9 +27,7 @@ def prepare(graph: Graph, summed: Mask) -> Prepared[Found] | Refusal:
     def bounded(budget: Budget) -> Found:
         network = ground_network(graph)
         if summed.any():
-            structure = Structure(graph)
-            totals = structure.mask(joined(structure.scopes)) & (graph.nodes.kinds == DERIVED)
-            network = _summed_from_above(network, np.flatnonzero(summed | totals).tolist())
+            network = _summed_from_above(network, with_totals(graph, summed))
         best = best_world_bound(network, paced(_SHARE * limits.MINI_BUCKET_WORK, 1))
         return Found(in_ranges(network, best.values), best.upper)
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pdecm.common import limits
-from pdecm.common.arrays import Ints, split_rows
+from pdecm.common.arrays import Ints, Mask, joined, split_rows
 from pdecm.compiler.ir.graph import DERIVED, Factor, Gather, Graph
 from pdecm.compiler.ir.supports import is_sum, nearest, repeat
 from pdecm.runtime.approximate.graphs import instances
@@ -78,6 +78,13 @@ def in_ranges(network: Network, places: Ints) -> Ints:
     for node, kept in network.values.items():
         values[node] = kept[places[node]]
     return values
+
+
+def with_totals(graph: Graph, summed: Mask) -> list[int]:
+    """The nodes to sum out, and the terms and totals of aggregates, which may follow from them."""
+    structure = Structure(graph)
+    is_total = structure.mask(joined(structure.scopes)) & (graph.nodes.kinds == DERIVED)
+    return [int(node) for node in np.flatnonzero(summed | is_total)]
 
 
 def table_count(graph: Graph) -> int:

@@ -235,7 +235,7 @@ def _on_graph(name: str, prepare: OnGraph, report: str) -> Solver[_Search, _Prop
             return prepared
 
         def propose(budget: Budget, best: _Proposal | None) -> Iterator[_Proposal | Bound]:
-            start = best.assignment.on(ground.lowering.variables) if best and search.is_direct else search.last_tried
+            start = best.assignment.on(ground.lowering.variables) if best else search.last_tried
             steps = prepared.run(budget, Found(start))
             # Where it takes inference to weigh a proposal, only a method's last is worth that.
             for found in steps if search.is_direct else deque(steps, 1):
@@ -271,7 +271,7 @@ def _mini_buckets(ground: Ground) -> Prepared[Found] | Refusal:
 
 
 def _block_ascent(ground: Ground) -> Prepared[Found] | Refusal:
-    return block_ascent.prepare(ground.graph)
+    return block_ascent.prepare(ground.graph, ground.summed)
 
 
 def _marginal_modes(search: _Search, budget: Budget) -> Prepared[_Proposal] | Refusal:

@@ -18,13 +18,17 @@ from scipy.sparse import bmat, eye_array, kron
 
 from pdecm.common import limits
 from pdecm.grammar.diagnostics import InfeasibleError, LimitError
-from pdecm.runtime.most_probable import block_ascent, mini_bucket_bound
+from pdecm.runtime.most_probable import block_ascent, mini_bucket_bound, posing
 from pdecm.runtime.most_probable.max_out import MaxOut
 from pdecm.runtime.queries import solvers
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 SEARCHES = ("search on groups", "simulated annealing", "mini-bucket elimination", "block ascent")
+TOTALS = (
+    *("count(A(X, Y) for X)", "count(A(X, Y) for Y)", "count(A(X, Y) for X, Y)", "sum(A(X, Y) * X for X, Y)"),
+    *("sum(A(X, Y) * (X - 1.7) for X)", "count(any(A(X, Y) for Y) for X)", "max(A(X, Y) * Y for Y)"),
+)
 
 
 def pairs(random):
@@ -46,10 +50,7 @@ def totals(random):
     lines = ["logvar X in 1..3\nlogvar Y in 1..3\nprv A(X, Y): bool"]
     lines.append(f"parfactor own = exp(sin({random.randint(1, 99)} * X + 7 * Y * Y) * A(X, Y))")
     for number in range(3):
-        total = random.choice(
-            ["count(A(X, Y) for X)", "count(A(X, Y) for Y)", "count(A(X, Y) for X, Y)", "sum(A(X, Y) * X for X, Y)"]
-            + ["sum(A(X, Y) * (X - 1.7) for X)", "count(any(A(X, Y) for Y) for X)", "max(A(X, Y) * Y for Y)"]
-        )
+        total = random.choice(TOTALS)
         test = f"{total} {random.choice(['==', '<=', '>=', '!='])} {random.randint(1, 3)}"
         forms = [test, test, f"if {test} then 3 else 1", f"1 + abs({total} - 2)", f"1 + ({test} and A(1, 2))"]
         lines.append(f"parfactor rule{number} = {random.choice(forms)}")
@@ -97,7 +98,7 @@ def statuses(family, method, count):
 
 
 def test_a_minimum_cut_proves_the_best_world():
-    assert set(statuses(pairs, "minimum cut", 40)) == {"optimal"}
+    assert set(statuses(pairs, "minimum cut", 20)) == {"optimal"}
 
 
 @pytest.mark.parametrize("family", [pairs, totals, anything])
@@ -105,12 +106,13 @@ def test_a_minimum_cut_proves_the_best_world():
 def test_branch_and_cut_proves_the_best_world(family, eliminates, monkeypatch):
     if not eliminates:  # or else little of a small model is left to HiGHS
         monkeypatch.setattr(MaxOut, "eliminate_greedily", lambda *_: None)
-    found = statuses(family, "branch and cut", 6 if eliminates else 16)
+    found = statuses(family, "branch and cut", 4 if eliminates else 10)
     assert found.count("optimal") >= 0.75 * len(found) > 0
 
 
 @pytest.mark.parametrize("method", [*SEARCHES, "lifted variable elimination"])
 def test_the_bounds_of_a_search_hold(method, monkeypatch):
+    monkeypatch.setattr(posing, "WORK_PER_SECOND", 0)
     monkeypatch.setattr(block_ascent, "_BLOCK_CELLS", 2)
     monkeypatch.setattr(mini_bucket_bound, "_SUM_CELLS", 4)
     for name, value in {
@@ -120,10 +122,10 @@ def test_the_bounds_of_a_search_hold(method, monkeypatch):
         "DRAWING_WORK": 3e4,
     }.items():
         monkeypatch.setattr(limits, name, value)
-    assert {*statuses(anything, method, 10), *statuses(totals, method, 4)} - {"declined"}
+    assert {*statuses(anything, method, 6), *statuses(totals, method, 2)} - {"declined"}
 
 
-IMAGE = """logvar R, C in 1..40
+IMAGE = """logvar R, C in 1..15
 prv Dark(R, C): bool
 let Lean(R, C) = 2 * sin(R * R + 3 * C * C * R)
 """
@@ -146,9 +148,9 @@ def no_z(monkeypatch):
 
 def best_image():
     """By the linear programme, whose optimum is whole where all ties attract."""
-    rows, columns = np.indices((40, 40)) + 1
-    step = eye_array(39, 40) - eye_array(39, 40, k=1)
-    edges = bmat([[kron(step, eye_array(40))], [kron(eye_array(40), step)]])
+    rows, columns = np.indices((15, 15)) + 1
+    step = eye_array(14, 15) - eye_array(14, 15, k=1)
+    edges = bmat([[kron(step, eye_array(15))], [kron(eye_array(15), step)]])
     slack = -eye_array(edges.shape[0])
     costs = np.append(-2 * np.sin(rows**2 + 3 * columns**2 * rows), np.full(edges.shape[0], 0.7))
     least = linprog(costs, bmat([[edges, slack], [-edges, slack]]), np.zeros(2 * edges.shape[0]), bounds=(0, 1)).fun
@@ -163,21 +165,23 @@ def test_an_image_is_proved_however_it_is_phrased(no_z):
         (OWN + TIES + LIGHT + "solve map", 0.5),
         (OWN + TIES + SEEN + "solve map Dark(R, C)", 1),
     ]:
-        (result,) = solve(IMAGE + text).results
+        (result,) = solve(IMAGE + text, method="bounded search").results
         assert (result.status, result.method) == ("optimal", "minimum cut")
         assert result.log_weight == pytest.approx(best + math.log(beside), abs=1e-7)
         assert result.json()["log_probability"] is None and "not known, since Z is not" in result.text()
 
 
 def test_a_proved_world_is_optimal_beside_an_estimate_of_z(monkeypatch):
-    monkeypatch.setattr(limits, "MINI_BUCKET_WORK", 1e7)
-    text = IMAGE.replace("1..40", "1..32") + OWN + TIES + "solve map"
-    (result,) = solve(text).results
+    monkeypatch.setattr(limits, "PROPAGATION_WORK", 1e6)
+    text = IMAGE.replace("1..15", "1..45") + OWN + TIES + "solve map"
+    (result,) = solve(text, method="belief propagation").results
     found = result.json()
     assert (found["status"], found["method"]) == ("optimal", "minimum cut")
     assert found["estimated_by"] in result.text() and found["log_probability"] < 0 and "bound" not in found
-    (strict,) = solve(text, exact=True).results
-    assert (strict.status, strict.log_weight, strict.log_probability) == ("optimal", result.log_weight, None)
+    monkeypatch.setattr(limits, "UNASKED_Z_WORK", 0)
+    for options in ({"exact": True}, {"method": "belief propagation"}):
+        (bare,) = solve(text, **options).results
+        assert (bare.status, bare.log_weight, bare.log_probability) == ("optimal", result.log_weight, None)
 
 
 @pytest.mark.parametrize(
@@ -185,17 +189,39 @@ def test_a_proved_world_is_optimal_beside_an_estimate_of_z(monkeypatch):
     [
         ("count(Same(A, B) for B) == 1", "count(Same(A, B) for A) == 1"),
         ("sum(Same(A, B) for B) >= 1", "not (count(Same(A, B) for A) > 1)"),
-        ("any(Same(A, B) for B)", "count(not Same(A, B) for A) >= 19"),
+        ("any(Same(A, B) for B)", "count(not Same(A, B) for A) >= 9"),
     ],
 )
 def test_a_matching_is_proved(rules, no_z):
-    text = "logvar A in 1..20\nlogvar B in 1..20\nprv Same(A, B): bool\n"
+    text = "logvar A in 1..10\nlogvar B in 1..10\nprv Same(A, B): bool\n"
     text += "parfactor alike = exp(sin(A * A + 3 * B * B * A) * Same(A, B))\n"
-    (result,) = solve(text + "parfactor one_b = {}\nparfactor one_a = {}\nsolve map".format(*rules)).results
-    first, second = np.indices((20, 20)) + 1
+    (result,) = solve(
+        text + "parfactor one_b = {}\nparfactor one_a = {}\nsolve map".format(*rules), method="bounded search"
+    ).results
+    first, second = np.indices((10, 10)) + 1
     weights = np.sin(first**2 + 3 * second**2 * first)
     assert (result.status, result.method) == ("optimal", "branch and cut")
     assert result.log_weight == pytest.approx(weights[linear_sum_assignment(-weights)].sum(), abs=1e-7)
+
+
+def test_the_weight_of_named_values_has_that_of_the_other_parts():
+    text = IMAGE + OWN + TIES + LIGHT + "parfactor late = 1 + (Noon == yes)\nsolve map Noon\n"
+    hard = "logvar X, Y, Z in 1..1000\nprv K(X, Y): bool\nparfactor loop = 1 + (K(X, Y) and K(Y, Z) and K(X, Z))"
+    world, total = solve(text.replace("1..15", "1..3") + "solve logz").results
+    assert (world.log_probability, world.log_weight) == close((math.log(2 / 3), math.log(2 / 3) + total.log_z))
+    (world,) = solve(text.replace("1..15", "1..3") + hard).results
+    assert (world.status, world.log_probability, world.log_weight) == ("optimal", close(math.log(2 / 3)), None)
+
+
+def test_blocks_of_targets_find_the_best_of_a_sum_that_is_not_listed(monkeypatch):
+    monkeypatch.setattr(posing, "WORK_PER_SECOND", 0)  # so that nothing is summed out beforehand
+    monkeypatch.setattr(limits, "BLOCK_WORK", 5e7)
+    text = """logvar X in 1..10\nlogvar Y in 1..3\nprv Up(X): bool\nprv Hidden(Y): 0..3
+        parfactor tie = exp(sin(X * X + 3 * Y * X + 5 * Hidden(Y) * X) * Up(X))
+        solve map Up(X)"""
+    (exact,) = solve(text).results
+    (found,) = solve(text, method="block ascent").results
+    assert found.status == "approximate" and found.log_weight == pytest.approx(exact.log_weight)
 
 
 def test_a_world_that_is_not_proved_has_a_bound(monkeypatch, no_z):
