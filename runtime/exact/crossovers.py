@@ -13,6 +13,7 @@ TREE_NODE_WORK = 50_000  # cells that take as long as Python does to plan and ru
 TABULATED_STEP = 64  # cells of the cheapest step, past which small links become tables, whose order is searched
 GATHERED_CELLS = 1 << 13  # of a table, past which its axes are moved by a list of places
 ANNEALED_WORK = 120_000_000  # of a tree, past which annealing it repays the loading of numba
+PIECED_NODES = 20_000  # past which a piece of the graph is planned first, to see whether it is hopeless
 SEARCHED_NODES = 4_000  # up to which an order of elimination is searched one node at a time
 GROUNDED_INDIVIDUALS = 30  # up to which a group that is too costly to count is grounded
 JOINT_QUERY_CELLS = 3_000_000  # past which the groundings of a query are also planned one by one

@@ -23,6 +23,7 @@ from pdecm.runtime.exact.rules.aggregate_inlining import can_inline, inline_aggr
 from pdecm.runtime.exact.state import State
 from pdecm.runtime.exact.tape import Given, LazyTable, Tape, TooCostly
 from pdecm.runtime.exact.transforms import Power
+from pdecm.runtime.exact.wide_pieces import check_a_piece
 from pdecm.runtime.structure.chaining import chained
 from pdecm.runtime.structure.graph_structure import Structure
 
@@ -86,6 +87,7 @@ class Elimination:
         self._tape.reserve(_NODE_CELLS * len(roles) + slots, _PLANNING_CELLS * slots)
         needed = (roles == KEEP) | (roles == MAX) & (graph.nodes.kinds != DERIVED)
         kept = structure.pruned(needed, fully=False)
+        check_a_piece(kept, roles == KEEP, work)
         is_plain_sum = kept.links and not self._by_buckets and (roles == SUM).all()
         state.links = list((chained(kept) if is_plain_sum else kept).links)
         state.gathers = list(kept.gathers)
