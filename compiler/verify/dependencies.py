@@ -74,16 +74,18 @@ class Dependencies:
             return []
         # Dependencies nearly always run one way along a domain, as in time. Only those that stand still can then loop.
         owner = np.full(variables.declared, -1)
-        time = np.zeros(variables.declared)
+        times: dict[object, Ints] = {}  # by domain
         for number, variable in enumerate(model.variables):
             family = variables.families[variable]
             owner[family.nodes] = number if variable in suspects else -1
-            time[family.nodes] = sum(family.rows.positions.values())
+            for logvar, at in family.rows.positions.items() if variable in suspects else ():
+                times.setdefault(logvar.domain, np.zeros(variables.declared, np.int64))[family.nodes] += at
         parents, children = self.edges()
         inside = (owner[parents] >= 0) & (owner[children] >= 0)
-        steps = time[children] - time[parents]
-        if (steps[inside] >= 0).all() or (steps[inside] <= 0).all():
-            inside &= steps == 0
+        for time in times.values():
+            steps = time[children] - time[parents]
+            if (steps[inside] >= 0).all() or (steps[inside] <= 0).all():
+                inside &= steps == 0
         parents = parents[inside]
         children = children[inside]
         codes = distinct(owner[parents] * len(model.variables) + owner[children]).tolist()

@@ -23,7 +23,11 @@ _SELDOM_READ = 200  # nodes of a core for each that is read, so that windows aro
 def model_graph(lowering: Lowering) -> Graph:
     """Without the aggregates that only earlier tasks have asked for."""
     graph = lowering.graph()
-    return Structure(graph).pruned(graph.nodes.kinds != DERIVED) if (graph.nodes.kinds == DERIVED).any() else graph
+    if (is_declared := graph.nodes.kinds != DERIVED).all():
+        return graph
+    structure = Structure(graph)
+    is_weighed = structure.mask(joined(factor.nodes for factor in graph.factors if factor.kind != "prob"))
+    return structure.restricted(structure.ancestors(is_declared | is_weighed))
 
 
 def instances(graph: Graph, factor: Factor) -> Floats:

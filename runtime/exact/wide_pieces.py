@@ -74,8 +74,8 @@ def _ball(count: int, one: Ints, other: Ints, centre: int) -> Mask:
 
 @lru_cache(maxsize=4)  # a task plans one model with several probes
 def _is_too_wide(edges: bytes, sizes: bytes, work: float) -> bool:
-    from pdecm.runtime.exact.trees.ordering import best_order, neighbours
+    from pdecm.runtime.exact.trees.ordering import has_rough_order, neighbours
 
     own = np.frombuffer(sizes, np.int64).tolist()
     graph = neighbours(np.frombuffer(edges, np.int64).reshape(-1, 2).tolist(), range(len(own)))
-    return best_order(graph, own, work, share=0) is None
+    return not has_rough_order(graph, own, work)

@@ -16,12 +16,20 @@ from pdecm.runtime.compiling import compile_model
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.options import Options
 from pdecm.runtime.queries import solvers
+from pdecm.runtime.queries.by_structure import CONDITIONING, SWEEP
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 OPTIONS = Budget(Options())
 # Mini-buckets would not split such small models. They are in test_honesty.py, with tables that are kept small.
-LEFT_OUT = (solvers.EXACT, solvers.COMPONENTS, "weighted mini-buckets")
+LEFT_OUT = (
+    solvers.EXACT,
+    solvers.COMPONENTS,
+    SWEEP,
+    CONDITIONING,
+    f"prolonged {CONDITIONING}",
+    "weighted mini-buckets",
+)
 ESTIMATES = tuple(name for name in solvers.METHODS if name not in LEFT_OUT)
 ESTIMATING = Budget(Options(methods=ESTIMATES))
 

@@ -153,6 +153,14 @@ def best_order(
     return best
 
 
+def has_rough_order(graph: Neighbours, sizes: Sequence[int], limit: float) -> bool:
+    """Whether a sweep or the smallest tables first stay within the limit, which is quicker to tell than by fill."""
+    if _follow(Order(graph, sizes, 0), _sweep(graph), limit, math.inf):
+        return True
+    order = Order(graph, sizes, 0)
+    return _follow(order, _greedy(order, order.weight), limit, math.inf)
+
+
 def _trials(start: Order) -> Iterator[tuple[Order, Iterable[int]]]:
     """Each is an order that is begun, and the nodes with which to go on."""
     order = start.branched()
