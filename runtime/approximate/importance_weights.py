@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Floats
 from pdecm.common.pareto_smoothing import RELIABLE_K, smoothed
+from pdecm.common.sample_statistics import UNSEEN_DRAWS
 from pdecm.runtime.exact.answers import Estimate, LogZ
 
 # Effective draws:
@@ -45,7 +46,7 @@ class ImportanceWeights:
     @property
     def error(self) -> float:
         """Of `log_mean`. The last term stands for weights too rare to have been drawn."""
-        return math.sqrt(max(1 / self.effective - 1 / self.draws, 0) + 1 / self.effective**2)
+        return math.sqrt(max(1 / self.effective - 1 / self.draws, 0) + (UNSEEN_DRAWS / self.effective) ** 2)
 
     def are_worth(self, effective: float) -> bool:
         """So many draws, by an account that can be trusted.

@@ -22,7 +22,8 @@ class Scopes:
         self.first = incidence(len(network.origin), network.factor)[1]
         self.nodes = owners[order]
         self.strides = network.stride[order]
-        self.cells = np.maximum.reduceat(self.strides * network.sizes[self.nodes], self.first[:-1])  # but for counts
+        self.cells = np.ones(len(network.origin), np.int64)  # but for counts; a function may have no input
+        np.maximum.at(self.cells, network.factor, network.stride * network.sizes[owners])
         self.definer = np.full(len(network.sizes), -1)  # of each node: the function that gives its value
         self.definer[network.output[network.output >= 0]] = np.flatnonzero(network.output >= 0)
 

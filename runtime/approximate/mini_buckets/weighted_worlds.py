@@ -7,7 +7,7 @@ import numpy as np
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints
-from pdecm.common.sample_statistics import effective_count, systematic_sample
+from pdecm.common.sample_statistics import UNSEEN_DRAWS, effective_count, systematic_sample
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Graph
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
@@ -109,7 +109,8 @@ class WeightedWorlds:
         table = tallies.sum(0)
         deviations = tallies - tallies.sum(1, keepdims=True) * table
         variance = np.square(deviations).sum(0).max() * _GROUPS / (_GROUPS - 1)
-        return table.T, self.sampler.weights.estimate(METHOD, math.sqrt(variance + self.sampler.weights.effective**-2))
+        weights = self.sampler.weights
+        return table.T, weights.estimate(METHOD, math.sqrt(variance + (UNSEEN_DRAWS / weights.effective) ** 2))
 
     def read(self, read: Reading, known: int, groundings: float, most: int) -> list[Floats]:
         """What is read of about `most` worlds at most, on so many `known` nodes, with their ln weights last."""
