@@ -155,10 +155,10 @@ def number(value: float, digits: int = DIGITS) -> str:
 
 
 def to_its_error(value: float, stderr: float) -> str:
-    """Down to the second digit of the error, yet never 0 or 1 for what is not."""
+    """Down to the first digit of the error, or its second after a 1; yet never 0 or 1 for what is not."""
     if not 1e-7 * abs(value) < stderr < math.inf or value in (0, 1) or not 1e-4 <= abs(value) < 1e15:
         return number(value, 2 if stderr > abs(value) / 100 else DIGITS)
-    places = 1 - int(f"{stderr:.1e}".partition("e")[2])
+    places = -math.floor(math.log10(stderr / 1.95))
     rounded = round(value, places)
     if rounded == 0 or (rounded == 1 and value < 1):
         return number(value, 1 if rounded == 0 else max(places, 1))

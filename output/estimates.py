@@ -3,8 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pdecm.output.blocks import Line
+from pdecm.compiler.ir.model import Labels, Model
+from pdecm.output.blocks import Gloss, Line
+from pdecm.output.labels import Wording
 from pdecm.runtime.exact.answers import Estimate
+
+ERROR_GLOSS = Gloss(
+    "A standard error, written after ±, says how far an estimate may be from the exact figure: "
+    "19 times in 20 it is less than two standard errors away."
+)
+_NO_LABELS = Labels()
 
 
 def not_converged(why: str) -> str:
@@ -27,6 +35,13 @@ def estimate_fields(estimate: Estimate | None) -> dict[str, Any]:
     return {"estimated_by": estimate.method, **convergence_fields(estimate)} if estimate else {}
 
 
-def estimate_lines(estimate: Estimate) -> Iterator[Line]:
-    yield Line(f"{doubt_of(estimate)}An estimate by {estimate.method}: {estimate.report}.", "warning")
-    yield Line(f"Why it is not exact: {estimate.cause.message}.", "note")
+def estimate_lines(estimate: Estimate, model: Model | Labels = _NO_LABELS) -> Iterator[Line]:
+    text = f"{doubt_of(estimate)}An estimate by {estimate.method}: {estimate.report}."
+    yield Line(text, "warning", Wording(model, on_page=True).message(text))
+    yield cause_line(estimate, model)
+
+
+def cause_line(estimate: Estimate, model: Model | Labels, place: str = "") -> Line:
+    cause = estimate.cause.message
+    on_page = Wording(model, on_page=True).message(cause)
+    return Line(f"Why it is not exact: {place}{cause}.", "note", f"Why it is not exact: {on_page}.")

@@ -171,8 +171,7 @@ class Wording:
         variable = statement.action.variable
         figure = kind if limit is None else f"{kind} {limit + 0:,.12g}"
         if label := self.labels.statements.get(statement.span):
-            is_needed = statement.at_most is not None and statement.at_least is not None
-            return self._placed(f"{label}, {figure}" if is_needed else label, statement, place)
+            return self._placed(label, statement, place, figure if limit is not None else "")
         values = self.values(variable, np.array(statement.values[: _MOST_VALUES + 1], np.int64))
         listed = " or ".join(values) if len(values) <= _MOST_VALUES else ", ".join([*values[:_MOST_VALUES], "..."])
         if not self.is_plain(variable.name):
@@ -212,24 +211,32 @@ class Wording:
         label = self.labels.names.get(logvar)
         return f"{logvar} = " if label is None else f"{label} "
 
-    def _placed(self, text: str, statement: Require | Restrict, place: str) -> str:
-        return with_details(text, [place] if self.on_page else [statement.span.place, place])
+    def _placed(self, text: str, statement: Require | Restrict, place: str, figure: str = "") -> str:
+        return with_details(text, [figure, "" if self.on_page else statement.span.place, place])
 
 
 NOTATION = Wording(Labels())
 
 
-def worded_table(model: Model, make: Callable[[Wording], Table]) -> Table:
+def worded_table(model: Model | Labels, make: Callable[[Wording], Table]) -> Table:
     """A terminal's table, which makes the page's when it is asked for."""
     return replace(make(Wording(model)), whole=lambda: make(Wording(model, on_page=True)))
 
 
-def worded_line(model: Model, make: Callable[[Wording], Line]) -> Line:
+def worded_line(model: Model | Labels, make: Callable[[Wording], Line]) -> Line:
     return replace(make(Wording(model)), on_page=make(Wording(model, on_page=True)).text)
 
 
 def with_details(text: str, details: Sequence[str]) -> str:
     return f"{text} ({listed})" if (listed := ", ".join(filter(None, details))) else text
+
+
+def in_series(items: Sequence[str]) -> str:
+    """`a, b and c`. Labels may have commas of their own."""
+    *others, last = items
+    if any("," in item or " and " in item for item in items):
+        return "; ".join(items)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def having(subject: str, values: Sequence[str], is_plain: bool, is_negated: bool = False, is_run: bool = False) -> str:

@@ -7,9 +7,9 @@ from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.output.blocks import Line
 from pdecm.output.labels import Wording
 
-_SETUP = "of how the run was set up"
+_SETUP = "the settings of this run do not allow it"
 _FLAG = r"(?<![\w-])--[a-z]"
-_LINE = r"lines? \d+(?:(?:, | and )\d+)*(?: of \S*[\w-])?"
+_LINE = r"\blines? \d+(?:(?:, | and )\d+)*(?: of \S*[\w-])?"
 _NOUNS = {
     "require": "requirement", "restrict": "limit", "fix": "fixed choice", "observe": "observation",
     "prob": "probability", "parfactor": "weight", "PRV": "variable", "prv": "variable", "logvar": "population",
@@ -30,17 +30,18 @@ def warning_line(warning: Diagnostic, labels: Labels) -> Line:
 
 
 def for_reader(message: str, words: Wording) -> str:
-    if re.search(_FLAG, message) and re.search(_FLAG, message := re.sub(_LINE, "line 1", message)):
-        clauses = re.split(r"(?=[,;] )", message)
-        kept = "".join(clause for clause in clauses if not re.search(_FLAG, clause)).lstrip(",; ")
-        message = kept or ("it was asked for" if " asks for " in message else _SETUP)
     message = re.sub(rf"^{_LINE}: | \({_LINE}\)| (?:on|at|in|from) {_LINE}", "", message)
     message = re.sub(_LINE, "the model", message)
+    if re.search(_FLAG, message):
+        clauses = re.split(r"(?=[,;] )", message)
+        kept = "".join(clause for clause in clauses if not re.search(_FLAG, clause)).lstrip(",; ")
+        message = kept or ("an estimate was asked for" if " asks for " in message else _SETUP)
 
     def reworded(found: re.Match[str]) -> str:
         code, name, args, member = found.groups()
         if code is not None:
-            return _NOUNS.get(code) or f"“{words.expression(code) if re.match(r'[A-Z]', code) else code}”"
+            is_named = re.split(r"\W", code)[0] in words.labels.names
+            return _NOUNS.get(code) or f"“{words.expression(code) if is_named else code}”"
         if jargon := re.fullmatch(_JARGON, name):
             return _NOUNS[jargon[1]] + jargon[2] + (args or "") + (member or "")
         if member and name in words.logvars:

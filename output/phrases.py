@@ -4,7 +4,7 @@ import re
 
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import ModelError
-from pdecm.grammar.parser import parse_expression
+from pdecm.grammar.parser import parse, parse_expression
 from pdecm.output.labels import Wording, having, with_details
 
 _COMPARISONS = {
@@ -50,6 +50,15 @@ def required(statement: tree.Statement | None, words: Wording) -> str:
     if statement.probability:
         text += f", with a chance of at least {say(statement.probability)}"
     return f"{text}, when {say(statement.where)}" if statement.where else text
+
+
+def chosen(choice: str, words: Wording) -> str:
+    """Of what follows `fix`."""
+    match parse(f"fix {choice}")[0].statements:
+        case [tree.Pin(target=target, value=value, where=where)] if not isinstance(value, tree.Source):
+            text = f"{spoken(target, words)}: {spoken(value, words)}"
+            return f"{text}, when {spoken(where, words)}" if where else text
+    return choice
 
 
 def spoken(node: tree.Expr, words: Wording) -> str:

@@ -15,7 +15,9 @@ _ROOTED = re.compile(r"[/\\].*[/\\]|~[/\\]|\.\.[/\\]|[A-Za-z]:[/\\]")
 
 def reading_blocks(readings: Sequence[Reading]) -> Iterator[Block]:
     if readings:
-        yield Line(sentence(readings), "note")
+        text = sentence(readings)
+        on_page = text.replace("`else` filled", "a default filled").replace("`pdecm import` prints", "There are")
+        yield Line(text, "note", on_page)
 
 
 def without_folder(value: ParamValue, readings: Sequence[Reading]) -> ParamValue:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from pdecm.compiler.ir.model import Model, Query
 from pdecm.grammar.source import Source
-from pdecm.output.blocks import Block, Diagram, Heading, Line, Table, cell_text
+from pdecm.output.assumptions import assumption_blocks
+from pdecm.output.blocks import Block, Diagram, Heading, Line
 from pdecm.output.influence import influence_diagram
-from pdecm.output.readings import without_folder
 
 if TYPE_CHECKING:
     from pdecm.output.views.best_plan import BestPlan
@@ -33,12 +33,7 @@ def model_blocks(source: Source, model: Model, with_diagram: bool) -> Iterator[B
     if with_diagram:
         yield Diagram("What depends on what", partial(influence_diagram, model))
         yield Line(LEGEND, "note")
-    if model.params:
-        values = [cell_text(without_folder(value, model.readings)) for value in model.params.values()]
-        yield Table("Assumptions", {"param": list(model.params), "value": values})
-    if model.priors:
-        written = [source.line(each.span.line)[each.span.column - 1 :].split("#")[0].strip() for each in model.priors]
-        yield Table("Beliefs before the evidence", {"prior": [text.removeprefix("param ") for text in written]})
+    yield from assumption_blocks(model)
 
 
 def risk_blocks(model: Model, best: "BestPlan | BestQueue") -> Iterator[Block]:

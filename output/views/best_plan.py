@@ -1,15 +1,19 @@
 """The best plan, and the reasons for it."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from msgspec import to_builtins
 
 from pdecm.common.arrays import Ints
-from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, number
-from pdecm.output.estimates import estimate_fields, estimate_lines
+from pdecm.compiler.ir.model import Model, Require
+from pdecm.compiler.ir.restrictions import Block as Limits
+from pdecm.output.blocks import Bars, Block, Gloss, Line, Table, error_text, number, to_its_error
+from pdecm.output.digits import apart, to_error
+from pdecm.output.estimates import ERROR_GLOSS, estimate_fields, estimate_lines
+from pdecm.output.labels import NOTATION, Wording, worded_line, worded_table
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans, standings
@@ -17,6 +21,21 @@ from pdecm.output.views.resources import Usage, resource_diagram
 from pdecm.runtime.decisions.reasons import LISTED, Reasons, by_utility, explain, is_settled
 from pdecm.runtime.decisions.solvers import Decision
 
+UTILITY_GLOSS = Gloss(
+    "The expected utility is what a plan is worth on average: the gains less the costs of each outcome, "
+    "weighted by its chance."
+)
+_GLOSSES = {
+    "one more adds": Gloss(
+        "“One more adds” is how much the expected utility would rise with one more unit of a resource, "
+        "once the plan is made anew."
+    ),
+    "loosening by one adds": Gloss(
+        "A binding limit is one that the plan runs up against. “Loosening by one adds” is how much the expected "
+        "utility would rise if it were eased by one unit."
+    ),
+    "marginal worth": standings.MARGIN_GLOSS,
+}
 _FEW_LIMITS = 6
 _LEAST_PERCENT = 1e-3  # a smaller share is written as a power of ten
 _TIE = 1e-14  # of an expected utility: less is its rounding error
@@ -36,6 +55,7 @@ class BestPlan(Result):
     def __init__(self, decision: Decision) -> None:
         self.decision = decision
         self._plan = decision.plan
+        self._model = decision.plan.lowering.model
         self.method = decision.method
         self.interrupted = decision.interrupted
         self.stalled = decision.has_stalled
@@ -91,7 +111,7 @@ class BestPlan(Result):
         names = self._usage.restrictions.names(binding)
         limits = [{"name": name} | why for name, why in zip(names, self._why(binding), strict=True)]
         unpriced = {"binds": True, "one_more_adds": None, "marginal_worth": None}
-        limits += [{"name": name} | unpriced for name in self._binding_requires()]
+        limits += [{"name": name} | unpriced for name in map(NOTATION.require, reasons.binding_requires)]
         measured = self.measured_limits
         limits += [
             {"name": each["name"]} | {key: each.get(key) for key in unpriced} for each in measured if each["binds"]
@@ -118,16 +138,18 @@ class BestPlan(Result):
 
     def blocks(self) -> Iterator[Block]:
         reasons = self._reasons
-        yield from verdict(self.decision)
+        yield from verdict(self.decision, reasons.doing_nothing)
         if reasons.doing_nothing is not None:
             yield self._beside_nothing(reasons.doing_nothing)
-        yield from self.plan_blocks(self._alternatives())
-        yield from self._usage.blocks(self._worth(self._usage.rows[:ROWS], "one more adds"))
+        yield from self._usage.binding_lines(reasons.binds, (reasons.worth == 0) & ~(reasons.prices > 0))
+        yield UTILITY_GLOSS
+        yield from [ERROR_GLOSS] if self.stderr else []
+        yield from self.plan_blocks(self._alternatives(Wording(self._model)))
+        yield from self._usage.blocks(self._worth)
+        yield from map(_GLOSSES.__getitem__, self._worth(self._usage.rows))
         yield from self._limit_blocks()
-        yield from standings.blocks(self.measured_limits)
-        if len(parts := self.utilities) > 1:
-            yield Table("", {"utility": list(parts), "expected": list(parts.values())})
-            yield Bars("Expected utility by source", list(parts), list(parts.values()))
+        yield from standings.blocks(reasons.standings, self._model)
+        yield from utility_blocks(self._model, self.utilities, self.stderr)
         if len(self._usage.restrictions.limits):
             yield self._diagram()
 
@@ -136,7 +158,11 @@ class BestPlan(Result):
         about = "about " if self._estimate else ""
         if abs(gain) > _TIE * abs(self.expected_utility):
             side = "more" if gain > 0 else "less"
-            return Line(f"That is {about}{number(abs(gain))} {side} than doing nothing ({number(nothing)}).")
+            if self.stderr:
+                difference, idle = (to_its_error(each, self.stderr) for each in (abs(gain), nothing))
+            else:
+                difference, idle = number(abs(gain)), apart([nothing, self.expected_utility])[0].text
+            return Line(f"That is {about}{difference} {side} than doing nothing ({idle}).")
         if self._estimate and self.decision.is_optimal:
             return Line("Doing nothing is as good, on these estimates.")
         if self.status != "optimal" or self.bound is None:
@@ -155,9 +181,6 @@ class BestPlan(Result):
         rows = self._usage.restrictions.of_kind("at most", "at least", "require")
         return rows[self._reasons.binds[rows]]
 
-    def _binding_requires(self) -> list[str]:
-        return [f"require ({each.span.place})" for each in self._reasons.binding_requires]
-
     def _limit_blocks(self) -> Iterator[Block]:
         """The limits that bind. A statement with many gets one line."""
         restrictions = self._usage.restrictions
@@ -166,16 +189,24 @@ class BestPlan(Result):
         for block in restrictions.blocks:
             own = (rows >= block.first) & (rows < block.rows.stop)
             if own.sum() > _FEW_LIMITS:
-                crowded.append(Line(f"{block.name()} binds for {own.sum():,} of {len(block.groundings):,}."))
+                crowded.append(worded_line(self._model, partial(_binding_for_many, block, int(own.sum()))))
                 rows = rows[~own]
         by_worth = sorted(zip(np.nan_to_num(self._reasons.worth[rows]), restrictions.names(rows), rows, strict=True))
-        rows = np.sort([*{name: row for _, name, row in by_worth}.values()])  # an `==` has two rows of one name
-        if len(rows):
-            yield Table("", {"binding limit": restrictions.names(rows), **self._worth(rows, "loosening by one adds")})
-        yield from crowded
-        yield from (Line(f"{name} binds.") for name in self._binding_requires())
+        rows = np.sort(np.fromiter({name: row for _, name, row in by_worth}.values(), np.int64))  # `==` has two rows
+        worth = self._worth(rows, "loosening by one adds")
 
-    def _worth(self, rows: Ints, title: str) -> Columns:
+        def table(words: Wording) -> Table:
+            return Table("", {"binding limit": words.limits(restrictions, rows), **worth})
+
+        if len(rows):
+            yield worded_table(self._model, table)
+            yield from map(_GLOSSES.__getitem__, worth)
+        yield from crowded
+        measured = [each.limit.require for each in self._reasons.standings if each.binds.any()]
+        for statement in *self._reasons.binding_requires, *measured:
+            yield worded_line(self._model, partial(_binding, statement))
+
+    def _worth(self, rows: Ints, title: str = "one more adds") -> Columns:
         worth = self._reasons.worth[rows]
         prices = self._reasons.prices[rows]
         columns: Columns = {} if np.isnan(worth).all() else {title: worth}
@@ -191,11 +222,11 @@ class BestPlan(Result):
             for binds, worth, price in zip(reasons.binds[rows].tolist(), *columns, strict=True)
         ]
 
-    def _alternatives(self) -> list[plans.Alternative | None]:
+    def _alternatives(self, words: Wording = NOTATION) -> list[plans.Alternative | None]:
         if (found := self._reasons.runners_up) is None:
             return []
         rows = np.flatnonzero(np.bincount(found.blocked_by + 1)[1:])
-        names = dict(zip(rows.tolist(), self._usage.restrictions.names(rows), strict=True))
+        names = dict(zip(rows.tolist(), words.limits(self._usage.restrictions, rows), strict=True))
         alternatives: list[plans.Alternative | None] = []
         for part in plans.parts(self._plan):
             values, losses, bars = (each[part.stretches] for each in (found.values, found.losses, found.blocked_by))
@@ -207,13 +238,40 @@ class BestPlan(Result):
         return alternatives
 
 
-def verdict(decision: Decision) -> Iterator[Line]:
-    value = number(decision.expected_utility)
+def utility_blocks(model: Model, parts: dict[str, float], stderr: float | None = None) -> Iterator[Block]:
+    """What each `utility` comes to, if there are several."""
+
+    def table(words: Wording) -> Table:
+        names = [words.name(name, "utility") for name in parts]
+        titles = ("source", "expected utility") if words.on_page else ("utility", "expected")
+        return Table("", dict(zip(titles, (names, to_error(parts.values(), stderr)), strict=True)))
+
+    if len(parts) > 1:
+        yield worded_table(model, table)
+        names = [Wording(model, on_page=True).name(name, "utility") for name in parts]
+        yield Bars("Expected utility by source", names, to_error(parts.values(), stderr))
+
+
+def _binding(statement: Require, words: Wording) -> Line:
+    name = words.require(statement)
+    is_worded = words.on_page or statement.span in words.labels.statements
+    return Line(f"This limit binds: {name}." if is_worded else f"{name} binds.")
+
+
+def _binding_for_many(block: Limits, count: int, words: Wording) -> Line:
+    name, cases = words.limit(block), f"{count:,} of {len(block.groundings):,}"
+    is_worded = words.on_page or block.statement.span in words.labels.statements
+    return Line(f"This limit binds in {cases} cases: {name}." if is_worded else f"{name} binds for {cases}.")
+
+
+def verdict(decision: Decision, doing_nothing: float | None = None) -> Iterator[Line]:
+    value = apart([decision.expected_utility, doing_nothing or 0.0])[0].text
     if estimate := decision.estimate:
-        error = f" ± {stderr:.2g}" if (stderr := estimate.stderr) else ""
+        if stderr := estimate.stderr:
+            value = f"{to_its_error(decision.expected_utility, stderr)} ± {error_text(stderr)}"
         rank = "the best on these estimates" if decision.is_optimal else f"not proved optimal: {gap_in_words(decision)}"
-        yield Line(f"Expected utility about {value}{error}, {rank}.", "answer")
-        yield from estimate_lines(estimate)
+        yield Line(f"Expected utility about {value}, {rank}.", "answer")
+        yield from estimate_lines(estimate, decision.plan.lowering.model)
         if decision.interrupted:
             yield Line("Interrupted.", "warning")
         return
@@ -226,11 +284,14 @@ def verdict(decision: Decision) -> Iterator[Line]:
     elif decision.has_stalled:
         bound = decision.bound
         gain = "" if bound is None else f" More time could gain {number(bound - decision.expected_utility)} at most."
-        yield Line(f"Stopped because the search had stalled.{gain} To search on, give --time-limit.", "warning")
+        stalled = f"Stopped because the search had stalled.{gain}"
+        yield Line(f"{stalled} To search on, give --time-limit.", "warning", stalled)
     elif decision.bound is None:
-        yield Line("This is the best that a search found; `pdecm explain` says why no method proved it.", "warning")
+        found = "This is the best that a search found"
+        yield Line(f"{found}; `pdecm explain` says why no method proved it.", "warning", f"{found}.")
     elif _is_gap_wide(decision, decision.bound):
-        yield Line("Stopped because no method was left to narrow the gap; `pdecm explain` lists them.", "warning")
+        stopped = "Stopped because no method was left to narrow the gap"
+        yield Line(f"{stopped}; `pdecm explain` lists them.", "warning", f"{stopped}.")
 
 
 def _is_gap_wide(decision: Decision, bound: float) -> bool:

@@ -6,7 +6,9 @@ from itertools import groupby, permutations
 from operator import itemgetter
 from typing import Any
 
-from pdecm.output.blocks import ROWS, Block, Line, Table, number
+from pdecm.output.blocks import PAGE_ROWS, ROWS, Block, Line, Table, number
+from pdecm.output.digits import apart
+from pdecm.output.labels import NOTATION, Wording, worded_table
 from pdecm.output.naming import describe
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
@@ -25,6 +27,7 @@ class Contrast(Result):
     task = "why"
 
     def __init__(self, choice: str, best: Decision, forced: Decision) -> None:
+        self.labels = forced.plan.lowering.model.labels
         self.title = f"Forcing {choice}"
         self._choice = choice
         self._best = best
@@ -40,7 +43,7 @@ class Contrast(Result):
         self.loses: float = loss if abs(loss) > _TIE * abs(self.expected_utility) else 0.0
         self._changes = changes(best.plan, forced.plan)
 
-    def changes(self, most: int = LISTED) -> list[dict[str, Any]]:
+    def changes(self, most: int = LISTED, words: Wording = NOTATION) -> list[dict[str, Any]]:
         """Each value of a group whose count differs from that in the best plan."""
         lowering = self._forced.plan.lowering
         found = self._changes
@@ -48,16 +51,20 @@ class Contrast(Result):
         for variable, family in lowering.variables.families.items():
             own = family.holds(found.nodes).nonzero()[0]
             if len(own := own[own < most]):
-                groups = describe(lowering, family.rows.take(found.nodes[own] - family.first))
+                groups = describe(lowering, family.rows.take(found.nodes[own] - family.first), words)
                 rows = (
-                    variable.range.labels(found.values[own]),
+                    words.values(variable, found.values[own]),
                     groups,
                     found.before[own].tolist(),
                     found.after[own].tolist(),
                 )
                 keys = "action", "value", "group", "before", "after"
-                records += [dict(zip(keys, (variable.name, *row), strict=True)) for row in zip(*rows, strict=True)]
+                name = words.name(variable.name)
+                records += [dict(zip(keys, (name, *row), strict=True)) for row in zip(*rows, strict=True)]
         return records
+
+    def page_title(self) -> str:
+        return forcing(self._choice, Wording(self.labels, on_page=True))
 
     def fields(self) -> dict[str, Any]:
         return {
@@ -75,8 +82,7 @@ class Contrast(Result):
         return plans.tables(self._forced.plan)
 
     def blocks(self) -> Iterator[Block]:
-        before = number(self._best.expected_utility)
-        after = number(self.expected_utility)
+        before, after = apart([self.expected_utility + self.loses, self.expected_utility])
         change = f"loses {number(self.loses)}" if self.loses > 0 else f"gains {number(-self.loses)}"
         if self.status == "approximate" and self._best.is_optimal and self._forced.is_optimal:
             loss = change.replace(" ", " about ") if self.loses else "loses nothing"
@@ -111,7 +117,7 @@ class Contrast(Result):
     def _doubt(self) -> str:
         if (span := self._loss_bounds()) is None:
             return "there is no bound on the true loss"
-        return f"the true loss is between {number(span[0])} and {number(span[1])}"
+        return "the true loss is between {} and {}".format(*map(str, apart(span)))
 
     def _usage(self) -> Usage:
         return Usage(self._forced.plan)
@@ -120,12 +126,23 @@ class Contrast(Result):
         return len(self._changes.nodes) > 0
 
     def _change_blocks(self) -> Iterator[Block]:
-        if count := len(self._changes.nodes):
-            shown = self.changes(4 * ROWS)
-            moves = [move for _, rows in groupby(shown, itemgetter("action", "group")) for move in _moves(list(rows))]
-            titles = "action", "for", "how many", "from", "to"
-            columns: Columns = dict(zip(titles, zip(*moves[:ROWS], strict=True), strict=True))
-            yield Table("What changes", columns, max(len(moves) - ROWS, 0) + (count - len(shown)) // 2)
+        if len(self._changes.nodes):
+            yield worded_table(self.labels, self._change_table)
+
+    def _change_table(self, words: Wording) -> Table:
+        most = PAGE_ROWS if words.on_page else ROWS
+        shown = self.changes(4 * most, words)
+        moves = [move for _, rows in groupby(shown, itemgetter("action", "group")) for move in _moves(list(rows))]
+        titles = "action", "for", "how many", "from", "to"
+        columns: Columns = dict(zip(titles, zip(*moves[:most], strict=True), strict=True))
+        return Table("What changes", columns, max(len(moves) - most, 0) + (len(self._changes.nodes) - len(shown)) // 2)
+
+
+def forcing(choice: str, words: Wording) -> str:
+    """The title of a page, for a choice that is written as after `fix`."""
+    from pdecm.output.phrases import chosen
+
+    return f"Forcing {chosen(choice, words)}"
 
 
 def _moves(changes: list[dict[str, Any]]) -> Iterator[tuple[str, str, int, str, str]]:

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.queues import has_queue
-from pdecm.output.blocks import Line
+from pdecm.output.blocks import Line, error_text
 from pdecm.output.context import Context
-from pdecm.output.estimates import convergence_fields, not_converged
+from pdecm.output.estimates import cause_line, convergence_fields, not_converged
+from pdecm.output.labels import Wording
 from pdecm.output.result import Result
 from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.queries.posed import EXACT
@@ -51,6 +52,7 @@ class Inferred(Result):
 
     def __init__(self, lowering: Lowering, estimate: Estimate | None, proved: str = "exact") -> None:
         self._estimate = estimate
+        self.labels = lowering.model.labels
         self._is_planned = bool(lowering.given)
         self.status = "approximate" if estimate else proved
         self.method = estimate.method if estimate else EXACT
@@ -70,7 +72,7 @@ class Inferred(Result):
 
     def _alarm(self) -> Iterator[Line]:
         if self._estimate and not (self.converged or self._estimate.is_unconfirmed):
-            yield Line(not_converged(f"this estimate may be far off ({self._estimate.report})."), "warning")
+            yield self._warning(not_converged(f"this estimate may be far off ({self._estimate.report})."))
         if self.modes > 1:
             yield Line(f"SEVERAL MODES: {self.modes} were found, so this estimate may be far off.", "warning")
 
@@ -79,9 +81,12 @@ class Inferred(Result):
         if not (estimate := self._estimate):
             yield Line(f"Exact{plan}.", "note")
             return
-        error = "" if estimate.stderr is None else f"; standard error {self._erring} {estimate.stderr:.2g}"
-        yield Line(f"An estimate by {estimate.method}{plan}: {estimate.report}{error}.", "warning")
+        error = "" if estimate.stderr is None else f"; standard error {self._erring} {error_text(estimate.stderr)}"
+        yield self._warning(f"An estimate by {estimate.method}{plan}: {estimate.report}{error}.")
         if estimate.is_unconfirmed:
             yield Line(_UNCONFIRMED, "note")
         place = f"{estimate.cause.span.place}: " if estimate.cause.span else ""
-        yield Line(f"Why it is not exact: {place}{estimate.cause.message}.", "note")
+        yield cause_line(estimate, self.labels, place)
+
+    def _warning(self, text: str) -> Line:
+        return Line(text, "warning", Wording(self.labels, on_page=True).message(text))

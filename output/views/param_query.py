@@ -11,14 +11,16 @@ from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.terms import Slot
 from pdecm.grammar.diagnostics import ModelError
-from pdecm.output.blocks import ROWS, Block, HistogramChart, Line, Table, number
+from pdecm.output.blocks import PAGE_ROWS, ROWS, Block, HistogramChart, Line, Table
 from pdecm.output.context import Context
+from pdecm.output.digits import to_error
 from pdecm.output.files.foreseen import table_name
+from pdecm.output.labels import Wording, worded_table
 from pdecm.output.naming import describe
 from pdecm.output.tables import Columns, unused
 from pdecm.output.views import query
 from pdecm.output.views.inferred import Inferred
-from pdecm.output.views.query import QueryResult, percent
+from pdecm.output.views.query import SPREAD_GLOSS, QueryResult, group_columns, percent, quantile_table, title_of
 from pdecm.output.views.spreads import LEVELS
 from pdecm.runtime.exact.answers import Answer, Estimate
 from pdecm.runtime.learning.posteriors.param_queries import Asked, Summary, summarised
@@ -76,7 +78,7 @@ class ParamResult(Inferred):
         self._found = found
         self._erring = "of a mean at most" if asked.query.logvars else "of the mean"
         self.query = asked.query.targets[0].text
-        self.title = f"Query {self.query}"
+        self.title = title_of(asked.query, self.labels)
 
     @cached_property
     def answers(self) -> list[ParamAnswer]:
@@ -85,6 +87,9 @@ class ParamResult(Inferred):
         fields = [self._counts().tolist(), describe(self._lowering, self._rows), found.means.tolist()]
         fields += [found.deviations.tolist(), quantiles, *([] if found.errors is None else [found.errors.tolist()])]
         return list(map(ParamAnswer, *fields))
+
+    def page_title(self) -> str:
+        return f"What is known: {Wording(self.labels, on_page=True).query(self._task)}"
 
     def fields(self) -> dict[str, Any]:
         return {"query": self.query, "answers": self.answers, **self._estimate_fields()}
@@ -96,13 +101,16 @@ class ParamResult(Inferred):
         yield from self._alarm()
         found = self._found
         if self._task.logvars:
-            yield self._by_group()
+            yield worded_table(self.labels, self._by_group)
         else:
-            mean = float(found.means[0])
-            yield Line(f"Mean {number(mean)}, standard deviation {number(found.deviations[0])}.", "answer")
+            error = None if found.errors is None else float(found.errors[0])
+            mean, deviation = to_error([float(found.means[0]), float(found.deviations[0])], error)
+            yield Line(f"Mean {mean}, standard deviation {deviation}.", "answer")
             chart = found.chart()
-            yield HistogramChart("Distribution", self.query, chart, np.full(len(chart), 1 / len(chart)), {"mean": mean})
-            yield Table("Quantiles", {percent(level): self._quantile(level) for level in LEVELS})
+            subject = Wording(self.labels, on_page=True).query(self._task)
+            yield HistogramChart("Distribution", subject, chart, np.full(len(chart), 1 / len(chart)), {"mean": mean})
+            yield quantile_table(found.quantiles[: len(LEVELS), 0], error)
+        yield SPREAD_GLOSS
         yield from self._standing()
 
     def tables(self) -> dict[str, Columns]:
@@ -113,13 +121,15 @@ class ParamResult(Inferred):
             columns[unused(name, columns)] = column
         return {table_name(self._task): columns}
 
-    def _by_group(self) -> Table:
+    def _by_group(self, words: Wording) -> Table:
         is_long = len(self._rows) > ROWS
-        shown = np.argsort(-self._found.means, kind="stable")[:ROWS] if is_long else np.arange(len(self._rows))
-        columns: Columns = {"group": describe(self._lowering, self._rows.take(shown))}
-        if max(counts := self._counts()[shown].tolist()) > 1:
-            columns["count"] = counts
-        columns |= self._figures(_SHOWN_LEVELS, shown)
+        order = np.argsort(-self._found.means, kind="stable") if is_long else np.arange(len(self._rows))
+        shown = order[: PAGE_ROWS if words.on_page else ROWS]
+        columns = group_columns(describe(self._lowering, self._rows.take(shown), words), self._counts()[shown], words)
+        errors = None if self._found.errors is None else self._found.errors[shown]
+        for name, column in self._figures(_SHOWN_LEVELS, shown).items():
+            title = "standard deviation" if words.on_page and name == "deviation" else name
+            columns[title] = to_error(column.tolist(), errors)
         return Table("Largest first" if is_long else "", columns, len(self._rows) - len(shown))
 
     def _figures(self, levels: tuple[float, ...], rows: Ints) -> dict[str, Floats]:

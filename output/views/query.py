@@ -9,13 +9,15 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.model import Query
+from pdecm.compiler.ir.model import Labels, Query
 from pdecm.compiler.ir.queues import follows_queue
 from pdecm.compiler.ir.terms import Measure
-from pdecm.output.blocks import ROWS, Bars, Block, HistogramChart, Line, Table, number
+from pdecm.output.blocks import PAGE_ROWS, ROWS, Bars, Block, Figure, Gloss, HistogramChart, Line, Table, error_text
 from pdecm.output.context import Context
+from pdecm.output.digits import apart, to_error
 from pdecm.output.files.foreseen import table_name
 from pdecm.output.json_encoding import LongList
+from pdecm.output.labels import NOTATION, Wording, worded_table
 from pdecm.output.naming import describe
 from pdecm.output.tables import Coded, Columns, cells, unused
 from pdecm.output.views.inferred import Inferred, under_plan
@@ -30,11 +32,37 @@ MOST_SHOWN_VALUES = 8  # as columns of a table that is read
 MOST_RECORDED = 10_000  # groups in run.json; past it, only the CSV file has them
 MOST_VALUE_COLUMNS = 1000  # of a table that is written; past it, each value has a line
 
+SPREAD_GLOSS = Gloss(
+    "The mean is the average over all that may happen, and the standard deviation a typical distance from it. "
+    "The figure under a percentage, a quantile, is one that is not exceeded with that chance."
+)
+
+_MOST_CELLS = 2_000_000  # of the chances from which a page picks each group's likeliest value
+_TRUTHS = ["false", "true"]
 _LEVEL_NAMES = tuple(map(str, LEVELS))
 
 
 def percent(level: float) -> str:
     return f"{100 * level:g}%"
+
+
+def title_of(task: Query, labels: Labels) -> str:
+    """For a terminal, which has the query as it was written too."""
+    written, worded = NOTATION.query(task), Wording(labels).query(task)
+    return f"Query {written}" if worded == written else f"Query {written}: {worded}"
+
+
+def group_columns(groups: list[str], counts: Ints, words: Wording) -> Columns:
+    """Whom each row is about, and how many they are unless each is alone."""
+    who, how_many = ("for", "how many") if words.on_page else ("group", "count")
+    return {who: groups, how_many: counts.tolist()} if counts.max() > 1 else {who: groups}
+
+
+def quantile_table(quantiles: Floats, stderr: float | None) -> Table:
+    """A count's quantiles are counts, however they were found."""
+    is_whole = bool(np.all(quantiles == np.round(quantiles)))
+    figures = to_error(quantiles.tolist(), stderr) if stderr and not is_whole else apart(quantiles.tolist())
+    return Table("Quantiles", {percent(level): [figure] for level, figure in zip(LEVELS, figures, strict=True)})
 
 
 def answer(task: Query, context: Context) -> "QueryResult":
@@ -86,7 +114,7 @@ class QueryResult(Inferred):
         self.method = found.method or self.method
         targets = found.query.targets
         self.query = ", ".join(target.text for target in targets) or "utility"
-        self.title = f"Query {self.query}" if targets else "Risk: the total utility"
+        self.title = title_of(found.query, self.labels) if targets else "Risk: the total utility"
         self._is_figure = is_figure(found.query)
         self._erring = "at most" if self._is_figure else self._erring
         self._is_number = is_number(found.query)
@@ -108,6 +136,11 @@ class QueryResult(Inferred):
                 fields.append([None] * count if extra is None else extra.tolist())
         return list(map(GroupAnswer, *fields))
 
+    def page_title(self) -> str:
+        if not self._found.query.targets:
+            return "Risk: how the outcome may vary"
+        return f"{'What to expect' if self._is_number else 'Chances'}: {self._subject()}"
+
     def fields(self) -> dict[str, Any]:
         is_long = len(self._found.rows) > MOST_RECORDED
         answers = LongList(lambda: self.answers) if is_long else self.answers
@@ -128,16 +161,17 @@ class QueryResult(Inferred):
         if self._is_number:
             return {self.query if self._is_figure else f"mean {self.query}": float(weights @ self._means)}
         chances = dict(zip(self._outcomes.labels, self._outcomes.average(weights).tolist(), strict=True))
-        if self._outcomes.labels == ["false", "true"]:
+        if self._outcomes.labels == _TRUTHS:
             return {f"P({self.query})": chances["true"]}
         return {f"P({self.query} = {label})": chances[label] for label in self._outcomes.labels[:MOST_SHOWN_VALUES]}
 
     def blocks(self) -> Iterator[Block]:
         yield from self._alarm()
         if not len(self._found.rows):
-            yield Line("It has no grounding.")
+            yield Line("It has no grounding.", on_page="There is nothing that it applies to.")
         elif self._found.query.logvars:
-            yield self._by_group()
+            yield worded_table(self.labels, self._by_group)
+            yield from [SPREAD_GLOSS] if self._is_number and not self._is_figure else []
         else:
             yield from self._spread() if self._is_number else self._chances()
         yield from self._standing()
@@ -161,69 +195,107 @@ class QueryResult(Inferred):
             columns[unused("probability", columns)] = found.distributions.probabilities[entries]
         return {table_name(found.query): columns}
 
-    def _by_group(self) -> Table:
+    def _by_group(self, words: Wording) -> Table:
         found = self._found
         outcomes = self._outcomes
-        title, shown = self._foremost()
-        columns: Columns = {"group": self._groups(shown)}
-        if max(counts := found.grounder.exact_counts(found.rows)[shown].tolist()) > 1:
-            columns["count"] = counts
+        widest = 1 if self._is_number else len(outcomes.labels)
+        title, shown = self._foremost(max(min(PAGE_ROWS, _MOST_CELLS // widest), ROWS) if words.on_page else ROWS)
+        columns = group_columns(self._groups(shown, words), found.grounder.exact_counts(found.rows)[shown], words)
+        errors = None if self._mean_errors is None else self._mean_errors[shown]
         if self._is_number and self._is_figure:
-            columns["value"] = self._means[shown]
-            columns |= {} if found.errors is None else {"standard error": found.errors[shown]}
+            columns["value"] = to_error(self._means[shown].tolist(), errors)
+            columns |= (
+                {} if found.errors is None else {"standard error": to_error(found.errors[shown].tolist(), errors)}
+            )
         elif self._is_number:
-            figures = {"mean": self._means, "deviation": found.distributions.deviation()}
-            figures |= {f"{level:.0%}": found.distributions.quantile(level) for level in (0.05, 0.5, 0.95)}
-            columns |= {name: column[shown] for name, column in figures.items()}
+            columns["mean"] = to_error(self._means[shown].tolist(), errors)
+            deviations = to_error(found.distributions.deviation()[shown].tolist(), errors)
+            columns["standard deviation" if words.on_page else "deviation"] = deviations
+            columns |= {f"{level:.0%}": found.distributions.quantile(level)[shown] for level in (0.05, 0.5, 0.95)}
+        elif words.on_page and outcomes.labels == _TRUTHS:
+            columns["probability"] = self._probabilities(outcomes.matrix(shown)[:, 1])
         elif len(outcomes.labels) <= MOST_SHOWN_VALUES:
-            columns |= zip((f"P({label})" for label in outcomes.labels), outcomes.matrix(shown).T, strict=True)
+            for value, chances in zip(outcomes.labels, outcomes.matrix(shown).T, strict=True):
+                name = f"chance of {self._value(value, words)}" if words.on_page else f"P({value})"
+                columns[unused(name, columns) if name in columns else name] = self._probabilities(chances)
         else:
             matrix = outcomes.matrix(shown)
-            columns |= {"most likely": Coded(outcomes.labels, matrix.argmax(1)), "probability": matrix.max(1)}
+            columns["most likely"] = Coded([self._value(each, words) for each in outcomes.labels], matrix.argmax(1))
+            columns["probability"] = self._probabilities(matrix.max(1))
         return Table(title, columns, len(found.rows) - len(shown))
 
-    def _foremost(self) -> tuple[str, Ints]:
-        """The rows to show. Where some must be left out, those that stand out come first."""
+    def _foremost(self, most: int) -> tuple[str, Ints]:
+        """The rows to show. Where they are many, those that stand out come first."""
         count = len(self._found.rows)
-        if count <= ROWS or not (self._is_number or self._outcomes.labels == ["false", "true"]):
-            return "", np.arange(min(count, ROWS))
+        if count <= ROWS or not (self._is_number or self._outcomes.labels == _TRUTHS):
+            return "", np.arange(min(count, most))
         order = np.argsort(-self._means.astype(np.float32), kind="stable")  # rounding errors do not break ties
-        return "Largest first" if self._is_number else "Likeliest first", order[:ROWS]
+        return "Largest first" if self._is_number else "Likeliest first", order[:most]
 
     def _chances(self) -> Iterator[Block]:
         chances = self._outcomes.matrix(np.arange(1))[0]
-        shown = np.sort(np.argsort(-chances, kind="stable")[:ROWS]) if len(chances) > ROWS else np.arange(len(chances))
-        labels = cells(Coded(self._outcomes.labels, shown))
-        if labels == ["false", "true"]:
-            yield Line(f"It is true with probability {number(chances[1])}.", "answer")
-        else:
-            yield Table("", {"value": labels, "probability": chances[shown]}, len(chances) - len(shown))
-            yield Bars("Probabilities", labels, chances[shown])
+        if self._outcomes.labels == _TRUTHS:
+            [chance] = self._probabilities(chances[1:])
+            yield Line(f"It is true with probability {chance}.", "answer", f"The probability is {chance}.")
+            return
+
+        def likeliest(most: int, words: Wording) -> tuple[list[str], list[Figure]]:
+            shown = np.sort(np.argsort(-chances, kind="stable")[:most])
+            values = cells(Coded(self._outcomes.labels, shown))
+            return [self._value(value, words) for value in values], self._probabilities(chances[shown])
+
+        def table(words: Wording) -> Table:
+            values, probabilities = likeliest(PAGE_ROWS if words.on_page else ROWS, words)
+            return Table("", {"value": values, "probability": probabilities}, len(chances) - len(values))
+
+        yield worded_table(self.labels, table)
+        yield Bars("Probabilities", *likeliest(ROWS, Wording(self.labels, on_page=True)))
 
     def _spread(self) -> Iterator[Block]:
-        spread = self._found.distributions
-        mean = float(self._means[0])
+        found = self._found
+        spread = found.distributions
+        errors = self._mean_errors
+        [mean] = to_error(self._means[:1].tolist(), None if errors is None else errors[:1])
         if self._is_figure:
-            yield Line(f"It is {number(mean)}.", "answer")
+            yield Line(f"It is {mean}.", "answer")
             return
-        yield Line(f"Mean {number(mean)}, standard deviation {number(self._figures.deviations[0])}.", "answer")
-        marks = {"mean": mean}
-        if not self._found.query.targets:
-            marks["mean of the worst 5%"] = worst = float(spread.mean_of_lowest(WORST)[0])
-            yield Line(f"The worst 5% of outcomes average {number(worst)}.")
-        if self._found.exact_means is not None:
+        # Draws leave each figure of the spread at least as unsure as they would leave the mean.
+        error = float(self._figures.deviations[0] / found.draws**0.5) if found.draws else None
+        [deviation] = to_error(self._figures.deviations[:1].tolist(), error)
+        yield Line(f"Mean {mean}, standard deviation {deviation}.", "answer")
+        marks: dict[str, float] = {"mean": mean}
+        if not found.query.targets:
+            [worst] = to_error(spread.mean_of_lowest(WORST)[:1].tolist(), error and error / WORST**0.5)
+            marks["mean of the worst 5%"] = worst
+            yield Line(f"The worst 5% of outcomes average {worst}.")
+        if found.exact_means is not None:
             yield Line("The mean is exact.")
-        elif (errors := self._mean_errors) is not None:
-            yield Line(f"The mean has a standard error of {errors[0]:.2g}.")
-        yield HistogramChart("Distribution", self.query, spread.values[:, 0], spread.probabilities, marks)
+        elif errors is not None:
+            yield Line(f"The mean has a standard error of {error_text(errors[0])}.")
+        yield HistogramChart("Distribution", self._subject(), spread.values[:, 0], spread.probabilities, marks)
         if len(spread.rows) <= MOST_SHOWN_VALUES:
-            yield Table("", {"value": spread.values[:, 0], "probability": spread.probabilities})
+            values = apart(spread.values[:, 0].tolist())
+            yield Table("", {"value": values, "probability": self._probabilities(spread.probabilities)})
         else:
-            yield Table("Quantiles", dict(zip(map(percent, LEVELS), self._figures.quantiles.T, strict=True)))
+            yield quantile_table(self._figures.quantiles[0], error)
+        yield SPREAD_GLOSS
 
-    def _groups(self, chosen: Ints | None = None) -> list[str]:
+    def _subject(self) -> str:
+        return Wording(self.labels, on_page=True).query(self._found.query) or "total utility"
+
+    def _value(self, value: str, words: Wording) -> str:
+        """A joint value has commas between its parts."""
+        if not words.on_page:
+            return value
+        parts = value.split(",") if len(self._found.query.targets) > 1 else [value]
+        return ", ".join([words.value("", part) for part in parts])
+
+    def _probabilities(self, chances: Floats) -> list[Figure]:
+        return to_error(chances.tolist(), self.stderr)
+
+    def _groups(self, chosen: Ints | None = None, words: Wording = NOTATION) -> list[str]:
         rows = self._found.rows if chosen is None else self._found.rows.take(chosen)
-        return describe(self._lowering.regrouped(self._found.grounder.groups), rows)
+        return describe(self._lowering.regrouped(self._found.grounder.groups), rows, words)
 
     @cached_property
     def _outcomes(self) -> LabelledOutcomes:

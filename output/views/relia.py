@@ -5,12 +5,14 @@ from decimal import Decimal
 from typing import Any
 
 from pdecm.compiler.ir.model import Solve
-from pdecm.output.blocks import ROWS, Block, Line, Table, number
+from pdecm.output.blocks import ROWS, Block, Line, Table, in_words
 from pdecm.output.context import Context
+from pdecm.output.digits import apart
 from pdecm.output.estimates import estimate_fields, estimate_lines
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans
+from pdecm.output.views.best_plan import UTILITY_GLOSS
 from pdecm.output.views.resources import Usage, resource_diagram
 from pdecm.runtime.decisions.relia import Walk, relia
 from pdecm.runtime.exact.answers import Estimate
@@ -70,17 +72,20 @@ class Assignments(Result):
         count = self.assignment_count
         shown = self._found[:ROWS]
         among = "its only assignment" if count == 1 else f"the best of {_many(count)} assignments"
-        yield Line(f"Expected utility {number(self.expected_utility)}, for {among}.", "answer")
+        stderr = self._estimate.stderr if self._estimate else None
+        yield Line(f"Expected utility {in_words(self.expected_utility, stderr)}, for {among}.", "answer")
         if estimate := self._estimate:
-            yield from estimate_lines(estimate)
+            yield from estimate_lines(estimate, self._best.lowering.model)
         if self._unweighed:
             cause = "Interrupted" if self.interrupted else "Stopped at the time limit"
             yield Line(f"{cause}, before {self._unweighed:,} more were weighed.", "warning")
-        yield Line("ReLiA can miss the best plan; `solve meu` finds it.", "note")
+        on_page = "This method, ReLiA, weighs only some plans, and can miss the best one."
+        yield Line("ReLiA can miss the best plan; `solve meu` finds it.", "note", on_page)
+        yield UTILITY_GLOSS
         yield from plans.blocks(self._best)
         yield from Usage(self._best).blocks()
         if count > 1:
-            values = [each.expected_utility for each in shown]
+            values = apart(each.expected_utility for each in shown)
             words = [plans.in_words(each.plan) for each in shown]
             yield Table("", {"expected utility": values, "assignment": words}, len(self._found) - len(shown))
         yield resource_diagram(self._best.lowering, self._best)

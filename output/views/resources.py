@@ -1,17 +1,19 @@
 """What a plan uses of each resource, and the resource graph."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdecm.common.arrays import Floats
+from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Resource
 from pdecm.compiler.ir.restrictions import Restrictions
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Term
-from pdecm.output.blocks import ROWS, Bars, Block, Diagram, Table
+from pdecm.output.blocks import PAGE_ROWS, ROWS, Bars, Block, Diagram, Figure, Line, Table
+from pdecm.output.digits import apart, as_typed
+from pdecm.output.labels import NOTATION, Wording, in_series, with_details, worded_line, worded_table
 from pdecm.output.naming import describe
 from pdecm.output.tables import Columns
 from pdecm.runtime.decisions.plan import Plan
@@ -19,12 +21,15 @@ from pdecm.runtime.decisions.plan import Plan
 if TYPE_CHECKING:
     import networkx
 
+_MOST_NAMED = 3  # groundings of one resource, in a sentence
+
 
 class Usage:
     """Each ground resource: its row of the restrictions, what the plan uses of it, and what is available."""
 
     def __init__(self, plan: Plan, slack: Floats | None = None) -> None:
         """`slack` is what each row has left, where the plan alone does not say."""
+        self._model = plan.lowering.model
         self.restrictions: Restrictions = plan.lowering.restrictions
         self.rows = self.restrictions.of_kind("resource")
         self.available = self.restrictions.limits[self.rows]
@@ -35,8 +40,8 @@ class Usage:
                 used[block.rows] = _spent(plan, resource, resource.spent, block.groundings)
         self.used = np.minimum(_as_decimals(used), self.available)
 
-    def names(self, first: int | None = None) -> list[str]:
-        return self.restrictions.names(self.rows[:first])
+    def names(self, first: int | None = None, words: Wording = NOTATION) -> list[str]:
+        return words.limits(self.restrictions, self.rows[:first])
 
     def records(self) -> list[dict[str, Any]]:
         columns = self.names(), self.used.tolist(), self.available.tolist()
@@ -47,18 +52,58 @@ class Usage:
             return {}
         return {f"{name} used": used for name, used in zip(self.names(), self.used.tolist(), strict=True)}
 
-    def blocks(self, notes: Columns | None = None) -> Iterator[Block]:
-        """`notes` has more columns, for the resources that are shown."""
+    def blocks(self, notes: Callable[[Ints], Columns] = lambda rows: {}) -> Iterator[Block]:
+        """`notes` gives more columns, for the rows that are shown."""
+
+        def table(words: Wording) -> Table:
+            most = PAGE_ROWS if words.on_page else ROWS
+            used, available = zip(*map(_beside, self.used[:most].tolist(), self.available[:most].tolist()), strict=True)
+            columns: Columns = {"resource": self.names(most, words), "used": used, "available": available}
+            return Table("", {**columns, **notes(self.rows[:most])}, len(self.rows) - len(used))
+
         if len(self.rows):
-            names = self.names(ROWS)
-            used = self.used[:ROWS]
-            available = self.available[:ROWS]
-            yield Table(
-                "",
-                {"resource": names, "used": used, "available": available, **(notes or {})},
-                len(self.rows) - len(names),
-            )
-            yield Bars("Resources used", names, used, available)
+            yield worded_table(self._model, table)
+            names = self.names(ROWS, Wording(self._model, on_page=True))
+            yield Bars("Resources used", names, self.used[:ROWS], self.available[:ROWS])
+
+    def binding_lines(self, binds: Mask, is_worthless: Mask) -> Iterator[Line]:
+        """Which resources hold the plan back. Both masks are over all rows of the restrictions."""
+        if not len(self.rows):
+            return
+        holding, idle = binds & ~is_worthless, binds & is_worthless
+
+        def holding_back(words: Wording) -> Line:
+            names = self._named(holding, words)
+            opening = "The resource that binds" if len(names) == 1 else "The resources that bind"
+            meaning = f", and so hold{'s' * (len(names) == 1)} the plan back" if words.on_page else ""
+            return Line(f"{opening}{meaning}: {in_series(names)}.")
+
+        def used_up(words: Wording) -> Line:
+            return Line(f"Used up, though one more would add nothing: {in_series(self._named(idle, words))}.")
+
+        if holding[self.rows].any():
+            yield worded_line(self._model, holding_back)
+        if idle[self.rows].any():
+            yield worded_line(self._model, used_up)
+        if not binds[self.rows].any():
+            yield Line("No resource binds: none is used up.")
+
+    def _named(self, chosen: Mask, words: Wording) -> list[str]:
+        names = []
+        for block in self.restrictions.blocks:
+            rows = block.first + np.flatnonzero(chosen[block.rows])
+            if block.kind == "resource" and len(rows):
+                is_few = len(rows) <= _MOST_NAMED
+                places = words.places(block, rows) if is_few else [f"{len(rows):,} of {len(block.groundings):,}"]
+                several = len(block.groundings.positions) > 1
+                names.append(with_details(words.limit(block), [("; " if several else ", ").join(places)]))
+        return names
+
+
+def _beside(used: float, available: float) -> list[Figure]:
+    """What is nearly used up must not look used up."""
+    typed = as_typed([used, available])
+    return apart([used, available]) if used != available and typed[0].text == typed[1].text else typed
 
 
 def _spent(plan: Plan, resource: Resource, spent: Term, rows: Rows) -> Floats:

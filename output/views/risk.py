@@ -32,7 +32,7 @@ def risk(best: BestPlan, whole: Model) -> QueryResult | None:
             return _on_average(lowering, whole, queries[0], budget)
         if groundings <= EXACT_GROUNDINGS and variables.declared <= EXACT_NODES:
             return QueryResult(lowering, answer_queries(lowering, queries, budget)[0])
-        cause = Diagnostic("a report takes the quick way for a large model, unless that has `query utility`")
+        cause = Diagnostic("the model is large and does not ask for its risk, so this was found the quick way")
         return QueryResult(lowering, estimate_expression(lowering, queries[0], cause, budget))
     except LimitError:
         return None
