@@ -3,7 +3,7 @@
 from typing import Any
 
 from pdecm.grammar import limits
-from pdecm.grammar.diagnostics import Diagnostic, ModelError
+from pdecm.grammar.diagnostics import Diagnostic, ModelError, Span
 from pdecm.grammar.plain import plain_statement
 from pdecm.grammar.tokens import Token, paragraphs, scan, with_breaks, with_plain_line_ends, without_comments
 from pdecm.grammar.tree import Comment, Expr, File, moved
@@ -60,8 +60,10 @@ def parse_expression(text: str) -> Expr:
 
 def _parse_paragraph(text: str, line: int) -> Parsed:
     limits.check_length(text, line)
-    if plain := plain_statement(text.rstrip(), line):
-        return File((plain,), ()), ()
+    before, sign, label = (text.rstrip(), "", "") if '"' in text else text.rstrip().partition("#")
+    if "\n" not in before + label and (plain := plain_statement(before.rstrip(), line)):
+        span = Span(line, len(before) + 1, line, len(before) + len(label) + 2)
+        return File((plain,), (Comment(span, sign + label),) if sign else ()), ()
     code = scan(text, line)
     comments: tuple[Comment, ...] = ()
     if "#" in text:

@@ -15,6 +15,7 @@ from pdecm.common.constants import Constants
 from pdecm.compiler.ir import restrictions
 from pdecm.compiler.ir.model import Labels, Model, Query, Require, Resource, Restrict
 from pdecm.compiler.ir.terms import Apply, Atom, Const, Logvar, Lookup, Named, Term, Variable
+from pdecm.grammar.diagnostics import Span
 from pdecm.output.blocks import Line, Table
 
 _ANSWERS = {"true": "yes", "false": "no"}
@@ -149,12 +150,14 @@ class Wording:
 
     def require(self, statement: Require, place: str = "") -> str:
         """By its label, or on a page by what it says. A terminal has its line too."""
-        label = self.labels.statements.get(statement.span)
-        if label is None and self.on_page:
-            from pdecm.output.phrases import required
+        is_worded = self.on_page or statement.span in self.labels.statements
+        return self._placed(self.requirement(statement.span) if is_worded else "require", statement, place)
 
-            label = required(self.labels.written.get(statement.span), self)
-        return self._placed(label or "require", statement, place)
+    def requirement(self, span: Span) -> str:
+        """The label of the statement there, or else what it says."""
+        from pdecm.output.phrases import required
+
+        return self.labels.statements.get(span) or required(self.labels.written.get(span), self)
 
     def limit(self, block: restrictions.Block, limit: float | None = None, place: str = "") -> str:
         """Of a row with this limit and grounding, or of all the block's rows."""

@@ -30,6 +30,20 @@ def warning_line(warning: Diagnostic, labels: Labels) -> Line:
 
 
 def for_reader(message: str, words: Wording) -> str:
+    """A limit that it mentions by its line is named by its label, or by what it says."""
+    parts = re.split(rf"(the `(?:require` |restrict` of \w+ )on {_LINE})", message)
+    return "".join(_limit_at(part, words) if at % 2 else _reworded(part, words) for at, part in enumerate(parts))
+
+
+def _limit_at(mention: str, words: Wording) -> str:
+    labels = words.labels
+    for span in *labels.statements, *(labels.written if "`require`" in mention else ()):
+        if mention.endswith(f" {span.place}"):
+            return f"“{words.requirement(span)}”"
+    return _reworded(mention, words)
+
+
+def _reworded(message: str, words: Wording) -> str:
     message = re.sub(rf"^{_LINE}: | \({_LINE}\)| (?:on|at|in|from) {_LINE}", "", message)
     message = re.sub(_LINE, "the model", message)
     if re.search(_FLAG, message):

@@ -22,7 +22,9 @@ def describe(lowering: Lowering, rows: Rows, words: Wording = NOTATION) -> list[
     from pdecm.output.members import orders, relations
 
     remarks = [orders(lowering.groups, rows)] if rows.unordered else []
-    return _joined([*parts, relations(lowering.groups, rows), *remarks])
+    related = relations(lowering.groups, rows)
+    worded = {text: words.expression(text) if text and words.on_page else text for text in set(related)}
+    return _joined([*parts, [worded[text] for text in related], *remarks])
 
 
 def share(count: int, total: int, group: str) -> str:

@@ -11,6 +11,7 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Solve
 from pdecm.output.blocks import ROWS, Block, Line, Table, number
 from pdecm.output.context import Context
+from pdecm.output.labels import NOTATION, Wording, worded_table
 from pdecm.output.naming import describe, share
 from pdecm.output.tables import Coded, Columns, unused
 from pdecm.output.views.inferred import Inferred, under_plan
@@ -80,12 +81,15 @@ class MapResult(Inferred):
         if not self._world.is_proved:
             yield from self._alarm()
         yield Line(self._headline(), "answer")
-        shares = list(self._shares(ROWS))
-        values = [f"{name} = {value}" for name, value, *_ in shares]
-        whom = [share(count, total, group) for _, _, count, total, group in shares]
-        if shares:
-            yield Table("", {"value": values} | ({"for": whom} if any(whom) else {}))
+        if (table := worded_table(self.labels, self._table)).columns["value"]:
+            yield table
         yield from self._footing()
+
+    def _table(self, words: Wording) -> Table:
+        shares = list(self._shares(MOST_GROUPS if words.on_page else ROWS, words))
+        values = [words.setting(name, value) for name, value, *_ in shares]
+        whom = [share(count, total, group) for _, _, count, total, group in shares]
+        return Table("", {"value": values} | ({"for": whom} if any(whom) else {}))
 
     def tables(self) -> dict[str, Columns]:
         from pdecm.output.members import members
@@ -124,9 +128,9 @@ class MapResult(Inferred):
         if world.estimate or not (world.method or world.no_z):
             yield from self._standing()
         if world.no_z:
-            yield Line(f"Their probability is not known, since Z is not: {world.no_z.message}.", "warning")
+            yield self._warning(f"Their probability is not known, since Z is not: {world.no_z.message}.")
 
-    def _shares(self, most_groups: int) -> Iterator[tuple[str, str, int, int, str]]:
+    def _shares(self, most_groups: int, words: Wording = NOTATION) -> Iterator[tuple[str, str, int, int, str]]:
         """A PRV, a value, how many of a group take it, the group's size and its name. Too many groups count as one."""
         lowering = self._world.lowering
         for variable, (nodes, shares) in self._world.shares.items():
@@ -143,7 +147,7 @@ class MapResult(Inferred):
                 sizes = sizes.sum(keepdims=True)
                 names = [""]
             else:
-                names = describe(lowering, rows)
+                names = describe(lowering, rows, words)
             for row, value in np.argwhere(counts >= 0.5).tolist():
                 size = int(sizes[row])
                 count = counts[row, value]

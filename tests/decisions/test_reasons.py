@@ -82,7 +82,7 @@ def test_why_gives_the_loss_and_what_else_changes(cli):
     assert found["loses"] == pytest.approx(7.2 - 5.84)
     moved = {(row["group"], row["after"] - row["before"]) for row in found["changes"] if row["value"] == "true"}
     assert moved == {("X = 3", -1), ("Overdue unknown", 1)}
-    assert re.search(r"Overdue unknown +1 +false +true", cli("why", DELEGATION, "Delegate(3) = false").out)
+    assert re.search(r"overdue: unknown +1 +no +yes", cli("why", DELEGATION, "Delegate(3) = false").out)
 
 
 @pytest.mark.parametrize(("choice", "words"), [("Delegate(3) = true", "already"), ("Delegate(99) = true", "as good")])

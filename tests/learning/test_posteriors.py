@@ -287,7 +287,7 @@ def test_the_evidence_of_a_pinned_param_is_scaled():
 def test_a_params_answer_in_every_form(tmp_path):
     found = run("logvar J in {a, b}\nparam Rate(J) ~ beta(2, 8)", "query Rate(J)", "query Rate(a)")
     assert set(found.json()["results"][0]["answers"][0]) == {"count", "group", "mean", "deviation", "quantiles"}
-    assert "Mean 0.2, standard deviation 0.120605." in found.text()
+    assert "Mean 0.2, standard deviation 0.1206." in found.text()
     assert "<svg" in found[1].html()
     header, first, _ = found[0].write(tmp_path)[0].read_text().splitlines()
     assert header == "J,mean,deviation,1%,2.5%,5%,25%,50%,75%,95%,97.5%,99%"
