@@ -104,7 +104,8 @@ class Thresholds:
         match term:
             case Aggregate():
                 window &= guards.get(shape(term, {}), EVERY_VALUE)
-                self.windows[key] = self.windows.get(key := key_of(term), window) | window
+                key = key_of(term)
+                self.windows[key] = self.windows.get(key, window) | window
                 self._read(self.with_short_terms(term, window).body, EVERY_VALUE, {})
             case Cases():
                 for condition, branch in zip(term.conditions, term.branches, strict=False):
@@ -198,7 +199,8 @@ class Thresholds:
                         ends = self._compared(total, own, other)
                         low = -math.inf if own in ("<", "<=") else ends.low
                         high = math.inf if own in (">", ">=") else ends.high
-                        found[key] = found.get(key := shape(total, {}), EVERY_VALUE) & Window(low, high)
+                        key = shape(total, {})
+                        found[key] = found.get(key, EVERY_VALUE) & Window(low, high)
         return found
 
     def _lies_in(self, arg: Term, domain: Constants) -> bool:

@@ -123,8 +123,8 @@ class _Rewriter:
         found: list[Parfactor | Utility] = []
         for new in (self._statement(statement, "value") for statement in statements):
             for place, old in enumerate(found):
-                sides = [(each.logvars, each.where, each.value) for each in (old, new)]
-                if (where := _both_orders(*sides, old.span)) is not None:
+                one, other = ((each.logvars, each.where, each.value) for each in (old, new))
+                if (where := _both_orders(one, other, old.span)) is not None:
                     found[place] = replace(old, where=where)
                     break
             else:

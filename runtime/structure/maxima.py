@@ -6,6 +6,7 @@ import numpy as np
 
 from pdecm.common.arrays import Ints, distinct, joined
 from pdecm.compiler.ir.graph import Graph, Link
+from pdecm.compiler.ir.supports import is_sum
 
 
 class Maxima:
@@ -33,7 +34,7 @@ class Maxima:
 def observed_maxima(graph: Graph) -> int:
     """How many such trees, on groups too, have a weight on their total."""
     links = [link.nodes[:, 2] for link in graph.links if _kind(link)]
-    if not (results := links + [gather.parts for gather in graph.gathers if gather.op != "add"]):
+    if not (results := links + [gather.parts for gather in graph.gathers if not is_sum(gather.op)]):
         return 0
     is_top = np.zeros(len(graph.nodes.sizes), bool)
     is_top[joined(results)] = True
