@@ -71,7 +71,7 @@ SUM_VALUES = 400_000  # of a queried `sum` whose distribution is listed exactly
 # Estimates
 PROPAGATION_WORK = 150_000_000  # cells visited by one run of belief propagation on groups
 PROPAGATION_SWEEPS = 1_000  # of such a run
-SAMPLED_GROUNDINGS = 300_000  # of a model that is estimated by Gibbs sampling, where there is another way
+SAMPLED_GROUNDINGS = 300_000  # of alike individuals that are weighed, for Gibbs sampling
 DRAWN_GROUNDINGS = 8_000_000  # of one whose worlds are drawn, where there is none
 DRAWING_WORK = 30_000_000  # groundings visited by all the draws of one estimate
 CHAINED_GROUNDINGS = 2_000_000  # of a model with hardly any alike individuals, on all of which Markov chains are run

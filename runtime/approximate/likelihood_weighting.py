@@ -10,22 +10,28 @@ from collections.abc import Callable, Hashable
 import numpy as np
 from msgspec.structs import replace
 
+from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, by_level, depths
 from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.compiler.ir.model import Parfactor, Prob
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Apply, Variable
-from pdecm.compiler.ir.walk import variables_in
+from pdecm.compiler.ir.walk import has_total, variables_in
 from pdecm.grammar.diagnostics import ModelError
+from pdecm.runtime.approximate.graphs import groundings, instances
 from pdecm.runtime.approximate.prob_rows import ProbRows
 from pdecm.runtime.approximate.wiring import Wiring
 from pdecm.runtime.approximate.world_evaluation import Reader, Sample
+from pdecm.runtime.approximate.world_sources import is_weighted
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.structure.components import variables_of, weights
 
 METHOD = "likelihood weighting"
 NOTHING_TO_WEIGH = Refusal.unsuited("every statement has its table")
+
+_FEW_CELLS = 100  # of one grounding's table
+_MANY_CELLS = 1_000_000  # that grounding adds to a statement's tables
 
 
 class LikelihoodWeighting:
@@ -34,6 +40,7 @@ class LikelihoodWeighting:
         families = lowering.variables.families
         everything = weights(model)
         chosen = {statement for statement in everything if not _has_tables(lowering, statement)}
+        chosen = chosen or _quicker_without_tables(lowering)
         self.variables: set[Variable] = set()
         while True:
             children = {statement.child.variable for statement in chosen if isinstance(statement, Prob)}
@@ -90,16 +97,14 @@ class LikelihoodWeighting:
         """The groundings of the `prob`s, each after all that it reads."""
         lowering = reader.lowering
         wiring = Wiring(lowering)
-        groundings = []
+        listed = []
         for prob in self.probs:
             rows = _drawn_rows(prob, lowering)
-            groundings.append((prob, rows, nodes := lowering.variables.locate(prob.child, rows)))
+            listed.append((prob, rows, nodes := lowering.variables.locate(prob.child, rows)))
             wiring.read(prob.value, rows, nodes, but=prob.child)
         levels = depths(wiring.count, *wiring.edges())
         families = [
-            ProbRows(prob, reader, rows.take(own))
-            for prob, rows, nodes in groundings
-            for own in by_level(levels[nodes])
+            ProbRows(prob, reader, rows.take(own)) for prob, rows, nodes in listed for own in by_level(levels[nodes])
         ]
         return sorted(families, key=lambda family: levels[family.nodes[0]])
 
@@ -137,3 +142,16 @@ class _Potential:
 
 def _has_tables(lowering: Lowering, statement: Prob | Parfactor) -> bool:
     return not isinstance(attempt(lambda: lowering.factors(statement)), Refusal)
+
+
+def _quicker_without_tables(lowering: Lowering) -> set[Prob | Parfactor]:
+    """A total that all of a group read has one table, but one for each of them once they are drawn one by one."""
+    graph = lowering.graph()
+    if is_weighted(graph) or groundings(graph) > limits.DRAWN_GROUNDINGS:
+        return set()
+    chosen = set[Prob | Parfactor]()
+    for prob in (prob for prob in lowering.model.probs if has_total(prob.value)):
+        sizes = [(instances(graph, each).sum(), each.table[0].size, len(each.nodes)) for each in lowering.factors(prob)]
+        if sum((count - rows) * cells for count, cells, rows in sizes if cells > _FEW_CELLS) > _MANY_CELLS:
+            chosen.add(prob)
+    return chosen

@@ -147,6 +147,23 @@ def test_forward_draws_are_those_of_the_model(is_tabulated, quick, monkeypatch):
             assert found.converged and error <= 4 * (found.stderr or 0) + 1e-9 < 0.06
 
 
+def test_a_total_that_everyone_reads_is_simulated_with_no_table(monkeypatch):
+    monkeypatch.setattr(limits, "DRAWING_WORK", 1_000_000)
+    monkeypatch.setattr(limits, "FACTOR_CELLS", 1_000_000)
+    text = """logvar X, Y in 1..600
+        logvar T in 1..4
+        prv Sick(X, T): bool
+        prob Sick(X, 1) = 0.1
+        prob Sick(X, T) = if Sick(X, T - 1) then 1 else share(Sick(Y, T - 1) for Y)^2
+        query share(Sick(X, 4) for X)"""
+    (found,) = run(text, method="forward sampling")
+    rng = np.random.default_rng(0)
+    sick = rng.binomial(600, 0.1, 20_000)
+    for _ in range(3):
+        sick += rng.binomial(600 - sick, (sick / 600) ** 2)
+    assert found.answers[0].mean == pytest.approx(sick.mean() / 600, abs=4 * sick.std() / 600 / 10)
+
+
 @pytest.mark.parametrize("model", CONSTRAINED)
 def test_chains_move_under_hard_constraints(model, quick):
     for seed in range(quick_or_long(2, 12)):
