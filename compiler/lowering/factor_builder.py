@@ -277,10 +277,12 @@ class FactorBuilder:
         for batch, (values,) in self._evaluated([prob.value], rows, prob.span, prob.child):
             yield from self._conditional(prob, batch, values, rows.counts)
 
-    def _conditionals(self, prob: Prob, terms: Sequence[Term], rows: Rows) -> Iterator[tuple[RowBatch, list[Floats]]]:
+    def _conditionals(
+        self, prob: Prob, terms: Sequence[Term], rows: Rows
+    ) -> Iterator[tuple[RowBatch, list[Floats], list[Floats]]]:
         """The ln chances of the child, with each of these terms in the place of the `prob`'s own."""
         for batch, values in self._evaluated(terms, rows, prob.span, prob.child):
-            yield batch, [self._distribution(prob, batch, each).table for each in values]
+            yield batch, values, [self._distribution(prob, batch, each).table for each in values]
 
     def _conditional(self, prob: Prob, batch: RowBatch, values: Floats, counts: Floats) -> Iterator[Factor]:
         """A factor for the rows whose child is hidden, and one for the others. `batch.rows` picks from `counts`."""

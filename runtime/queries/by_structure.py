@@ -212,8 +212,8 @@ class ByConditioning(_Method):
         # The query's own aggregates are lowered only if the model suits.
         read = joined(mentioned_nodes(ground.variables, term, rows)[1] for term in terms)
         graph = _needed(ground, read := read[ground.known[read] < 0])
-        if isinstance(refusal := graph if isinstance(graph, Refusal) else self._inputs(graph, budget), Refusal):
-            return refusal
+        if isinstance(inputs := graph if isinstance(graph, Refusal) else self._inputs(graph, budget), Refusal):
+            return inputs
         probes = list(ground.probes(terms, rows, query.span))
 
         def answers(found: _Joints, budget: Budget) -> list[Answer]:

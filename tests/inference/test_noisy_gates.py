@@ -274,3 +274,9 @@ def test_the_most_probable_of_forty_causes_are_proved():
     assert 4 * odds.max() < best, "more causes could be better"
     assert (world["status"], world["method"]) == ("optimal", "outer approximation")
     assert world["log_weight"] == pytest.approx(best + np.log1p(-0.002 * causes).sum())
+
+
+def test_a_list_that_must_be_rescaled_agrees_with_the_naive_interpreter():
+    none = "prod(1 - 0.2 * C * Fault(C) for C)"
+    text = diagnosis("0.5", alarms=1) + f"prv Level: 0..1\nprob Level = [0.9995 * {none}, 1 - {none}]\n"
+    assert_agrees(text + "query Level")

@@ -121,7 +121,7 @@ class Factoring:
         is_lifted = is_group | ((rows_of_alike == 1) & (count == 1))
         few_cells = max(self._few_cells / count, _FEW_CELLS)
         is_large = log_cells > np.log(np.where(is_group | (rows_of_alike > 0), _MANY_CELLS, few_cells))
-        return _has_trials(gates) & (is_large | (~is_lifted & (gates.is_negative | self._is_finding(prob))))
+        return np.asarray(_has_trials(gates) & (is_large | (~is_lifted & (gates.is_negative | self._is_finding(prob)))))
 
     def _is_finding(self, prob: Prob) -> bool:
         return not self._is_sparing and prob.child.variable not in self._read

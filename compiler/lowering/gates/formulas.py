@@ -18,8 +18,8 @@ from pdecm.compiler.lowering.tabulation import RowBatch, Tabulator
 from pdecm.compiler.rewriting.noisy_gates import Gate, Trials
 from pdecm.grammar.diagnostics import ModelError
 
-# For some values that a `prob` might have: its rows in batches, each with its table of ln chances under each value.
-Conditionals = Callable[[Prob, Sequence[Term], Rows], Iterator[tuple[RowBatch, list[Floats]]]]
+# For some values that a `prob` might have: its rows in batches, each with those values, and their tables of ln chances.
+Conditionals = Callable[[Prob, Sequence[Term], Rows], Iterator[tuple[RowBatch, list[Floats], list[Floats]]]]
 
 
 class _Unsuited(Exception):
@@ -117,7 +117,11 @@ class FormulaGates:
     def _children(self, rows: Rows, at: Ints, places: Ints, leaks: Floats) -> Iterator[ChildTable]:
         """Given the highest trial, each product is 1 or 0: whether that is at or below its level."""
         values = [self._gate.value_with((places >= level).astype(float).tolist()) for level in range(len(places) + 1)]
-        for batch, tables in self._conditionals(self._prob, values, rows.take(at)):
+        for batch, chances, tables in self._conditionals(self._prob, values, rows.take(at)):
+            if self._prob.child.variable.range.kind != "truth":
+                first, *others = (batch.table(each).sum(-1) for each in chances)
+                if any((np.abs(other - first) > ROUNDING).any() for other in others):
+                    raise _Unsuited  # to rescale such a list is not linear
             own = at[batch.rows]
             logs = with_leaks(np.stack(np.broadcast_arrays(*tables), 1), leaks[own])
             yield ChildTable(own, logs, batch.nodes, batch.ranks)

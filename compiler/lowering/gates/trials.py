@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from pdecm.common.arrays import Floats, Ints, Mask, joined, row_ids, totals
 from pdecm.compiler.ir.aggregation_trees import Trees
@@ -36,8 +37,7 @@ class TrialTable(Struct, frozen=True, eq=False):
     def take(self, chosen: Mask) -> TrialTable:
         if chosen.all():
             return self
-        arrays = self.owners, self.copies, self.below, self.causes, self.cause_ranks, self.plates, self.ranks
-        return TrialTable(*(array[chosen] for array in arrays))
+        return TrialTable(*(array[chosen] for array in astuple(self)))
 
 
 class ChildTable(Struct, frozen=True, eq=False):

@@ -54,7 +54,7 @@ class OuterApproximation(Struct, frozen=True, eq=False):
         with np.errstate(divide="ignore"):
             np.add.at(both, (layers.targets, places), -np.log1p(-layers.chances[:, :2, 1].clip(max=1)))
         both = both.clip(max=_STRONGEST)
-        is_turned = (both[..., 0] > both[..., 1]).any(0)
+        is_turned = np.asarray((both[..., 0] > both[..., 1]).any(0))
         both = np.where(is_turned[:, None], both[..., ::-1], both)
         if (both[..., 0] > both[..., 1]).any():
             return None
