@@ -71,4 +71,5 @@ def _powers(factors: Sequence[Factor]) -> Floats:
     usual = float(every.sum() / max(np.count_nonzero(every), 1))
     scale = 1 / max(1.0, largest / 20)
     cooling = _COOLING / max(usual, 1.0)
-    return np.minimum(np.maximum.accumulate(np.append(cooling, scale * _QUENCHING)), scale * _QUENCHING[-1])
+    powers: Floats = np.maximum.accumulate(np.append(cooling, scale * _QUENCHING))
+    return powers.clip(max=scale * _QUENCHING[-1])

@@ -48,7 +48,7 @@ def prepare(graph: Graph) -> Prepared[Found] | Refusal:
             yield Found(bound=-math.inf)
             return
         is_beyond, gap = _minimum_cut(len(is_swapped), *_edges(ties, is_swapped), budget)
-        values = (is_beyond ^ is_swapped) * (graph.nodes.sizes > 1).astype(np.int64)
+        values = ((is_beyond ^ is_swapped) & (graph.nodes.sizes > 1)).astype(np.int64)
         yield Found(values, -math.inf if gap == math.inf else log_weight(graph, values) + gap + ties.ignored)
 
     return Prepared(Cost(_TABLE_WORK, _TABLE_BYTES).times(table_count(graph)), Guarantee.EXACT, run)

@@ -57,7 +57,7 @@ def ground_problem(lowering: Lowering, targets: Sequence[Selection]) -> Ground:
 
 def summed_nodes(lowering: Lowering, graph: Graph, targets: Sequence[Selection]) -> Mask:
     """Those that are neither known, nor targets, nor decided by others."""
-    summed = graph.nodes.kinds == CHANCE  # past the declared nodes, these are the trials of noisy gates
+    summed: Mask = graph.nodes.kinds == CHANCE  # past the declared nodes, these are the trials of noisy gates
     summed[: len(lowering.known)] = lowering.known < 0
     summed[joined(target_nodes(lowering, targets).values())] = False
     return summed
