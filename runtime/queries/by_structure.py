@@ -50,6 +50,7 @@ _FOLLOWERS_AN_INPUT = 4
 _MANY_INPUTS = 64  # before the barren ones are left out
 
 _NO_LAYERS = Refusal.unsuited("the model is not many observed noisy gates on independent causes")
+_FEW_FOLLOW = Refusal.unsuited("few PRVs follow from the random ones")
 _NO_CIRCUIT = Refusal.unsuited("the model does not follow from a few random PRVs")
 
 # ln Z, and for each of some scopes its joint distribution.
@@ -152,7 +153,7 @@ def likeliest_causes(problem: Likeliest, budget: Budget) -> Prepared[list[World]
         return _NO_LAYERS
     if not few < len(distinct(layers.sources)) <= limits.SWEPT_CAUSES:
         return Refusal.unsuited(f"it is for {few + 1} to {limits.SWEPT_CAUSES:,} causes of positive findings")
-    from pdecm.runtime.exact.two_layers.outer_approximation import PROVED, OuterApproximation  # which loads HiGHS
+    from pdecm.runtime.most_probable.outer_approximation import PROVED, OuterApproximation  # which loads HiGHS
 
     if (programme := OuterApproximation.of(layers, wanted[layers.causes])) is None:
         return Refusal.unsuited("the findings are not noisy-ORs of named causes with two values")
@@ -187,7 +188,7 @@ class ByConditioning(_Method):
         if lowering.variables.declared > limits.CONDITIONED_GROUNDINGS:
             return _NO_CIRCUIT
         if self._is_choosy(budget) and attempt(lambda: _is_mostly_certain(lowering)) is not True:
-            return _NO_CIRCUIT
+            return _FEW_FOLLOW
         if isinstance(graph := attempt(lowering.graph), Refusal):
             return _NO_CIRCUIT
         return _grounded(lowering, graph, limits.CONDITIONED_GROUNDINGS)
@@ -259,7 +260,7 @@ class ByConditioning(_Method):
             return _NO_CIRCUIT
         followers = len(distinct(joined(Structure(graph).scopes))) - len(inputs)
         if self._is_choosy(budget) and followers < max(_FEW_FOLLOWERS, _FOLLOWERS_AN_INPUT * len(inputs)):
-            return Refusal.unsuited("few PRVs follow from the random ones")
+            return _FEW_FOLLOW
         return inputs
 
     def _in_one_step(self, cost: Cost, run: Callable[[], T], budget: Budget) -> Prepared[T] | Refusal:
