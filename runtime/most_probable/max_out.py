@@ -90,7 +90,7 @@ class MaxOut:
         for nodes, parts in buckets:
             whole = tuple(sorted(nodes))
             total = np.logaddexp.reduce(self._total(whole, parts) * len(buckets), whole.index(node))
-            self._add(tuple(other for other in whole if other != node), total / len(buckets))
+            self._add(tuple(other for other in whole if other != node), np.asarray(total / len(buckets)))
 
     def absorb(self) -> None:
         """Add each table to one whose scope holds its own, if there is any."""
