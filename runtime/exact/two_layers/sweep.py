@@ -24,7 +24,7 @@ from pdecm.runtime.planner.solver import Cost
 from pdecm.runtime.structure.maxima import closing_order
 
 _BLOCK = 16  # joint levels of the gates in one matrix
-_PASS_WORK = 0.4  # the planner's cells, for one entry of the table in one product with such a matrix
+_PASS_WORK = 0.6  # the planner's cells, for one entry of the table in one product with such a matrix
 _STEP_WORK = 5_000
 _KEPT_CELLS = 10_000_000  # up to which the way back needs no second run of the steps
 _LEAST_WEIGHT = 1e-250  # all steps are stochastic, so beside this no underflow can show
