@@ -138,7 +138,7 @@ class QueryResult(Inferred):
 
     def page_title(self) -> str:
         if not self._found.query.targets:
-            return "Risk: how the outcome may vary"
+            return self.title
         return f"{'What to expect' if self._is_number else 'Chances'}: {self._subject()}"
 
     def fields(self) -> dict[str, Any]:
