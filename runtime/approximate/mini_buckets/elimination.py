@@ -199,7 +199,7 @@ class WeightedMiniBuckets:
                 log_rest = rest if self._maximise else np.log(rest)
             state.outside = state.weight * log_rest - np.maximum(state.message, FLOOR)
         if self._maximise:
-            return logs + rest
+            return np.asarray(logs + rest)
         belief = np.exp(logs)
         belief *= rest
         if is_split:
