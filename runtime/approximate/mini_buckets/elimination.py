@@ -200,7 +200,7 @@ class WeightedMiniBuckets:
             state.outside = state.weight * log_rest - np.maximum(state.message, FLOOR)
         if self._maximise:
             return np.asarray(logs + rest)
-        belief = np.exp(logs)
+        belief: Table = np.exp(logs)
         belief *= rest
         if is_split:
             state.entropy = -float(np.vdot(belief, np.maximum(logs, FLOOR)))
