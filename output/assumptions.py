@@ -29,7 +29,7 @@ def assumption_blocks(model: Model) -> Iterator[Block]:
         written = [_written(prior, words) for prior in model.priors]
         beliefs = [_belief(prior, arguments) for prior, arguments in zip(model.priors, written, strict=True)]
         unknowns = [_unknown(prior, words) for prior in model.priors]
-        shapes = [f"{prior.family} ({', '.join(each)})" for prior, each in zip(model.priors, written, strict=True)]
+        shapes = [f"{prior.family}({', '.join(each)})" for prior, each in zip(model.priors, written, strict=True)]
         yield Table("Beliefs before the evidence", {"unknown": unknowns, "belief": beliefs, "distribution": shapes})
         if any("give or take" in belief for belief in beliefs):
             yield _GIVE_OR_TAKE

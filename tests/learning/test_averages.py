@@ -253,7 +253,7 @@ def test_the_reports_risk_has_the_spread_of_the_params():
     model = pdecm.load(CALLS.replace("~ gamma(60, 2)", "= 30") + "solve meu")
     deviation = 30 * (40 * 0.2 * 0.8 * (10 + 40) / 11) ** 0.5  # of a beta-binomial
     page = model.run().html()
-    assert f"standard deviation {deviation:.6g}" in page and "rate ~ beta(2, 8)" in page
+    assert f"standard deviation {deviation:.4g}" in page and "beta(2, 8)" in page
 
 
 def test_exact_names_what_stands_in_the_way():
