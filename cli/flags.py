@@ -12,7 +12,11 @@ With = Annotated[
     Option("--with", metavar="STATEMENT", help="Add a statement. A task replaces the file's own. May repeat."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in the place of text.")]
-Out = Annotated[Path | None, Option("--out", metavar="DIR", help="Write the results as CSV files in this folder.")]
+Out = Annotated[
+    Path | None,
+    Option("--out", metavar="DIR", help="Write the results as CSV files there, or to a workbook FILE.xlsx."),
+]
+Details = Annotated[bool, Option("--details", help="Add gains, ranks and data to each action's CSV file.")]
 Html = Annotated[Path | None, Option("--html", metavar="FILE", help="Write a report as one self-contained page.")]
 Force = Annotated[
     bool, Option("--force", help="Replace files that pdecm did not write, or that were changed or made read-only.")

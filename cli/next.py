@@ -33,6 +33,7 @@ def command(
     statements: flags.With = None,
     as_json: flags.Json = False,
     out: flags.Out = None,
+    details: flags.Details = False,
     html: flags.Html = None,
     force: flags.Force = False,
     time_limit: flags.TimeLimit = None,
@@ -51,7 +52,7 @@ def command(
     from pdecm.output.views.sampling import advised
 
     sheet_file = split_sheet(sheet)[0] if sheet else None
-    outputs = Outputs(out, html, force, spared=[sheet_file])
+    outputs = Outputs(out, html, force, spared=[sheet_file], details=details)
     with opened(file, define, statements, as_json, outputs, memory_limit) as session:
         model = session.model
         if append and sheet is None:

@@ -20,6 +20,7 @@ def command(
     statements: flags.With = None,
     as_json: flags.Json = False,
     out: flags.Out = None,
+    details: flags.Details = False,
     html: flags.Html = None,
     force: flags.Force = False,
     sweep: Sweep = None,
@@ -38,7 +39,7 @@ def command(
     from pdecm.compiler.ir.model import Query
     from pdecm.output.files.foreseen import run_tables
 
-    outputs = Outputs(out, html, force)
+    outputs = Outputs(out, html, force, details=details)
     with opened(file, define, statements, as_json, outputs, memory_limit) as session:
         model = session.model
         outputs.foresee(["scenarios"] if sweep else run_tables(model.checked))

@@ -179,7 +179,7 @@ class Session:
                 print(text, flush=True)
         except OSError as problem:
             self._unprintable = problem
-            if not (self._outputs.out or self._outputs.html):
+            if not (self._outputs.out or self._outputs.workbook or self._outputs.html):
                 raise
 
 

@@ -18,6 +18,7 @@ def command(
     statements: flags.With = None,
     as_json: flags.Json = False,
     out: flags.Out = None,
+    details: flags.Details = False,
     html: flags.Html = None,
     force: flags.Force = False,
     time_limit: flags.TimeLimit = None,
@@ -28,7 +29,7 @@ def command(
     """Say what it would cost to force a choice, and what else would change."""
     from pdecm.output.files.foreseen import plan_tables
 
-    outputs = Outputs(out, html, force)
+    outputs = Outputs(out, html, force, details=details)
     with opened(file, define, statements, as_json, outputs, memory_limit) as session:
         model = session.model
         outputs.foresee(plan_tables(model.checked))

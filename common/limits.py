@@ -140,6 +140,7 @@ Q_TABLE_CELLS = 30_000_000  # states times sites, for tabular Q-learning
 MOST_SWEEP_POINTS = 100_000
 MOST_EPISODES = 100_000_000
 MOST_LISTED = 2_000_000  # alike individuals that a table of results lists one by one; more are written as ranges
+SHEET_ROWS = 1_048_575  # of one table in a workbook, as Excel has it
 MOST_WRITTEN = 20_000_000  # lines of one table of results
 
 

@@ -48,6 +48,12 @@ class Folded(Struct, frozen=True):
     blocks: "Callable[[], Iterable[Block]]"
 
 
+class PageOnly(Struct, frozen=True):
+    """Likewise, but in the open."""
+
+    blocks: "Callable[[], Iterable[Block]]"
+
+
 class Drawing(Struct, frozen=True):
     """Fixed-width art for a terminal, in the place of a chart."""
 
@@ -123,7 +129,7 @@ class SiteMap(Struct, frozen=True):
 
 
 Chart = Bars | Tornado | Curves | HeatMap | HistogramChart | Diagram | SiteMap
-Block = Heading | Line | Gloss | Table | Folded | Drawing | Chart
+Block = Heading | Line | Gloss | Table | Folded | PageOnly | Drawing | Chart
 
 
 class Figure(float):

@@ -96,7 +96,7 @@ def _known(lowering: Lowering, domain: Constants) -> Iterator[Trait]:
 
 def _data(lowering: Lowering, domain: Constants) -> Iterator[Trait]:
     partition = lowering.groups[domain]
-    for name, term in _data_terms(lowering.model).items():
+    for name, term in data_terms(lowering.model).items():
         logvar = term.args[0]
         if not isinstance(logvar, Logvar) or logvar.domain is not domain:
             continue
@@ -116,7 +116,7 @@ def _data(lowering: Lowering, domain: Constants) -> Iterator[Trait]:
         yield Trait(name, among, low, high, held)
 
 
-def _data_terms(model: Model) -> dict[str, Lookup | Named]:
+def data_terms(model: Model) -> dict[str, Lookup | Named]:
     """One mention of each piece of data over one logvar, leaving out what only goes into other such data."""
     queries = [task for task in model.tasks if isinstance(task, Query)]
     stated = *model.probs, *model.parfactors, *model.utilities, *model.restricts, *model.requires, *queries

@@ -4,14 +4,16 @@ A row is first cut into *boxes*: a run of ranks in its group for each logvar. Ea
 and those are spelt out one by one unless there are too many.
 """
 
+import math
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from pdecm.common import limits
-from pdecm.common.arrays import Ints, Mask, expand, row_ids, starts_of
+from pdecm.common.arrays import Floats, Ints, Mask, expand, row_ids, starts_of
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir.groups import Groups, Partition
 from pdecm.compiler.ir.rows import Rows
@@ -22,8 +24,29 @@ from pdecm.output.tables import Coded, Columns, cells
 Runs = dict[Logvar, tuple[Ints, Ints]]  # the first and the last of each line
 
 
+class MemberLines(Struct, frozen=True, eq=False):
+    columns: Columns  # of ids, for each logvar
+    origin: Ints  # the row that each line came from
+    runs: Runs  # of positions
+
+    @property
+    def sizes(self) -> Floats:
+        """How many groundings each line spans."""
+        return math.prod((last - first + 1.0 for first, last in self.runs.values()), start=np.ones(len(self.origin)))
+
+    def taken(self, lines: Ints) -> "MemberLines":
+        columns: Columns = {name: np.array(cells(each), object)[lines] for name, each in self.columns.items()}
+        return MemberLines(columns, self.origin[lines], _taken(self.runs, lines))
+
+
 def members(groups: Groups, rows: Rows, skip: Ints | None = None, take: Ints | None = None) -> tuple[Columns, Ints]:
-    """A column of ids for each logvar, in the order of the domains, and the row that each line came from.
+    """The columns and the origins of `member_lines`."""
+    lines = member_lines(groups, rows, skip, take)
+    return lines.columns, lines.origin
+
+
+def member_lines(groups: Groups, rows: Rows, skip: Ints | None = None, take: Ints | None = None) -> MemberLines:
+    """In the order of the domains.
 
     With `skip` and `take`, a row stands only for that stretch of its groundings, in dictionary order.
     """
@@ -48,7 +71,7 @@ def members(groups: Groups, rows: Rows, skip: Ints | None = None, take: Ints | N
     columns: Columns = {logvar.name: _ids(logvar.domain, *run) for logvar, run in runs.items()}
     if not one_by_one and any(ties := relations(groups, rows)):
         columns["where"] = Coded(list(dict.fromkeys(ties)), row_ids([np.array(ties)], len(ties))[0][origin])
-    return columns, origin
+    return MemberLines(columns, origin, runs)
 
 
 def entries_of(columns: Columns, origin: Ints, owners: Ints) -> tuple[Columns, Ints]:

@@ -49,6 +49,10 @@ class Presentable(ABC):
         """The texts of other files for `write`, by file name."""
         return {}
 
+    def headline(self) -> str:
+        """What a page or a workbook is called."""
+        return self.title
+
     def section(self) -> Iterator[Block]:
         """The blocks, under whatever heading they need to stand alone."""
         yield from self.blocks()
@@ -68,7 +72,7 @@ class Presentable(ABC):
         return page(self.title, self.section())
 
     def to_pandas(self, name: str | None = None, *, details: bool = False) -> "pandas.DataFrame":
-        """The table of that name, or else the first. With `details`, a survey's has all the columns of its file."""
+        """The table of that name, or else the first. `details` adds an action's gains and data, or a map's chances."""
         tables = self.tables()
         name = next(iter(tables), None) if name is None else name
         if name not in tables:
@@ -76,9 +80,11 @@ class Presentable(ABC):
             raise UsageError.at(None, missing, f"the tables are {', '.join(tables)}" if tables else None)
         return frame(tables[name], details)
 
-    def write(self, folder: str | os.PathLike[str], *, force: bool = False) -> list[Path]:
-        """Write each table as a CSV file, and `run.json`, in the place of earlier results. As `--out` and `--force`."""
-        outputs = self._outputs(Path(folder), force)
+    def write(self, folder: str | os.PathLike[str], *, force: bool = False, details: bool = False) -> list[Path]:
+        """Write each table as a CSV file, and `run.json`, in the place of earlier results; or to a name that ends in
+        `.xlsx`, a workbook. As `--out`, `--force` and `--details`.
+        """
+        outputs = self._outputs(Path(folder), force, details)
         with outputs.attempt():
             return outputs.write(self)
 
@@ -90,10 +96,10 @@ class Presentable(ABC):
         self._outputs(None, force).save(Path(path), content)
         return Path(path)
 
-    def _outputs(self, folder: Path | None, force: bool) -> "Outputs":
+    def _outputs(self, folder: Path | None, force: bool, details: bool = False) -> "Outputs":
         from pdecm.output.files.outputs import Outputs
 
-        outputs = Outputs(folder, None, force)
+        outputs = Outputs(folder, None, force, details=details)
         outputs.inputs = self.inputs
         return outputs
 

@@ -157,14 +157,18 @@ class Run(Presentable):
 
         return Comparison(self, self.scenarios, self.swept, self.readings)
 
+    def headline(self) -> str:
+        from pdecm.output.report_parts import question
+
+        return question(self.source)
+
     def html(self) -> str:
         from pdecm.output.report.page import page
-        from pdecm.output.report_parts import question
 
         blocks = self._report()
         if self.interrupted:  # drawing takes seconds
             blocks = (block for block in blocks if not isinstance(block, Chart))
-        return page(question(self.source), blocks)
+        return page(self.headline(), blocks)
 
     def _report(self) -> Iterator[Block]:
         """The results, and then enough of the model for someone who will never read it."""

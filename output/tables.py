@@ -1,6 +1,6 @@
 """Columns of results, as `--out` writes them and as pandas takes them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,6 +33,19 @@ class Detailed(Columns):
     def __init__(self, plain: Columns, details: Columns) -> None:
         super().__init__(plain | details)
         self.plain = plain
+
+
+class Expandable(Columns):
+    """A table that gets more columns on request. For a workbook's sheet, `detailed(True)` may leave out idle rows."""
+
+    def __init__(self, plain: Columns, detailed: Callable[[bool], Columns]) -> None:
+        super().__init__(plain)
+        self.detailed = detailed
+
+
+def chosen(columns: Columns, details: bool) -> Columns:
+    """With the details that were asked for."""
+    return columns.detailed(False) if details and isinstance(columns, Expandable) else columns
 
 
 def cells(column: Column, rows: slice = slice(None)) -> list[Any]:
@@ -69,6 +82,7 @@ def _first_free(name: str, used: set[str]) -> str:
 def frame(columns: Columns, details: bool = False) -> "pandas.DataFrame":
     import pandas
 
+    columns = chosen(columns, details)
     if isinstance(columns, Detailed) and not details:
         columns = columns.plain
 

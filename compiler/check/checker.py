@@ -18,7 +18,7 @@ from pdecm.compiler.check.sources import Sources
 from pdecm.compiler.check.symbols import Analysis, Symbol
 from pdecm.compiler.check.usage import note_references, warn_of_unused
 from pdecm.compiler.ir import model
-from pdecm.compiler.ir.terms import Logvar, Parameter, Variable
+from pdecm.compiler.ir.terms import Facts, Logvar, Lookup, Parameter, Variable
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import Diagnostic, LimitError, ModelError, Span
 
@@ -131,6 +131,11 @@ class _Checker:
             priors=all_of(model.Prior),
             is_normalised=any(isinstance(each, tree.UncertainParam) for each in self.scope.file.statements),
             labels=labels_of(self.scope),
+            data=tuple(
+                Lookup(each.meaning, each.logvars, each.span)
+                for each in self.scope.symbols
+                if each.kind == "data" and isinstance(each.meaning, Facts)
+            ),
         )
         asked: list[Any] = [part for part in self.parts if type(part) in _TASKS]
         posed = (task.query(checked) if type(task) is tasks.Threshold else task for task in asked)

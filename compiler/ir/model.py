@@ -8,7 +8,7 @@ from msgspec.structs import force_setattr
 
 from pdecm.common.constants import Constants
 from pdecm.common.frozen import FrozenDict
-from pdecm.compiler.ir.terms import Atom, Logvar, Parameter, Slot, Term, Variable
+from pdecm.compiler.ir.terms import Atom, Logvar, Lookup, Parameter, Slot, Term, Variable
 from pdecm.datafiles.reading import Reading
 from pdecm.grammar import tree
 from pdecm.grammar.diagnostics import Diagnostic, Span
@@ -208,6 +208,7 @@ class Model(Struct, frozen=True, eq=False, dict=True):
     factoring: Literal["never", "sparingly", "freely"] = "never"  # of noisy gates, which adds nodes that no PRV names
     readers: tuple[Term, ...] = ()  # a task's terms, for which its totals keep more values than the statements need
     labels: Labels = Labels()
+    data: tuple[Lookup, ...] = ()  # each that is held as values, over its own logvars, for results to show
 
     def __post_init__(self) -> None:
         force_setattr(self, "params", FrozenDict(self.params))

@@ -14,6 +14,7 @@ from pdecm.grammar.diagnostics import Diagnostic, UsageError
 from pdecm.output.files import manifest, seals, writing
 
 if TYPE_CHECKING:
+    from pdecm.output.blocks import Block
     from pdecm.output.tables import Columns
 
 Contents = dict[str, "Columns | str"]  # by file name
@@ -29,6 +30,8 @@ class Writable(Protocol):
 
     inputs: Callable[[], Iterable[Path]]
 
+    def headline(self) -> str: ...
+    def section(self) -> Iterator["Block"]: ...
     def record(self) -> dict[str, Any]: ...
     def tables(self) -> dict[str, "Columns"]: ...
     def documents(self) -> dict[str, str]: ...
@@ -36,15 +39,25 @@ class Writable(Protocol):
 
 
 class Outputs:
-    """The folder of `--out` and the page of `--html`.
+    """The folder or workbook of `--out`, and the page of `--html`.
 
     `spared` are the files that are read besides the model's, such as a sheet. Not even `force` replaces either kind.
     """
 
     def __init__(
-        self, out: Path | None, html: Path | None, force: bool = False, spared: Sequence[Path | None] = ()
+        self,
+        out: Path | None,
+        html: Path | None,
+        force: bool = False,
+        spared: Sequence[Path | None] = (),
+        details: bool = False,
     ) -> None:
-        self.out = out
+        if details and out is None:
+            raise UsageError.at(None, "--details adds columns to the files of --out", "give --out too")
+        is_workbook = out is not None and out.suffix.lower() == ".xlsx" and not out.is_dir()
+        self.workbook = out if is_workbook else None
+        self.out = None if is_workbook else out  # the folder
+        self.details = details
         self.html = html
         self.force = force
         self.spared = [path for path in spared if path]
@@ -65,7 +78,7 @@ class Outputs:
 
     def check(self, answer: Writable) -> None:
         """Refuse now what `write` would refuse, for a command that changes something else before that."""
-        self._check_names(_contents(answer) if self.out else ())
+        self._check_names(_contents(answer, self.details) if self.out else ())
 
     def foresee(self, tables: Iterable[str], documents: Iterable[str] = ()) -> None:
         """Refuse before the work what stands in the way of the page, or of files that the answer is sure to have."""
@@ -77,10 +90,18 @@ class Outputs:
         if answer.inputs not in (tuple, self.inputs):  # a sweep may have read more than its model
             self.inputs = answer.inputs
             self.__dict__.pop("_sources", None)
-        contents = _contents(answer) if self.out else {}
+        contents = _contents(answer, self.details) if self.out else {}
         self._check_names(contents)
         written = [self.out / name for name in contents] if self.out else []
-        with ExitStack() as page_draft:
+        with ExitStack() as drafts:
+            if self.workbook:
+                from pdecm.output.files.workbooks import write_workbook
+
+                self.workbook.parent.mkdir(parents=True, exist_ok=True)
+                written.append(self.workbook)
+                stream = drafts.enter_context(writing.replacing(self.workbook, self.force))
+                write_workbook(stream, answer.headline(), answer.section(), answer.tables())
+                stream.flush()
             if self.html:
                 page = page or answer.html()
                 self.html.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +109,7 @@ class Outputs:
                 if self._is_in_folder(self.html):
                     contents[self.html.name] = page
                 else:
-                    stream = page_draft.enter_context(writing.replacing(self.html, self.force))
+                    stream = drafts.enter_context(writing.replacing(self.html, self.force))
                     stream.write(page.encode())
                     stream.flush()
             if self.out:
@@ -98,7 +119,7 @@ class Outputs:
 
     def save(self, path: Path, text: str) -> None:
         """Write a sealed page or graph."""
-        _refuse(self._refusals_of_page(path, ()))
+        _refuse(self._refusals_of_file(path, ()))
         path.parent.mkdir(parents=True, exist_ok=True)
         writing.write_text(path, text, self.force)
 
@@ -111,8 +132,12 @@ class Outputs:
                     refusals += self._refusals_in(self.out, names, self._earlier(self.out))
             else:  # nothing is in the way, but a sheet may be about to be created there
                 refusals += (each for name in (*names, manifest.NAME) for each in self._refusals(self.out / name, None))
+        if self.workbook:
+            refusals += self._refusals_of_file(self.workbook, ())
         if self.html:
-            refusals += self._refusals_of_page(self.html, names)
+            refusals += self._refusals_of_file(self.html, names)
+            if self.workbook and _is_same(self.html, self.workbook):
+                refusals.append(Diagnostic(f"--out needs {self.html} too", hint="give the page another name"))
         _refuse(refusals)
 
     def _fill(self, folder: Path, contents: Contents, record: dict[str, Any]) -> None:
@@ -169,21 +194,21 @@ class Outputs:
             if twin in earlier:
                 yield from self._refusals(path, None if earlier[twin] else _CHANGED)
             else:
-                is_ours = manifest.is_ours(path) if name == manifest.NAME else _is_page_of_ours(path)
+                is_ours = manifest.is_ours(path) if name == manifest.NAME else _is_sealed_by_us(path)
                 yield from self._refusals(path, None if is_ours else _FOREIGN)
         for name in sorted(earlier.keys() - wanted.keys()):
             reason = _CHANGED if not earlier[name] else _READ_ONLY if writing.is_read_only(folder / name) else None
             if reason and not self.force and not self._source_at(folder / name):
                 yield _in_the_way(folder / name, reason)
 
-    def _refusals_of_page(self, path: Path, names: Iterable[str]) -> Iterator[Diagnostic]:
+    def _refusals_of_file(self, path: Path, names: Iterable[str]) -> Iterator[Diagnostic]:
         is_file_of_out = self._is_in_folder(path) and path.name.casefold() in map(str.casefold, (*names, manifest.NAME))
         if is_file_of_out or (self.out and self.out.resolve().is_relative_to(path.resolve())):
             yield Diagnostic(f"--out needs {path} too", hint="give the page another name")
         elif path.is_dir() or path.is_file() or not path.exists():  # a device or a pipe loses nothing
             _check_folder(path.parent)
             target = Path(os.path.realpath(path))
-            if _is_page_of_ours(target):
+            if _is_sealed_by_us(target):
                 yield from self._refusals(path, None)
             else:
                 is_sealed = target.is_file() and seals.is_sealed(target)
@@ -230,10 +255,10 @@ def unused_file(name: str, taken: Iterable[str]) -> str:
     return unused(file_name(stem), stems) + extension
 
 
-def _contents(answer: Writable) -> Contents:
-    from pdecm.output.tables import named_apart
+def _contents(answer: Writable, details: bool) -> Contents:
+    from pdecm.output.tables import chosen, named_apart
 
-    tables = named_apart((file_name(name), columns) for name, columns in answer.tables().items())
+    tables = named_apart((file_name(name), chosen(columns, details)) for name, columns in answer.tables().items())
     contents: Contents = {f"{name}.csv": columns for name, columns in tables.items()}
     for name, document in answer.documents().items():
         contents[unused_file(name, contents)] = document
@@ -262,7 +287,7 @@ def _check_folder(folder: Path) -> None:
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(nearest))
 
 
-def _is_page_of_ours(path: Path) -> bool:
+def _is_sealed_by_us(path: Path) -> bool:
     return path.is_file() and not path.is_symlink() and seals.is_intact(path)
 
 

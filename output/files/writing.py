@@ -23,7 +23,7 @@ class Draft:
         self.target = target
         while True:
             self.path = target.with_name(f".pdecm-{os.urandom(6).hex()}.tmp")
-            self.stream = self.path.open("xb")
+            self.stream = self.path.open("x+b")
             _lock(self.stream.fileno())
             if self.path.exists():  # else another run took it for abandoned, just before it was locked
                 break

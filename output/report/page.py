@@ -9,7 +9,7 @@ from importlib.resources import files
 from msgspec.structs import replace
 
 from pdecm.common.version import VERSION
-from pdecm.output.blocks import Block, Drawing, Folded, Gloss, Heading, Line, Table
+from pdecm.output.blocks import Block, Drawing, Folded, Gloss, Heading, Line, PageOnly, Table
 from pdecm.output.files.seals import BLANK, sealed
 from pdecm.output.report.charts import drawn
 from pdecm.output.report.frame import ROOMS
@@ -73,6 +73,8 @@ def _explained_once(blocks: Iterable[Block], explained: set[Gloss]) -> list[Bloc
         if isinstance(block, Gloss):
             kept += [] if block in explained else [block]
             explained.add(block)
+        elif isinstance(block, PageOnly):
+            kept += _explained_once(block.blocks(), explained)
         elif isinstance(block, Folded):
             kept.append(replace(block, blocks=partial(_unfolded, block, explained)))
         else:
@@ -98,7 +100,7 @@ def _element(block: Block, is_folded: bool = False) -> str:
         case Folded(title, blocks):
             inner = "\n".join(filter(None, (_element(each, is_folded=True) for each in blocks())))
             return inner and f"<details><summary>{escape(title)}</summary>\n{inner}\n</details>"
-        case Drawing():
+        case Drawing() | PageOnly():
             return ""
     picture = drawn(block)
     caption = f"<figcaption>{escape(block.title)}</figcaption>" if block.title else ""

@@ -1,13 +1,13 @@
 """The best plan, and the reasons for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from msgspec import to_builtins
 
-from pdecm.common.arrays import Ints
+from pdecm.common.arrays import Floats, Ints
 from pdecm.compiler.ir.model import Model, Require
 from pdecm.compiler.ir.restrictions import Block as Limits
 from pdecm.output.blocks import Bars, Block, Gloss, Line, Table, error_text, number, to_its_error
@@ -18,6 +18,7 @@ from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans, standings
 from pdecm.output.views.resources import Usage, resource_diagram
+from pdecm.output.views.stretches import parts
 from pdecm.runtime.decisions.reasons import LISTED, Reasons, by_utility, explain, is_settled
 from pdecm.runtime.decisions.solvers import Decision
 
@@ -71,6 +72,12 @@ class BestPlan(Result):
     @cached_property
     def _reasons(self) -> Reasons:
         return explain(self.decision)
+
+    @cached_property
+    def _gains(self) -> Floats:
+        from pdecm.runtime.decisions.gains import gains_over_idle
+
+        return gains_over_idle(self.decision)
 
     @cached_property
     def utilities(self) -> dict[str, float]:
@@ -134,7 +141,7 @@ class BestPlan(Result):
         return {"EU": self.expected_utility, **plans.summary(self._plan), **self._usage.summary()}
 
     def tables(self) -> dict[str, Columns]:
-        return plans.tables(self._plan)
+        return plans.tables(self._plan, lambda: self._gains)
 
     def blocks(self) -> Iterator[Block]:
         reasons = self._reasons
@@ -144,7 +151,7 @@ class BestPlan(Result):
         yield from self._usage.binding_lines(reasons.binds, (reasons.worth == 0) & ~(reasons.prices > 0))
         yield UTILITY_GLOSS
         yield from [ERROR_GLOSS] if self.stderr else []
-        yield from self.plan_blocks(self._alternatives(Wording(self._model)))
+        yield from self.plan_blocks(self._alternatives)
         yield from self._usage.blocks(self._worth)
         yield from map(_GLOSSES.__getitem__, self._worth(self._usage.rows))
         yield from self._limit_blocks()
@@ -171,8 +178,8 @@ class BestPlan(Result):
             return Line("Doing nothing is as good.")
         return Line(f"No plan is better than doing nothing by more than {number(self.bound - nothing)}.")
 
-    def plan_blocks(self, alternatives: Sequence[plans.Alternative | None] = ()) -> Iterator[Block]:
-        return plans.blocks(self._plan, alternatives)
+    def plan_blocks(self, alternatives: plans.Alternatives | None = None) -> Iterator[Block]:
+        return plans.blocks(self._plan, alternatives, lambda: self._gains)
 
     def _diagram(self) -> Block:
         return resource_diagram(self._plan.lowering, self._plan)
@@ -228,7 +235,7 @@ class BestPlan(Result):
         rows = np.flatnonzero(np.bincount(found.blocked_by + 1)[1:])
         names = dict(zip(rows.tolist(), words.limits(self._usage.restrictions, rows), strict=True))
         alternatives: list[plans.Alternative | None] = []
-        for part in plans.parts(self._plan):
+        for part in parts(self._plan):
             values, losses, bars = (each[part.stretches] for each in (found.values, found.losses, found.blocked_by))
             labels = part.action.range.labels(values.clip(min=0))
             for value, label, loss, bar in zip(values, labels, losses.tolist(), bars.tolist(), strict=True):

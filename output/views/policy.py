@@ -1,11 +1,12 @@
 """`solve meu` for a model with `given`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.output.blocks import Block, Line, in_words, number
 from pdecm.output.tables import Columns
@@ -56,6 +57,11 @@ class BestPolicy(BestPlan):
         return tables_of(self._policy)
 
     @cached_property
+    def _gains(self) -> Floats:
+        """The tables of the actions with `given` are held as they are. Their stretches come last."""
+        return super()._gains[: len(self._plan.nodes)]
+
+    @cached_property
     def _usage(self) -> Usage:
         return Usage(self._plan, self._policy.slack)
 
@@ -93,7 +99,7 @@ class BestPolicy(BestPlan):
         lowering, tables = self._tables
         return super().tables() | {each.action.name: rules.columns_of(lowering, each) for each in tables}
 
-    def plan_blocks(self, alternatives: Sequence[plans.Alternative | None] = ()) -> Iterator[Block]:
+    def plan_blocks(self, alternatives: plans.Alternatives | None = None) -> Iterator[Block]:
         if found := self._prospect:
             over = next(iter(found.clocks.values()))
             names = " and ".join(action.name for action in found.clocks)

@@ -24,11 +24,10 @@ def runners_up_on_tables(problem: Problem, counts: Ints) -> RunnersUp:
     choices = problem.choices
     nodes, joints, _ = holdings(choices, counts)
     stretch, value = expand(choices.ranges[nodes])
-    node = nodes[stretch]
-    joint = joints[stretch]
-    other = joint + (value - choices.value(node, joint)) * choices.strides[node]
-    stretch, value, node, joint, other = (each[other != joint] for each in (stretch, value, node, joint, other))
-    before, after = _options(choices, counts, choices.of_node[node], joint, other)
+    is_other = value != choices.value(nodes, joints)[stretch]
+    stretch = stretch[is_other]
+    value = value[is_other]
+    before, after = switched_options(choices, counts, nodes[stretch], joints[stretch], value)
     gains, uses = problem.around(counts)
     losses = gains[before] - gains[after]
     switches = np.arange(len(before))
@@ -56,8 +55,10 @@ def closest(count: int, stretch: Ints, value: Ints, losses: Floats, blocked_by: 
     return found
 
 
-def _options(choices: Choices, counts: Ints, owners: Ints, joints: Ints, others: Ints) -> tuple[Ints, Ints]:
-    """The option of each of these choices before and after one member goes from one joint value to another."""
+def switched_options(choices: Choices, counts: Ints, nodes: Ints, joints: Ints, values: Ints) -> tuple[Ints, Ints]:
+    """The option of each node's choice, before and after one member who has that joint value takes this value."""
+    owners = choices.of_node[nodes]
+    others = joints + (values - choices.value(nodes, joints)) * choices.strides[nodes]
     before = choices.starts[owners] + joints
     after = choices.starts[owners] + others
     for choice, cells in choices.histograms.items():
