@@ -16,7 +16,8 @@ from pdecm.compiler.ir.terms import Among, Logvar, Lookup, Named, Term
 from pdecm.compiler.ir.walk import children
 from pdecm.compiler.lifting.cuts import cuts_of
 from pdecm.output.blocks import number
-from pdecm.output.labels import Wording, having
+from pdecm.output.labels import Wording
+from pdecm.output.vocabulary import having
 
 MOST_SCANNED = 2_000_000  # individuals whose data is read only to name their groups
 MOST_IN_SET = 3

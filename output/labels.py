@@ -14,11 +14,12 @@ from pdecm.common.arrays import Ints
 from pdecm.common.constants import Constants
 from pdecm.compiler.ir import restrictions
 from pdecm.compiler.ir.model import Labels, Model, Query, Require, Resource, Restrict
-from pdecm.compiler.ir.terms import Apply, Atom, Const, Logvar, Lookup, Named, Term, Variable
-from pdecm.grammar.diagnostics import Span
+from pdecm.compiler.ir.terms import Apply, Atom, Const, Logvar, Lookup, Named, Term
+from pdecm.output import phrases
 from pdecm.output.blocks import Line, Table
+from pdecm.output.messages import for_reader
+from pdecm.output.vocabulary import Vocabulary, having, with_details
 
-_ANSWERS = {"true": "yes", "false": "no"}
 _COLUMNS = {
     "EU": "expected utility",
     "ReLiA's EU": "ReLiA's expected utility",
@@ -28,51 +29,7 @@ _COLUMNS = {
 _MOST_VALUES = 3  # in the name of a limit
 
 
-class Wording:
-    def __init__(self, model: Model | Labels, on_page: bool = False) -> None:
-        self.labels = model if isinstance(model, Labels) else model.labels
-        self.logvars = self.labels.namesakes.keys()
-        self.on_page = on_page
-
-    def is_plain(self, name: str) -> bool:
-        return self.on_page or name in self.labels.names
-
-    def name(self, name: str, kind: str = "") -> str:
-        """Its label, or else itself. A `utility`, `parfactor`, `sampling` or `scenario` needs its `kind`."""
-        return self.labels.names.get(f"{kind} {name}" if kind else name, name)
-
-    def title(self, name: str, kind: str = "") -> str:
-        """For where a thing is introduced: a terminal has the name too."""
-        label = self.name(name, kind)
-        return label if self.on_page or label == name or label.endswith(f"({name})") else f"{label} ({name})"
-
-    def value(self, name: str, value: str) -> str:
-        """A value of the variable `name`, in which `true` is `yes`."""
-        return _ANSWERS.get(value, value) if self.is_plain(name) else value
-
-    def values(self, variable: Variable, positions: Ints | None = None) -> list[str]:
-        found = variable.range.labels(positions)
-        is_truth = variable.range.size == 2 and self.is_plain(variable.name)
-        return [_ANSWERS.get(value, value) for value in found] if is_truth else found
-
-    def setting(self, name: str, value: str) -> str:
-        """`Offer = mail`, or `offer made: mail`."""
-        return having(self.name(name), [value], self.is_plain(name))
-
-    def individual(self, logvar: str, member: str) -> str:
-        """`K = 6`, or `truck 6`."""
-        return self._before_id(logvar) + member
-
-    def individuals(self, logvar: Logvar, positions: Ints) -> list[str]:
-        before = self._before_id(logvar.name)
-        return [before + member for member in logvar.domain.labels(positions)]
-
-    def members(self, logvar: Logvar, ids: Sequence[str], is_run: bool = False) -> str:
-        """`K in 6..10`, or `truck 6 to 10`. A run is given by its ends."""
-        if len(ids) == 1 or self.is_plain(logvar.name):
-            return self._before_id(logvar.name) + (" to " if is_run else ", ").join(ids)
-        return having(logvar.name, ids, False, is_run=is_run)
-
+class Wording(Vocabulary):
     def among(self, subject: Logvar | Atom, positions: Ints) -> str:
         """That it has one of these values: `Light(K, M - 1) = true`, or `warning light (previous month): yes`."""
         constants = subject.domain if isinstance(subject, Logvar) else subject.variable.range
@@ -82,42 +39,20 @@ class Wording:
             return self.members(subject, values, is_run)
         return having(self.term(subject), values, self.is_plain(subject.variable.name), is_run=is_run)
 
-    def grounding(self, name: str, ids: Sequence[str]) -> str:
-        """`Light(3, 2)`, or `warning light (truck 3, month 2)`."""
-        if not self.is_plain(name):
-            return f"{name}({', '.join(ids)})" if ids else name
-        logvars = self.logvars_of(name)
-        named = map(self.argument, logvars, ids) if len(logvars) == len(ids) else ids
-        return with_details(self.name(name), list(named))
-
-    def argument(self, logvar: str, member: str) -> str:
-        """A word speaks for itself, and a number needs to be told what it numbers."""
-        return self.individual(logvar, member) if member.lstrip("-").isdecimal() else member
-
     def term(self, term: Term) -> str:
         """`Light(K, M - 1)`, or `warning light (previous month)`."""
         if isinstance(term, Logvar):
             return self.name(term.name)
         if not isinstance(term, Atom | Lookup | Named) or not self.is_plain(_declared(term)[0]):
             return spelt(term)
-        from pdecm.output.phrases import said
-
-        return said(spelt(term), self)
+        return phrases.said(spelt(term), self)
 
     def expression(self, text: str) -> str:
         """Of the model's text, such as `count(Sick(X) for X)`. A terminal keeps it, unless it has a label in it."""
-        if text in self.labels.asked:
-            return self.labels.asked[text]
-        if text.isidentifier() or not (self.on_page or self.labels.names):
-            return self.name(text)
-        from pdecm.output.phrases import has_label, said
-
-        return said(text, self) if self.on_page or has_label(text, self) else text
+        return phrases.worded(text, self)
 
     def message(self, text: str) -> str:
         """A diagnostic's, which on a page has no flag, line number or keyword."""
-        from pdecm.output.messages import for_reader
-
         return for_reader(text, self) if self.on_page else text
 
     def column(self, key: str) -> str:
@@ -151,13 +86,7 @@ class Wording:
     def require(self, statement: Require, place: str = "") -> str:
         """By its label, or on a page by what it says. A terminal has its line too."""
         is_worded = self.on_page or statement.span in self.labels.statements
-        return self._placed(self.requirement(statement.span) if is_worded else "require", statement, place)
-
-    def requirement(self, span: Span) -> str:
-        """The label of the statement there, or else what it says."""
-        from pdecm.output.phrases import required
-
-        return self.labels.statements.get(span) or required(self.labels.written.get(span), self)
+        return self._placed(phrases.requirement(statement.span, self) if is_worded else "require", statement, place)
 
     def limit(self, block: restrictions.Block, limit: float | None = None, place: str = "") -> str:
         """Of a row with this limit and grounding, or of all the block's rows."""
@@ -206,14 +135,6 @@ class Wording:
             return block.places(rows)
         return list(map(", ".join, zip(*columns, strict=True))) if columns else [""] * len(rows)
 
-    def logvars_of(self, name: str) -> tuple[str, ...]:
-        """Those with which it is declared."""
-        return self.labels.logvars.get(name, ())
-
-    def _before_id(self, logvar: str) -> str:
-        label = self.labels.names.get(logvar)
-        return f"{logvar} = " if label is None else f"{label} "
-
     def _placed(self, text: str, statement: Require | Restrict, place: str, figure: str = "") -> str:
         return with_details(text, [figure, "" if self.on_page else statement.span.place, place])
 
@@ -230,27 +151,12 @@ def worded_line(model: Model | Labels, make: Callable[[Wording], Line]) -> Line:
     return replace(make(Wording(model)), on_page=make(Wording(model, on_page=True)).text)
 
 
-def with_details(text: str, details: Sequence[str]) -> str:
-    return f"{text} ({listed})" if (listed := ", ".join(filter(None, details))) else text
-
-
 def in_series(items: Sequence[str]) -> str:
     """`a, b and c`. Labels may have commas of their own."""
     *others, last = items
     if any("," in item or " and " in item for item in items):
         return "; ".join(items)
     return f"{', '.join(others)} and {last}" if others else last
-
-
-def having(subject: str, values: Sequence[str], is_plain: bool, is_negated: bool = False, is_run: bool = False) -> str:
-    """That the subject has one of the values. A run is given by its ends."""
-    if is_plain:
-        *others, last = (_ANSWERS.get(value, value) for value in values)
-        listed = f"{', '.join(others)} {'to' if is_run else 'or'} {last}" if others else last
-        return f"{subject}: {'not ' * is_negated}{listed}"
-    if len(values) == 1 and not is_negated:
-        return f"{subject} = {values[0]}"
-    return f"{subject} {'not ' * is_negated}in " + ("..".join(values) if is_run else f"{{{', '.join(values)}}}")
 
 
 def spelt(term: Term, domain: Constants | None = None) -> str:

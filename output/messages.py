@@ -5,7 +5,8 @@ import re
 from pdecm.compiler.ir.model import Labels
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.output.blocks import Line
-from pdecm.output.labels import Wording
+from pdecm.output.phrases import requirement, worded
+from pdecm.output.vocabulary import Vocabulary
 
 _SETUP = "the settings of this run do not allow it"
 _FLAG = r"(?<![\w-])--[a-z]"
@@ -26,24 +27,24 @@ def warning_line(warning: Diagnostic, labels: Labels) -> Line:
     """The hint is for the author alone."""
     place = f" ({warning.span.place})" if warning.span else ""
     text = f"Warning{place}: {warning.message}{f'; {warning.hint}' if warning.hint else ''}."
-    return Line(text, "warning", f"Warning: {for_reader(warning.message, Wording(labels, on_page=True))}.")
+    return Line(text, "warning", f"Warning: {for_reader(warning.message, Vocabulary(labels, on_page=True))}.")
 
 
-def for_reader(message: str, words: Wording) -> str:
+def for_reader(message: str, words: Vocabulary) -> str:
     """A limit that it mentions by its line is named by its label, or by what it says."""
     parts = re.split(rf"(the `(?:require` |restrict` of \w+ )on {_LINE})", message)
     return "".join(_limit_at(part, words) if at % 2 else _reworded(part, words) for at, part in enumerate(parts))
 
 
-def _limit_at(mention: str, words: Wording) -> str:
+def _limit_at(mention: str, words: Vocabulary) -> str:
     labels = words.labels
     for span in *labels.statements, *(labels.written if "`require`" in mention else ()):
         if mention.endswith(f" {span.place}"):
-            return f"“{words.requirement(span)}”"
+            return f"“{requirement(span, words)}”"
     return _reworded(mention, words)
 
 
-def _reworded(message: str, words: Wording) -> str:
+def _reworded(message: str, words: Vocabulary) -> str:
     message = re.sub(rf"^{_LINE}: | \({_LINE}\)| (?:on|at|in|from) {_LINE}", "", message)
     message = re.sub(_LINE, "the model", message)
     if re.search(_FLAG, message):
@@ -55,7 +56,7 @@ def _reworded(message: str, words: Wording) -> str:
         code, name, args, member = found.groups()
         if code is not None:
             is_named = re.split(r"\W", code)[0] in words.labels.names
-            return _NOUNS.get(code) or f"“{words.expression(code) if is_named else code}”"
+            return _NOUNS.get(code) or f"“{worded(code, words) if is_named else code}”"
         if jargon := re.fullmatch(_JARGON, name):
             return _NOUNS[jargon[1]] + jargon[2] + (args or "") + (member or "")
         if member and name in words.logvars:
@@ -63,6 +64,6 @@ def _reworded(message: str, words: Wording) -> str:
         is_name = not name.islower() or not name.isalpha() or re.search(_BEFORE_A_NAME, message[: found.start()])
         if not is_name or name not in words.labels.names or name in words.logvars:
             return found[0]
-        return words.expression(name + (args or "")) + (member or "")
+        return worded(name + (args or ""), words) + (member or "")
 
     return re.sub(r"`([^`]*)`|(?<![\w./\\-])([^\W\d]\w*+)(?!\.\w)(\([^()]*\))?( = \w+)?", reworded, message)

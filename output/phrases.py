@@ -3,9 +3,9 @@
 import re
 
 from pdecm.grammar import tree
-from pdecm.grammar.diagnostics import ModelError
+from pdecm.grammar.diagnostics import ModelError, Span
 from pdecm.grammar.parser import parse, parse_expression
-from pdecm.output.labels import Wording, having, with_details
+from pdecm.output.vocabulary import Vocabulary, having, with_details
 
 _COMPARISONS = {
     "==": "is", "!=": "is not", "<": "is less than", "<=": "is at most", ">": "is more than", ">=": "is at least",
@@ -22,12 +22,18 @@ _AGGREGATES = {
 _FUNCTIONS = {"expected": "the expected value of", "min": "the least of", "max": "the greatest of"}
 
 
-def has_label(text: str, words: Wording) -> bool:
-    """Whether a name in it has one, other than a logvar."""
-    return any(name in words.labels.names and name not in words.logvars for name in re.findall(r"\w+", text))
+def worded(text: str, words: Vocabulary) -> str:
+    """A terminal keeps the model's text, unless a name in it other than a logvar has a label."""
+    names = words.labels.names
+    if text in words.labels.asked:
+        return words.labels.asked[text]
+    if text.isidentifier() or not (words.on_page or names):
+        return words.name(text)
+    is_plain = words.on_page or any(name in names and name not in words.logvars for name in re.findall(r"\w+", text))
+    return said(text, words) if is_plain else text
 
 
-def said(text: str, words: Wording) -> str:
+def said(text: str, words: Vocabulary) -> str:
     # The simplest need no parser, which takes a while to load.
     if (found := re.fullmatch(r"(\w+)(?:\(([\w, ]+)\))?", text)) and found[1] not in _FUNCTIONS:
         ids = [each.strip() for each in found[2].split(",")] if found[2] else []
@@ -42,7 +48,11 @@ def said(text: str, words: Wording) -> str:
         return with_details(words.name(name), [ids_text])
 
 
-def required(statement: tree.Statement | None, words: Wording) -> str:
+def requirement(span: Span, words: Vocabulary) -> str:
+    """The label of the statement there, or else what it says."""
+    if span in words.labels.statements:
+        return words.labels.statements[span]
+    statement = words.labels.written.get(span)
     if not isinstance(statement, tree.Require):
         return "a requirement of the model"
     say = _Speaker(words).say
@@ -52,7 +62,7 @@ def required(statement: tree.Statement | None, words: Wording) -> str:
     return f"{text}, when {say(statement.where)}" if statement.where else text
 
 
-def chosen(choice: str, words: Wording) -> str:
+def chosen(choice: str, words: Vocabulary) -> str:
     """Of what follows `fix`."""
     match parse(f"fix {choice}")[0].statements:
         case [tree.Pin(target=target, value=value, where=where)] if not isinstance(value, tree.Source):
@@ -61,11 +71,11 @@ def chosen(choice: str, words: Wording) -> str:
     return choice
 
 
-def spoken(node: tree.Expr, words: Wording) -> str:
+def spoken(node: tree.Expr, words: Vocabulary) -> str:
     return _Speaker(words).say(node)
 
 
-def _reference(name: str, args: list[str], words: Wording) -> str:
+def _reference(name: str, args: list[str], words: Vocabulary) -> str:
     """An argument that is the logvar of its declaration goes without saying."""
     details = [
         "" if arg == own else words.name(arg) if arg in words.logvars else words.argument(own, arg)
@@ -75,7 +85,7 @@ def _reference(name: str, args: list[str], words: Wording) -> str:
 
 
 class _Speaker:
-    def __init__(self, words: Wording) -> None:
+    def __init__(self, words: Vocabulary) -> None:
         self._words = words
 
     def say(self, node: tree.Expr, around: int = 0) -> str:

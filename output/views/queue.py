@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdecm.common.arrays import joined
-from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, in_words, number
+from pdecm.output.blocks import Bars, Block, Line, Table, in_words, number
 from pdecm.output.estimates import not_converged
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns, unused
@@ -178,7 +178,7 @@ class BestQueue(Result):
         if len(usage.rows):
             yield Line("What is used below is a mean. No episode uses more than is available.", "note")
             prices = queued.prices
-            yield from usage.blocks(None if prices is None else {"marginal worth": prices[usage.rows[:ROWS]]})
+            yield from usage.blocks(lambda rows: {} if prices is None else {"marginal worth": prices[rows]})
         for block in usage.restrictions.blocks:
             if block.kind == "at most" and len(block.groundings):
                 used, limit = (float(each[block.rows].mean()) for each in (queued.used, usage.restrictions.limits))

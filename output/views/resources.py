@@ -13,9 +13,10 @@ from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Term
 from pdecm.output.blocks import PAGE_ROWS, ROWS, Bars, Block, Diagram, Figure, Line, Table
 from pdecm.output.digits import apart, as_typed
-from pdecm.output.labels import NOTATION, Wording, in_series, with_details, worded_line, worded_table
+from pdecm.output.labels import NOTATION, Wording, in_series, worded_line, worded_table
 from pdecm.output.naming import describe
 from pdecm.output.tables import Columns
+from pdecm.output.vocabulary import with_details
 from pdecm.runtime.decisions.plan import Plan
 
 if TYPE_CHECKING:
