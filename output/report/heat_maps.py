@@ -36,7 +36,7 @@ def heat_map(chart: HeatMap) -> str:
         texts = {(row, column): number(values[row, column]) for row, column in np.argwhere(is_known).tolist()}
         room = (max(map(breadth, texts.values()), default=0) + 0.6) * DIGIT * len(chart.x)
         for (row, column), text in texts.items():
-            plot.text(column, row, text, "on-dark" if shares[row, column] > 0.62 else "", room)
+            plot.text(column, row, text, "on-dark" if shares[row, column] > 0.58 else "", room)
     meanings = [(ramp(HEAT, number(low), number(high)), "")] if is_known.any() else []
     meanings += [] if is_known.all() else [(swatch(NO_VALUE), "no value")]
     return plot.html() + key(meanings) + key(("", name) for name in x_names + y_names)

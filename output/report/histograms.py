@@ -7,7 +7,7 @@ from pdecm.common.arrays import Floats
 from pdecm.output.blocks import HistogramChart, number
 from pdecm.output.report.axes import axis
 from pdecm.output.report.frame import Plot, key, note, swatch
-from pdecm.output.report.palette import BLUE, INK, SERIES
+from pdecm.output.report.palette import INK, LIGHT_BLUE, RED, SERIES
 
 MOST_BINS = 40
 TAIL = 1e-4  # the probability that may be left out at each end, where there are more values than bins
@@ -37,10 +37,10 @@ def histogram(chart: HistogramChart) -> str:
             x = structs.replace(x, ticks=named)
     y = axis("probability", [0, min(bins.heights.max() * 1.06, 1)], margin=0, percent=True)
     plot = Plot(x, y)
-    plot.boxes(bins.centres - bins.width / 2, bins.centres + bins.width / 2, 0, bins.heights, BLUE, "#fff")
+    plot.boxes(bins.centres - bins.width / 2, bins.centres + bins.width / 2, 0, bins.heights, LIGHT_BLUE, "#fff")
     meanings = []
     for index, (name, at) in enumerate(chart.marks.items()):
-        colour, dash = SERIES[1 + index % (len(SERIES) - 1)], "5 3" if index else ""
+        colour, dash = (INK, RED, *SERIES[1:])[index % (len(SERIES) + 1)], "5 3" if index else ""
         plot.line([at, at], [y.low, y.high], colour, dash=dash)
         meanings.append((swatch(colour, "line", dash), f"{name}: {number(at)}"))
     rare = bins.centres[bins.heights < FAINT * bins.heights.max()]

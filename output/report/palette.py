@@ -12,6 +12,7 @@ SLATE = "#566270"
 GREY = "#8794a3"
 PALE = "#e9edf2"
 BLUE = "#2f6fb0"
+LIGHT_BLUE = "#7fabd8"
 RED = "#c8502e"
 ORANGE = "#e08a1e"
 HEAT = ("#fbf6d9", "#a9dbb8", "#4fb0c0", "#2565a8", "#14285e")  # ever darker, so that it reads on grey paper
