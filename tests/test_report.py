@@ -105,7 +105,7 @@ def test_the_bands_of_a_wide_table_repeat_only_its_first_column():
 
 
 def test_a_notebook_gets_a_fragment_whose_style_reaches_nothing_else():
-    html = pdecm.load(EXAMPLES / "delegation.pdecm").run()._repr_html_()
+    html = pdecm.load(EXAMPLES / "oil_wildcatter.pdecm").run()._repr_html_()
     found = Page(html)
     assert html.startswith('<div class="pdecm') and not {"html", "body", "script"} & set(found.texts)
     rules = [rule.strip() for rule in re.findall(r"([^{};]+)\{", "".join(found.texts["style"]))]

@@ -46,24 +46,42 @@ def fragment(blocks: Iterable[Block]) -> str:
 
 
 def _style() -> str:
-    sheets = (files("pdecm.output.report").joinpath(name).read_text(encoding="utf-8") for name in STYLE_SHEETS)
-    hidden = (
-        f"@container area ({extent} < {room}px) {{ .pdecm .{extent[0]}{room} {{ display: none; }} }}\n"
-        for extent in ("width", "height")
-        for room in ROOMS[1:]
-    )
-    return re.sub(r"/\*.*?\*/\s*", "", "".join([*sheets, *hidden]), flags=re.DOTALL)
+    def sheet(name: str) -> str:
+        return files("pdecm.output.report").joinpath(name).read_text(encoding="utf-8")
+
+    # Firefox prints nothing of a table whose layout a container query changes, so paper has a class in its place.
+    cards = sheet("cards.css")
+    rules = [
+        *map(sheet, STYLE_SHEETS),
+        f"@container fit (width < 10em) {{\n{cards}}}\n",
+        f"@media print {{\n{cards.replace('.fit', '.fit.wide')}}}\n",
+        *(
+            f"@container area ({extent} < {room}px) {{ .pdecm .{extent[0]}{room} {{ visibility: hidden; }} }}\n"
+            for extent in ("width", "height")
+            for room in ROOMS[1:]
+        ),
+    ]
+    return re.sub(r"/\*.*?\*/\s*", "", "".join(rules), flags=re.DOTALL)
 
 
 def _sections(blocks: Iterable[Block]) -> str:
-    sections: list[list[str]] = [[]]
-    explained: set[Gloss] = set()
-    for block in _explained_once(blocks, explained):
+    sections: list[list[Block]] = [[]]
+    for block in _explained_once(blocks, set()):
         if isinstance(block, Heading):
             sections.append([])
-        if element := _element(block):
-            sections[-1].append(element)
-    return "\n".join("<section>\n" + "\n".join(elements) + "\n</section>" for elements in sections if elements)
+        sections[-1].append(block)
+    return "\n".join(f"<section>\n{inner}\n</section>" for inner in map(_elements, sections) if inner)
+
+
+def _elements(blocks: Iterable[Block], is_folded: bool = False) -> str:
+    """A heading shares a box with what follows it, which keeps them on one sheet of paper."""
+    elements: list[str] = []
+    is_after_heading = False
+    for block in blocks:
+        if element := _element(block, is_folded):
+            elements.append(f'<div class="opening">{elements.pop()}\n{element}</div>' if is_after_heading else element)
+            is_after_heading = isinstance(block, Heading)
+    return "\n".join(elements)
 
 
 def _explained_once(blocks: Iterable[Block], explained: set[Gloss]) -> list[Block]:
@@ -86,7 +104,7 @@ def _unfolded(folded: Folded, explained: set[Gloss]) -> list[Block]:
     return _explained_once(folded.blocks(), explained)
 
 
-def _element(block: Block, is_folded: bool = False) -> str:
+def _element(block: Block, is_folded: bool) -> str:
     match block:
         case Heading(text, on_page):
             text = on_page or text
@@ -98,7 +116,7 @@ def _element(block: Block, is_folded: bool = False) -> str:
         case Table():
             return table_html(block, is_folded)
         case Folded(title, blocks):
-            inner = "\n".join(filter(None, (_element(each, is_folded=True) for each in blocks())))
+            inner = _elements(blocks(), is_folded=True)
             return inner and f"<details><summary>{escape(title)}</summary>\n{inner}\n</details>"
         case Drawing() | PageOnly():
             return ""

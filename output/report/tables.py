@@ -114,5 +114,6 @@ def _band(columns: list[_Column], rows: int, shown: int) -> str:
         html += fold(f"The other {rows - shown:,} rows", "".join(folds) if len(spans) > 1 else part(shown, rows))
     needs = max(sum(column.least for column in columns), 20)
     card = min(max((column.least for column in columns[1:] if not column.is_prose), default=0), PROSE) - GAP
+    on_paper = " wide" if needs > PAPER else " slim" if needs < PAPER / 1.5 else ""
     sizes = f"--needs:{needs:.1f};--card:{max(card, 9):.0f}ch"
-    return f'<style>{rules}</style><div class="fit {name}" style="{sizes}"><div>{html}</div></div>'
+    return f'<style>{rules}</style><div class="fit {name}{on_paper}" style="{sizes}"><div>{html}</div></div>'

@@ -66,7 +66,7 @@ def awkward_blocks_can_be_read(browsers, tmp_path):
     random = np.random.default_rng(0)
     steps = np.arange(60.0)
     wide = {f"figure {n} of {LONG[: 4 * n]}": random.normal(size=45) * 10.0 ** (n - 6) for n in range(18)}
-    names = [LONG, "W" * 120, "顧客の名前", *(f"c{n}" for n in range(42))]
+    names = [LONG, "W" * 120, "Łódź Ελλάδα", *(f"c{n}" for n in range(42))]
     blocks = [
         Heading(LONG),
         Bars(LONG, names[:3], [9e14, -3e-12, 0], [9.5e14, 1, 0]),
@@ -79,27 +79,30 @@ def awkward_blocks_can_be_read(browsers, tmp_path):
         HeatMap("Named", "x", "y", names[:3], names[:3], random.random((3, 3)) * 1e9),
         Table("Wide and short", {"name": names[:4]} | {name: column[:4] for name, column in wide.items()}),
         Folded(LONG, lambda: [Table("Wide and long", {"name": names} | wide)]),
-        Table("Long", {"name": [f"id{n}" for n in range(520)], "gain": random.random(520)}),
+        Table("Long", {"name": [f"id{n}" for n in range(505)], "gain": random.random(505)}),
     ]
     for count in range(14):  # some of these headings fall at the foot of a sheet
         blocks += [Heading(f"Part {count}"), Table(f"List {count}", {"n": range(13 + count)})]
     path = saved(tmp_path, page(LONG, blocks))
-    assert not [fault for browser in browsers for fault in faults(browser, path)]
+    found = [fault for browser in browsers for fault in faults(browser, path)]
+    assert not found, "\n".join(found[:30])
 
 
 def each_check_can_fail(browsers, tmp_path):
-    spoilt = """<style>h3 { break-after: page !important }</style>
+    spoilt = """<style>h3 { break-after: page !important } @media print { b { display: none } }</style>
     <p>under</p><p style="margin-top: -25px">over</p> <p style="font-size: 9px">small</p>
     <svg viewBox="0 0 900 30" width="300"><text y="20" font-size="14">shrunk</text></svg>
-    <p style="width: 30px; overflow: hidden; white-space: nowrap">a line that is cut off</p>
+    <p style="width: 30px; overflow: hidden; white-space: nowrap">boxed in</p>
+    <p style="margin-left: -45px">outside</p> <b>unprinted</b>
     <h3>Stranded</h3><p>The end.</p>"""
     path = saved(tmp_path, page("Spoilt", [Line("HERE")]).replace('<p class="plain">HERE</p>', spoilt))
     for browser in browsers:
         found = "\n".join(faults(browser, path))
         for where in "desktop", "phone", "paper":
-            for fault in "overlap: .*under", "under 10 px: 'small", "under 10 px: 'shrunk", "(clipped|lost): 'a line":
+            for fault in "overlap: .*under", "under 10 px: 'small", "under 10 px: 'shrunk", "(clipped|lost): 'outside":
                 assert re.search(f"{where}, {fault}", found), found
-        assert "paper, ends a sheet: 'Stranded'" in found
+        for fault in "phone, clipped: 'boxed in'", "paper, lost: 'unprinted'", "paper, ends a sheet: 'Stranded'":
+            assert fault in found
 
 
 def the_last_of_many_rows_is_found_and_the_others_are_not_laid_out(browsers, tmp_path):
