@@ -88,12 +88,12 @@ def test_a_table_has_each_row_once_and_in_order(rows):
     ids = [f"c{n}" for n in range(rows)]
     html = fragment([Table("", {"id": ids})])
     assert Page(html).texts.get("td", []) == ids
-    assert html.partition("<details")[0].count("<td>") == (rows if rows <= 40 else 20)
+    assert html.partition("<details")[0].count("<td ") == (rows if rows <= 40 else 20)
 
 
 def test_a_table_says_where_a_page_ends_it():
     html = fragment([Table("", {"id": [0]}, 1, lambda: Table("", {"id": np.arange(PAGE_ROWS + 7)}, 3))])
-    assert html.count("<td>") == PAGE_ROWS and "and 10 more: a page lists the first 50,000 of 50,010" in html
+    assert html.count("<td ") == PAGE_ROWS and "and 10 more: a page lists the first 50,000 of 50,010" in html
 
 
 def test_the_bands_of_a_wide_table_repeat_only_its_first_column():

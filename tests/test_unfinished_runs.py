@@ -164,7 +164,7 @@ def test_ctrl_c_with_nothing_done_is_raised_and_said_in_json(model_file, at_quer
 
 
 def test_ctrl_c_while_charts_are_drawn_leaves_a_page_without_them(cli, model_file, monkeypatch, tmp_path):
-    monkeypatch.setattr("pdecm.output.report.painter.paint", lambda chart: press_ctrl_c())
+    monkeypatch.setattr("pdecm.output.report.page.drawn", lambda chart: press_ctrl_c())
     done = cli("run", model_file(PLAN_FIRST), "--html", tmp_path / "page.html", "--out", tmp_path / "out")
     assert done.code == 130 and done.out.count("Best plan") == 1
     assert f"Expected utility {BEST}" in (tmp_path / "page.html").read_text()

@@ -9,6 +9,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from html import escape
+from itertools import starmap
 
 from pdecm.output.blocks import PAGE_ROWS, Table, cell_text, is_numeric
 from pdecm.output.report.frame import note
@@ -43,9 +44,9 @@ class _Column:
         self.most = max(self.least, line + GAP, min(breadth(name), PROSE) + GAP)
 
     def rules(self, scope: str, place: int) -> Iterator[str]:
-        """Its style is written once, and not in each of many thousand cells."""
-        cell = f"{scope} td:nth-child({place})"
-        both = f"{cell},{scope} th:nth-child({place})"
+        """Its style is written once. Cells have a class, since `nth-child` makes Firefox style each on its own."""
+        both = f"{scope} .c{place}"
+        cell = f"{scope} td.c{place}"
         name = re.sub(r"[^\w ]", lambda found: f"\\{ord(found[0]):06x} ", self.name)
         yield f'{cell}::before{{content:"{name}"}}'
         if self.is_numeric:
@@ -91,16 +92,17 @@ def _bands(columns: list[_Column]) -> list[list[_Column]]:
 
 
 def _band(columns: list[_Column], rows: int, shown: int) -> str:
-    rules = "".join(rule for place, column in enumerate(columns, 1) for rule in column.rules("\0", place))
+    rules = "".join(rule for place, column in enumerate(columns) for rule in column.rules("\0", place))
     name = f"t{zlib.crc32(rules.encode(errors='replace')):x}"  # a notebook has the tables of many results
-    rules = rules.replace("\0", f".pdecm .{name}")
+    rules = rules.replace("\0", f".pdecm :where(.{name})")
     # The parts of a folded table are given the same widths, so that they line up.
     widths = [f' style="width:{column.most - GAP:.0f}ch"' if shown < rows else "" for column in columns]
-    head = "".join(f"<th{width}>{escape(column.name)}</th>" for column, width in zip(columns, widths, strict=True))
+    head = "".join(f"<th class=c{place}{widths[place]}>{escape(each.name)}</th>" for place, each in enumerate(columns))
+    row = "<tr>" + "".join(f"<td class=c{place}>{{}}</td>" for place in range(len(columns))) + "</tr>\n"
 
     def part(start: int, stop: int) -> str:
         texts = zip(*(map(escape, column.texts[start:stop]) for column in columns), strict=True)
-        body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>\n" for row in texts)
+        body = "".join(starmap(row.format, texts))
         return f"<table><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>"
 
     def fold(title: str, inner: str) -> str:
