@@ -15,7 +15,7 @@ _FURTHER = ("", "other ", "third ", "fourth ")
 
 def labels_of(scope: Namespace) -> Labels:
     file = scope.file
-    asked = {}
+    asked: dict[str, str] = {}
     found: list[tuple[str, str, str]] = []
     statements = {}
     for statement, label in labelled(file):

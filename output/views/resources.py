@@ -103,8 +103,11 @@ class Usage:
 
 def _beside(used: float, available: float) -> list[Figure]:
     """What is nearly used up must not look used up."""
-    typed = as_typed([used, available])
-    return apart([used, available]) if used != available and typed[0].text == typed[1].text else typed
+    [limit] = as_typed([available])
+    if used == available:
+        return [limit, limit]
+    both = apart([used, available])
+    return both if both[0].text == limit.text else [both[0], limit]
 
 
 def _spent(plan: Plan, resource: Resource, spent: Term, rows: Rows) -> Floats:
