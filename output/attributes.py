@@ -43,7 +43,7 @@ def attributes(lowering: Lowering, runs: Runs) -> list[Attribute]:
 def _data(lowering: Lowering, runs: Runs) -> Iterator[Attribute]:
     model = lowering.model
     terms: dict[str, Lookup | Named] = {each.facts.name: each for each in model.data}
-    terms |= {name: term for name, term in data_terms(model).items() if isinstance(term, Named)}
+    terms |= {name: term for name, term in data_terms(model, len(runs)).items() if isinstance(term, Named)}
     for name, term in terms.items():
         logvars = [arg for arg in term.args if isinstance(arg, Logvar)]
         for own, whose in _matches(logvars, runs):

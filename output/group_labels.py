@@ -117,8 +117,8 @@ def _data(lowering: Lowering, domain: Constants) -> Iterator[Trait]:
         yield Trait(name, among, low, high, held)
 
 
-def data_terms(model: Model) -> dict[str, Lookup | Named]:
-    """One mention of each piece of data over one logvar, leaving out what only goes into other such data."""
+def data_terms(model: Model, most_logvars: int = 1) -> dict[str, Lookup | Named]:
+    """One mention of each piece of data over so many logvars, leaving out what only goes into other such data."""
     queries = [task for task in model.tasks if isinstance(task, Query)]
     stated = *model.probs, *model.parfactors, *model.utilities, *model.restricts, *model.requires, *queries
     pending: list[Term] = [term for statement in stated for term in terms_of(statement)]
@@ -130,8 +130,12 @@ def data_terms(model: Model) -> dict[str, Lookup | Named]:
         term = pending.pop()
         if isinstance(term, Among):
             continue
-        if isinstance(term, Lookup | Named) and len(term.args) == 1 and isinstance(term.args[0], Logvar):
+        if isinstance(term, Lookup | Named) and 0 < len(term.args) == len(_logvars_among(term.args)) <= most_logvars:
             found.setdefault(term.name if isinstance(term, Named) else term.facts.name, term)
         else:
             pending.extend(reversed(children(term)))
     return found
+
+
+def _logvars_among(args: tuple[Term, ...]) -> set[Logvar]:
+    return {arg for arg in args if isinstance(arg, Logvar)}

@@ -9,6 +9,7 @@ from pdecm.output.blocks import ROWS, Block, Line, Table, in_words
 from pdecm.output.context import Context
 from pdecm.output.digits import apart
 from pdecm.output.estimates import estimate_fields, estimate_lines
+from pdecm.output.labels import Wording, worded_table
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans
@@ -70,7 +71,6 @@ class Assignments(Result):
 
     def blocks(self) -> Iterator[Block]:
         count = self.assignment_count
-        shown = self._found[:ROWS]
         among = "its only assignment" if count == 1 else f"the best of {_many(count)} assignments"
         stderr = self._estimate.stderr if self._estimate else None
         yield Line(f"Expected utility {in_words(self.expected_utility, stderr)}, for {among}.", "answer")
@@ -85,10 +85,14 @@ class Assignments(Result):
         yield from plans.blocks(self._best)
         yield from Usage(self._best).blocks()
         if count > 1:
-            values = apart(each.expected_utility for each in shown)
-            words = [plans.in_words(each.plan) for each in shown]
-            yield Table("", {"expected utility": values, "assignment": words}, len(self._found) - len(shown))
+            yield worded_table(self._best.lowering.model, self._assignments)
         yield resource_diagram(self._best.lowering, self._best)
+
+    def _assignments(self, words: Wording) -> Table:
+        shown = self._found if words.on_page else self._found[:ROWS]
+        values = apart(each.expected_utility for each in shown)
+        texts = [plans.in_words(each.plan, words) for each in shown]
+        return Table("", {"expected utility": values, "assignment": texts}, len(self._found) - len(shown))
 
 
 def _many(count: int) -> str:
