@@ -35,6 +35,7 @@ _CHAIN_SHARE = 8  # times the work of drawing, since chains stop once they are p
 _USUAL_WINDOW = 5_000  # groundings
 _CHUNK = 4_000_000  # values held at a time
 _HELD = 100_000_000  # bytes, of the worlds that are drawn forwards together
+_FEWEST_ABREAST = 25  # of those; with fewer, finding each node costs more than drawing it
 _FORWARD_GAIN = 16  # groundings that are drawn forwards, for the cost of one in the core
 _VALUE_BYTES = 48  # with the arrays that draw and read it
 _VALUES_A_NODE = 8  # that cost about as much to weigh as a node costs to draw
@@ -92,7 +93,7 @@ class Worlds:
     def chunks(self, count: int, reading: float = 0, fewest: int = FEWEST_DRAWS) -> Iterator[Ints]:
         """[world, wanted node]. Once there are the `fewest`, they end when the time is up."""
         kind = np.min_scalar_type(self._sizes.max(initial=1))
-        held = _HELD / kind.itemsize / max(len(self._sizes), 1)
+        held = max(_HELD / kind.itemsize / max(len(self._sizes), 1), _FEWEST_ABREAST)
         step = max(4, int(min(_CHUNK / max(len(self._core), self._values, 1), held)))
         read = max(1, int(_CHUNK / max(len(self._wanted), reading, 1)))
         budget = stage(budget_in_force())

@@ -61,9 +61,11 @@ def _narrowed(lowering: Lowering, tasks: Sequence[Task]) -> Lowering | None:
     asked = replace(lowering.model, tasks=tuple(tasks))
     model = only_ancestors(asked, lowering.host)
     groups = model_groups(model, lowering.host)
-    if model is asked and len(groups.sizes) >= len(lowering.groups.sizes):
+    is_coarser = len(groups.sizes) < len(lowering.groups.sizes)
+    if model is asked and not is_coarser:
         return None
-    return lowering.with_model(model, groups)
+    narrow = lowering.with_model(model, groups)
+    return narrow if is_coarser or len(narrow.known) != len(lowering.known) else None
 
 
 def _about_firsts(query: Query, rows: Rows) -> Query:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from pdecm.common import limits
 from pdecm.common.arrays import Floats, run_starts
 from pdecm.common.sample_statistics import UNSEEN_DRAWS, effective_count
 from pdecm.compiler.interface import Grounder, Lowering
@@ -52,7 +53,8 @@ def _summary(query: Query, problem: Simulation, runs: Sequence[Simulated], budge
         return answer
     if all(run.mean is not None for run in runs):
         return replace(answer, exact_means=np.array([run.mean for run in runs]))
-    if pieces(problem.terms[0]) == [TermPiece(problem.terms[0])]:
+    is_vast = len(problem.graph.nodes.sizes) > limits.DRAWN_GROUNDINGS  # so that planning costs more than the draws
+    if is_vast or pieces(problem.terms[0]) == [TermPiece(problem.terms[0])]:
         return answer
     budget.report("Computing the exact mean")
     with (own := stage(budget).enforced()).in_force():

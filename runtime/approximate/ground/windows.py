@@ -65,7 +65,7 @@ def _distances(core: Core) -> Floats:
 
 def _cut(core: Core, inside: Mask) -> tuple[Graph, Ints, Ints]:
     """The weights on these nodes, and the core's descendants; and in that graph the wanted nodes, and those to hold."""
-    touching = [factor.take(inside[factor.nodes].any(axis=1)) for factor in core.graph.factors]
+    touching = [factor.take(inside[factor.nodes].sum(axis=1) > 0) for factor in core.graph.factors]
     factors = [replace(factor, kind="potential") for factor in touching if len(factor.nodes)]
     kept = inside | (core.needed & ~core.nodes)
     kept[joined(factor.nodes for factor in factors)] = True
