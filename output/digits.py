@@ -41,3 +41,8 @@ def to_error(values: Iterable[float], errors: float | Floats | None) -> list[Fig
         Figure(value, to_its_error(value, error) if error > 10.0 ** (1 - DIGITS) * abs(value) else number(value))
         for value, error in zip(values, each, strict=True)
     ]
+
+
+def logarithm(value: float) -> str:
+    """Three decimals give what it is the logarithm of to a thousandth, however large that is."""
+    return number(value, len(f"{abs(value):.3f}") - 1)

@@ -234,6 +234,8 @@ class BestPlan(Result):
             return []
         rows = np.flatnonzero(np.bincount(found.blocked_by + 1)[1:])
         names = dict(zip(rows.tolist(), words.limits(self._usage.restrictions, rows), strict=True))
+        if words.on_page:  # the name of a limit may be a whole sentence
+            names |= {row: f"“{names[row]}”" for row in np.setdiff1d(rows, self._usage.rows).tolist()}
         alternatives: list[plans.Alternative | None] = []
         for part in parts(self._plan):
             values, losses, bars = (each[part.stretches] for each in (found.values, found.losses, found.blocked_by))

@@ -7,8 +7,9 @@ from typing import Any
 
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Solve
-from pdecm.output.blocks import Block, Line
+from pdecm.output.blocks import Block, Line, in_words
 from pdecm.output.context import Context
+from pdecm.output.digits import logarithm
 from pdecm.output.views.inferred import Inferred, under_plan
 from pdecm.runtime.exact.answers import LogZ
 from pdecm.runtime.queries.solvers import log_partition
@@ -65,7 +66,8 @@ class LogZResult(Inferred):
 
     def blocks(self) -> Iterator[Block]:
         yield from self._alarm()
-        yield Line(f"ln Z = {self.log_z + 0.0:,.12g}", "answer")
+        figure = in_words(self.log_z, self.stderr) if self.stderr else logarithm(self.log_z)
+        yield Line(f"ln Z = {self.log_z + 0.0:,.12g}", "answer", f"Its natural logarithm, ln Z, is {figure}.")
         sides = (("at least", self.lower, ROUND_FLOOR), ("at most", self.upper, ROUND_CEILING))
         bounds = [f"{words} {_rounded(bound, outwards)}" for words, bound, outwards in sides if bound is not None]
         if bounds:

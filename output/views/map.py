@@ -1,7 +1,7 @@
 """`solve map`: the most probable joint value."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Solve
 from pdecm.output.blocks import ROWS, Block, Line, Table, number
 from pdecm.output.context import Context
+from pdecm.output.digits import logarithm
 from pdecm.output.labels import NOTATION, Wording, worded_table
 from pdecm.output.naming import describe, share
 from pdecm.output.tables import Coded, Columns, unused
@@ -80,7 +81,7 @@ class MapResult(Inferred):
     def blocks(self) -> Iterator[Block]:
         if not self._world.is_proved:
             yield from self._alarm()
-        yield Line(self._headline(), "answer")
+        yield Line(self._headline(_logarithm), "answer", self._headline(logarithm))
         if (table := worded_table(self.labels, self._table)).columns["value"]:
             yield table
         yield from self._footing()
@@ -104,17 +105,17 @@ class MapResult(Inferred):
             tables[variable.name] = columns
         return tables
 
-    def _headline(self) -> str:
+    def _headline(self, written: Callable[[float], str]) -> str:
         sentences = []
         if self.log_probability is not None:
-            log = _logarithm(self.log_probability)
+            log = written(self.log_probability)
             probability = math.exp(self.log_probability)
             chance = f"{number(probability)} (natural logarithm {log})" if probability > 1e-300 else f"exp({log})"
             sentences.append(f"Together these have probability {'about ' if self.estimated_by else ''}{chance}.")
         if self.log_weight is not None:
             bound = self.log_weight_bound
-            most = "" if bound is None else f", and no values have more than {_logarithm(bound)}"
-            sentences.append(f"Their ln weight is {_logarithm(self.log_weight)}{most}.")
+            most = "" if bound is None else f", and no values have more than {written(bound)}"
+            sentences.append(f"Their ln weight is {written(self.log_weight)}{most}.")
         return " ".join(sentences) or "These are the values."
 
     def _footing(self) -> Iterator[Line]:

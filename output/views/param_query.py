@@ -20,7 +20,15 @@ from pdecm.output.naming import describe
 from pdecm.output.tables import Columns, unused
 from pdecm.output.views import query
 from pdecm.output.views.inferred import Inferred
-from pdecm.output.views.query import SPREAD_GLOSS, QueryResult, group_columns, percent, quantile_table, title_of
+from pdecm.output.views.query import (
+    QUANTILE_GLOSS,
+    SPREAD_GLOSS,
+    QueryResult,
+    group_columns,
+    percent,
+    quantile_table,
+    title_of,
+)
 from pdecm.output.views.spreads import LEVELS
 from pdecm.runtime.exact.answers import Answer, Estimate
 from pdecm.runtime.learning.posteriors.param_queries import Asked, Summary, summarised
@@ -110,7 +118,7 @@ class ParamResult(Inferred):
             subject = Wording(self.labels, on_page=True).query(self._task)
             yield HistogramChart("Distribution", subject, chart, np.full(len(chart), 1 / len(chart)), {"mean": mean})
             yield quantile_table(found.quantiles[: len(LEVELS), 0], error)
-        yield SPREAD_GLOSS
+        yield from (SPREAD_GLOSS, QUANTILE_GLOSS)
         yield from self._standing()
 
     def tables(self) -> dict[str, Columns]:

@@ -33,9 +33,9 @@ MOST_RECORDED = 10_000  # groups in run.json; past it, only the CSV file has the
 MOST_VALUE_COLUMNS = 1000  # of a table that is written; past it, each value has a line
 
 SPREAD_GLOSS = Gloss(
-    "The mean is the average over all that may happen, and the standard deviation a typical distance from it. "
-    "The figure under a percentage, a quantile, is one that is not exceeded with that chance."
+    "The mean is the average over all that may happen, and the standard deviation a typical distance from it."
 )
+QUANTILE_GLOSS = Gloss("The figure under a percentage, a quantile, is one that is not exceeded with that chance.")
 
 _MOST_CELLS = 2_000_000  # of the chances from which a page picks each group's likeliest value
 _TRUTHS = ["false", "true"]
@@ -171,7 +171,7 @@ class QueryResult(Inferred):
             yield Line("It has no grounding.", on_page="There is nothing that it applies to.")
         elif self._found.query.logvars:
             yield worded_table(self.labels, self._by_group)
-            yield from [SPREAD_GLOSS] if self._is_number and not self._is_figure else []
+            yield from [SPREAD_GLOSS, QUANTILE_GLOSS] if self._is_number and not self._is_figure else []
         else:
             yield from self._spread() if self._is_number else self._chances()
         yield from self._standing()
@@ -278,6 +278,7 @@ class QueryResult(Inferred):
             yield Table("", {"value": values, "probability": self._probabilities(spread.probabilities)})
         else:
             yield quantile_table(self._figures.quantiles[0], error)
+            yield QUANTILE_GLOSS
         yield SPREAD_GLOSS
 
     def _subject(self) -> str:
