@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from pdecm.output.labels import Wording, in_series
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.output.blocks import Block, Line, in_words, number
 from pdecm.output.tables import Columns
-from pdecm.output.views import plans, rules
+from pdecm.output.views import plans, rulebook, rules
 from pdecm.output.views.best_plan import BestPlan
 from pdecm.output.views.resources import Usage, resource_diagram
 from pdecm.runtime.decisions.reasons import Reasons, explain, worth_of_more
@@ -104,17 +105,25 @@ class BestPolicy(BestPlan):
             over = next(iter(found.clocks.values()))
             names = " and ".join(action.name for action in found.clocks)
             yield Line(f"On average the rules use only {found.share_used:.0%} of what they must reserve.", "warning")
+            worth = (
+                f"the expected utility would be {in_words(found.value, found.stderr)}: "
+                f"{number(found.value - self.expected_utility)} more."
+            )
+            words = Wording(self._model, on_page=True)
+            labels = in_series([f"“{words.name(action.name)}”" for action in found.clocks])
+            anew = f", anew for each {words.name(over.name)}" if over else ""
             yield Line(
-                f"With {names} `by priority{f' over {over.name}' if over else ''}`, the expected utility would be "
-                f"{in_words(found.value, found.stderr)}: {number(found.value - self.expected_utility)} more.",
+                f"With {names} `by priority{f' over {over.name}' if over else ''}`, {worth}",
                 "warning",
+                f"If {labels} went to the most urgent cases first{anew}, with nothing reserved, {worth}",
             )
         yield from super().plan_blocks(alternatives)
         lowering, tables = self._tables
         for each in tables:
-            yield from rules.blocks(lowering, each)
+            yield from rulebook.blocks(lowering, each)
         if len(self._usage.rows):
-            yield Line("What is used below is the most in any possible world.", "note")
+            on_page = "What is used below is the most that the rules could ever need."
+            yield Line("What is used below is the most in any possible world.", "note", on_page)
 
     def _diagram(self) -> Block:
         return resource_diagram(self._plan.lowering)

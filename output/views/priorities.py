@@ -1,14 +1,21 @@
 """The scores of an action `by priority`."""
 
 import math
-from itertools import pairwise
+from collections.abc import Iterator
+from functools import partial
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 
+from pdecm.runtime.terms.sights import sight
+from pdecm.compiler.ir.rows import Rows
+from pdecm.common.arrays import row_ids
+from pdecm.output.labels import Wording, having
+from pdecm.output.blocks import PAGE_ROWS, Block, Folded, Gloss, Table
 from pdecm.common.arrays import Ints, Mask, run_starts
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.terms import Variable
+from pdecm.compiler.ir.terms import Logvar, Variable
 from pdecm.output.naming import describe
 from pdecm.output.tables import Coded, Columns, cells, unused
 from pdecm.output.views.rules import seen_columns
@@ -16,6 +23,11 @@ from pdecm.runtime.decisions.reasons import LISTED
 from pdecm.runtime.limid.queues.lines import Queues
 from pdecm.runtime.limid.queues.scores import Queued, ScoreTable
 from pdecm.runtime.terms.sights import seen_nodes
+
+PRIORITY_GLOSS = Gloss(
+    "A priority orders the queue: the highest is served first, for as long as the resources last. "
+    "A case that has no priority is never served."
+)
 
 
 def columns_of(lowering: Lowering, action: Variable, table: ScoreTable) -> Columns:
@@ -45,6 +57,66 @@ def seen_in(action: Variable, rows: Ints, exists: Mask) -> list[dict[str, str]]:
     """For each row of its table, the value of each `given` term that exists."""
     columns = {name: cells(column) for name, column in seen_columns({}, action, rows, exists).items()}
     return [{name: own[line] for name, own in columns.items() if own[line] != ""} for line in range(len(rows))]
+
+
+def sights(action: Variable, rows: Ints, exists: Mask, words: Wording) -> list[str]:
+    """As `seen_in`, in a phrase for each."""
+    if not action.given:
+        return [""] * len(rows)
+    kinds, firsts = row_ids([rows, *exists.T], len(rows))
+    tests = []
+    for atom, at in zip(action.given, np.unravel_index(rows[firsts], sight(action)), strict=True):
+        name, is_plain = words.term(atom), words.is_plain(atom.variable.name)
+        tests.append([having(name, [value], is_plain) for value in atom.variable.range.labels(at)])
+    phrases = [" and ".join(compress(*each)) for each in zip(zip(*tests, strict=True), exists[firsts], strict=True)]
+    return list(np.array(phrases, object)[kinds])
+
+
+def without_stage(action: Variable, rows: Rows) -> Rows:
+    over = action.queue.over if action.queue else None
+    return Rows({logvar: at for logvar, at in rows.positions.items() if logvar is not over}, rows.counts)
+
+
+def page_blocks(queues: Queues, queued: Queued) -> Iterator[Block]:
+    """The scores of every stage, and who is in the groups that they name."""
+    words = Wording(queued.lowering.model, on_page=True)
+    for action, table in queued.scores.items():
+        name = f"“{words.name(action.name)}”"
+        if action.queue and (over := action.queue.over):
+            title = f"The priorities of {name}, {words.name(over.name)} by {words.name(over.name)}"
+            yield Folded(title, partial(_all_stages, queues, action, table, over, words))
+        rows = without_stage(action, queues.families[action].rows)
+        if np.any(rows.counts > 1):
+            rows = rows.take(row_ids(list(rows.positions.values()), len(rows))[1])
+            if len(rows) > 1:
+                yield Folded(f"Who is in each group of the queue for {name}", partial(_groups, queues, rows, words))
+
+
+def _all_stages(queues: Queues, action: Variable, table: ScoreTable, over: Logvar, words: Wording) -> Iterator[Block]:
+    family = queues.families[action]
+    node, row, value = np.nonzero(~np.isnan(table.scores))
+    nodes, scores = table.nodes[node], table.scores[node, row, value]
+    stages = family.rows.positions[over][nodes - family.first]
+    shown = np.lexsort([-scores, over.domain.values(stages)])[:PAGE_ROWS]
+    rows = without_stage(action, family.rows.take(nodes[shown] - family.first))
+    columns: Columns = {words.name(over.name): over.domain.labels(stages[shown])}
+    for name, column in (
+        ("for", describe(queues.lowering, rows, words)),
+        ("when", sights(action, row[shown], queues.seen_by(action, nodes[shown]) >= 0, words)),
+        (words.name(action.name), words.values(action, value[shown])),
+    ):
+        if any(column):
+            columns[unused(name, columns)] = column
+    columns[unused("priority", columns)] = scores[shown]
+    if len(shown):
+        yield Table("", columns, len(scores) - len(shown))
+        yield PRIORITY_GLOSS
+
+
+def _groups(queues: Queues, rows: Rows, words: Wording) -> Iterator[Table]:
+    from pdecm.output.views.individuals import by_individual
+
+    yield by_individual(queues.lowering, rows, {"group": describe(queues.lowering, rows, words)}, words)
 
 
 def records(queues: Queues, queued: Queued) -> list[dict[str, Any]] | None:

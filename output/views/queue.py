@@ -1,17 +1,23 @@
 """`solve meu` for a model with a queue."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pdecm.compiler.ir.restrictions import Block as Limits
+from pdecm.output.blocks import PageOnly, to_its_error
+from pdecm.output.views.standings import MARGIN_GLOSS
+from pdecm.output.labels import Wording, worded_line
+from pdecm.output.estimates import ERROR_GLOSS
+from pdecm.output.views.best_plan import UTILITY_GLOSS, utility_blocks
 from pdecm.common.arrays import joined
 from pdecm.output.blocks import Bars, Block, Line, Table, in_words, number
 from pdecm.output.estimates import not_converged
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns, unused
-from pdecm.output.views import plans, priorities, rules
+from pdecm.output.views import plans, priorities, rulebook, rules
 from pdecm.output.views.best_plan import share_in_words
 from pdecm.output.views.resources import Usage, resource_diagram
 from pdecm.runtime.decisions.plan import Plan
@@ -121,14 +127,15 @@ class BestQueue(Result):
     def blocks(self) -> Iterator[Block]:
         queued = self._queued
         yield from self._verdict()
+        yield UTILITY_GLOSS
+        yield from [ERROR_GLOSS] if self.stderr else []
         yield from plans.blocks(self._plain)
         for each in self._tables:
-            yield from rules.blocks(queued.lowering, each)
+            yield from rulebook.blocks(queued.lowering, each)
         yield from self.first_stage.blocks()
+        yield PageOnly(lambda: priorities.page_blocks(self._queues, queued))
         yield from self._use_blocks()
-        if len(parts := queued.by_utility) > 1:
-            yield Table("", {"utility": list(parts), "expected": list(parts.values())})
-            yield Bars("Expected utility by source", list(parts), list(parts.values()))
+        yield from utility_blocks(queued.lowering.model, queued.by_utility, self.stderr)
         if len(self._usage.restrictions.limits):
             yield resource_diagram(queued.lowering)
 
@@ -146,7 +153,8 @@ class BestQueue(Result):
         if (nothing := queued.doing_nothing) is not None and value > nothing:
             about = "" if self.stderr is None else "about "
             idle = in_words(nothing, queued.idle_stderr)
-            yield Line(f"That is {about}{number(value - nothing)} more than doing nothing ({idle}).")
+            gain = to_its_error(value - nothing, self.stderr) if self.stderr else number(value - nothing)
+            yield Line(f"That is {about}{gain} more than doing nothing ({idle}).")
         elif nothing is not None and self.status != "optimal" and self._queues.first_stage():
             yield Line("The search found nothing better than doing nothing, but a better plan may exist.", "warning")
         if self.stderr is not None:
@@ -155,7 +163,9 @@ class BestQueue(Result):
             margin = any(map(is_estimated, queued.lowering.model.requires))
             met = " Each `require` on a chance or a mean holds by three standard errors." if margin else ""
             met = met if self.found.is_simulated else ""
-            yield Line(f"The value is {self._how_estimated()}, and ± is its standard error.{met}", "note")
+            how = f"The value is {self._how_estimated()}"
+            on_page = Wording(queued.lowering.model, on_page=True).message(f"{how}.{met}")
+            yield Line(f"{how}, and ± is its standard error.{met}", "note", on_page)
 
     def _how_estimated(self) -> str:
         averaging = self.found.averaging
@@ -176,13 +186,18 @@ class BestQueue(Result):
         queued = self._queued
         usage = self._usage
         if len(usage.rows):
-            yield Line("What is used below is a mean. No episode uses more than is available.", "note")
+            on_page = "What is used below is an average. The queue never uses more than is available."
+            yield Line("What is used below is a mean. No episode uses more than is available.", "note", on_page)
             prices = queued.prices
             yield from usage.blocks(lambda rows: {} if prices is None else {"marginal worth": prices[rows]})
+            yield from [] if prices is None else [MARGIN_GLOSS]
         for block in usage.restrictions.blocks:
             if block.kind == "at most" and len(block.groundings):
-                used, limit = (float(each[block.rows].mean()) for each in (queued.used, usage.restrictions.limits))
-                yield Line(f"{block.name()}: {number(float(f'{used:.6g}'))} of {number(limit)} are used on average.")
+                yield worded_line(queued.lowering.model, partial(self._mean_use, block))
+
+    def _mean_use(self, block: Limits, words: Wording) -> Line:
+        used, limit = (float(each[block.rows].mean()) for each in (self._queued.used, self._usage.restrictions.limits))
+        return Line(f"{words.limit(block)}: {number(used)} of {number(limit)} are used on average.")
 
     @cached_property
     def _usage(self) -> Usage:

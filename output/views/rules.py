@@ -1,4 +1,4 @@
-"""The tables of actions with `given`: as rules that a person can follow, as JSON, and as one row for each case."""
+"""The tables of actions with `given`: as JSON, and as one row for each case."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pdecm.output.labels import spelt
 from pdecm.common.arrays import Ints, Mask, row_ids, run_starts
 from pdecm.common.constants import Constants
 from pdecm.compiler.interface import Lowering
@@ -18,139 +19,6 @@ from pdecm.output.tables import Coded, Columns, cells, unused
 from pdecm.runtime.decisions.reasons import LISTED
 from pdecm.runtime.limid.policy_tables import Tables
 from pdecm.runtime.terms.sights import sight
-
-Rule = tuple[tuple[str, str], ...]  # when, and then which value
-
-_MOST_LINES = 2 * ROWS
-_SHORT = 6  # lines of a rule that needs no `otherwise`
-_MOST_COLUMNS = 24
-_MOST_NAMED = 6
-_MORE = "; ..."
-
-
-def spelt(term: Term, domain: Constants | None = None) -> str:
-    """An atom, or an argument of one."""
-    match term:
-        case Atom() | Lookup() | Named():
-            if isinstance(term, Atom):
-                name = term.variable.name
-                domains = tuple(logvar.domain for logvar in term.variable.logvars)
-            else:
-                name, domains = (
-                    (term.name, term.domains) if isinstance(term, Named) else (term.facts.name, term.facts.domains)
-                )
-            return f"{name}({', '.join(map(spelt, term.args, domains))})" if term.args else name
-        case Const() if domain is not None and domain.kind != "integer":
-            return domain.labels(np.array([int(term.value)]))[0]
-        case Const():
-            return f"{term.value:.15g}"
-        case Apply(op="+", operands=(left, Const(value=step))) if step < 0:
-            return f"{spelt(left)} - {-step:.15g}"
-        case Apply():
-            return f" {term.op} ".join(map(spelt, term.operands))
-    return term.name if isinstance(term, Logvar) else "..."
-
-
-def rule_of(action: Variable, values: Ints) -> Rule:
-    """A table's rows that can occur, with each condition left out that makes no difference."""
-    cube = values.reshape(sight(action))
-    for axis in reversed(range(cube.ndim)):
-        common = cube.max(axis, keepdims=True)
-        cube = common if np.all((cube == common) | (cube < 0)) else cube
-    names = [spelt(atom) for atom in action.given]
-
-    def lines(part: Ints, conditions: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-        if np.all((part == part.max()) | (part < 0)):
-            yield " and ".join(conditions) or "always", action.range.labels(np.array([part.max()]))[0]
-            return
-        axis = cube.ndim - part.ndim
-        possible = np.flatnonzero(part.reshape(len(part), -1).max(axis=1) >= 0)
-        kinds, firsts = row_ids(list(part[possible].reshape(len(possible), -1).T), len(possible))
-        for kind, first in enumerate(possible[firsts]):
-            test = _among(names[axis], action.given[axis].variable.range, possible[kinds == kind])
-            yield from lines(part[first], (*conditions, test) if len(firsts) > 1 else conditions)
-
-    rule = tuple(lines(cube, ()))
-    if len(rule) <= _SHORT:
-        return rule
-    usual = Counter(value for _, value in rule).most_common(1)[0][0]
-    return (*(line for line in rule if line[1] != usual), ("otherwise", usual))
-
-
-def _among(name: str, constants: Constants, positions: Ints) -> str:
-    if len(positions) > 2 and constants.listed is None and np.all(np.diff(positions) == 1):
-        return f"{name} in {'..'.join(constants.labels(positions[[0, -1]]))}"
-    labels = constants.labels(positions)
-    return f"{name} = {labels[0]}" if len(labels) == 1 else f"{name} in {{{', '.join(labels)}}}"
-
-
-def in_words(rule: Rule) -> str:
-    return "; ".join(
-        f"{when} {value}" if when in ("always", "otherwise") else f"{value} if {when}" for when, value in rule
-    )
-
-
-def blocks(lowering: Lowering, tables: Tables) -> Iterator[Block]:
-    if not len(tables.rows):
-        return
-    action = tables.action
-    (kinds, firsts) = row_ids(list(tables.values.T), len(tables.values))
-    head = spelt(Atom(action, action.logvars, action.span))
-    found: dict[Rule, int] = {}
-    numbers = [found.setdefault(rule_of(action, tables.values[first]), len(found)) for first in firsts[:LISTED]]
-    follows = np.array([*numbers, -1])[kinds.clip(max=LISTED)]
-    names = list(ascii_uppercase) if len(found) <= len(ascii_uppercase) else [str(n + 1) for n in range(len(found))]
-    lines = [(names[number] * (not at), *line) for rule, number in found.items() for at, line in enumerate(rule)]
-    columns: Columns = dict(zip(("rule", "when", head), zip(*lines[:_MOST_LINES], strict=True), strict=True))
-    if len(found) == 1:
-        del columns["rule"]
-    yield Table("", columns, max(len(lines) - _MOST_LINES, 0))
-    is_complete = len(lines) <= _MOST_LINES
-    if len(found) > 1:
-        table = _schedule(lowering, tables.rows, [*names, ""], follows) or _followers(
-            lowering, tables.rows, names, follows
-        )
-        is_complete &= table.omitted == 0 and not any(
-            who.endswith(_MORE) for who in cells(table.columns.get("for", ()))
-        )
-        yield table
-    if not is_complete:
-        yield Line(f"--out DIR writes every table of {action.name} in full.", "note")
-
-
-def _followers(lowering: Lowering, rows: Rows, names: list[str], follows: Ints) -> Table:
-    counts = lowering.grounder.exact_counts(rows)
-    shown = range(min(follows.max() + 1, ROWS))
-    columns: Columns = {"rule": [names[n] for n in shown], "how many": [int(counts[follows == n].sum()) for n in shown]}
-    columns["for"] = [_who(lowering, rows.take(follows == n)) for n in shown]
-    return Table("", columns, int(follows.max()) + 1 - len(shown))
-
-
-def _who(lowering: Lowering, rows: Rows) -> str:
-    (logvar, at), *others = rows.positions.items()
-    if not others and logvar.domain.listed is None and lowering.groups[logvar.domain].all_single:
-        runs = np.split(at, run_starts(at - np.arange(len(at)))[1 : _MOST_NAMED + 1])
-        named = [_among(logvar.name, logvar.domain, run) for run in runs[:_MOST_NAMED]]
-        return "; ".join(named) + _MORE * (len(runs) > _MOST_NAMED)
-    named = describe(lowering, rows.take(np.arange(min(len(rows), _MOST_NAMED))))
-    return "; ".join(named) + _MORE * (len(rows) > _MOST_NAMED)
-
-
-def _schedule(lowering: Lowering, rows: Rows, names: list[str], follows: Ints) -> Table | None:
-    """Which rule each group follows at each value of one more logvar, such as the month."""
-    logvars = sorted(rows.positions, key=lambda logvar: lowering.groups[logvar.domain].all_single)
-    if len(logvars) != 2 or not lowering.groups[logvars[1].domain].all_single or logvars[0].domain is logvars[1].domain:
-        return None
-    (down, tops), (across, lefts) = (row_ids([rows.positions[logvar]], len(rows)) for logvar in logvars)
-    if len(lefts) > _MOST_COLUMNS or len(tops) > _MOST_LINES:
-        return None
-    grid = np.full((len(lefts), len(tops)), -1)
-    grid[across, down] = follows
-    who = describe(lowering, Rows({logvars[0]: rows.positions[logvars[0]][tops]}, np.ones(len(tops))))
-    titles = logvars[1].domain.labels(rows.positions[logvars[1]][lefts])
-    titles[0] = f"{logvars[1].name} = {titles[0]}"
-    letters = {title: [names[number] for number in column] for title, column in zip(titles, grid, strict=True)}
-    return Table("", {unused("rule for", letters): who, **letters})
 
 
 def records(lowering: Lowering, tables: Tables) -> list[dict[str, Any]]:

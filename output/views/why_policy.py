@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from pdecm.output.blocks import ROWS, Block, Table
+from pdecm.output.views.rulebook import RuleWriter
+from pdecm.output.labels import NOTATION, Wording, worded_table
+from pdecm.output.blocks import PAGE_ROWS, ROWS, Block, Table
 from pdecm.output.naming import describe
 from pdecm.output.tables import Columns
 from pdecm.output.views import rules
@@ -31,6 +33,10 @@ class PolicyContrast(Contrast):
     @cached_property
     def table_changes(self) -> list[dict[str, Any]]:
         """Each group that follows another rule than in the best plan."""
+        return self._table_changes(NOTATION)
+
+    def _table_changes(self, words: Wording) -> list[dict[str, Any]]:
+        most = PAGE_ROWS if words.on_page else LISTED
         (first, before), (second, after) = map(tables_of, self._policies)
         common = self._forced.plan.lowering.regrouped(common_groups(first.groups, second.groups))
         found = []
@@ -42,12 +48,13 @@ class PolicyContrast(Contrast):
                 tables.values[each.variables.find(action, at, len(rows)) - each.variables.families[action].first]
                 for each, tables in ((first, old), (second, new))
             )
-            moved = np.flatnonzero(np.any((then != now) & (then >= 0) & (now >= 0), axis=1))[:LISTED]
+            moved = np.flatnonzero(np.any((then != now) & (then >= 0) & (now >= 0), axis=1))[:most]
             counts = common.grounder.exact_counts(rows)[moved].tolist()
-            groups = describe(common, rows.take(moved))
+            groups = describe(common, rows.take(moved), words)
+            writer, name = RuleWriter(action, words), words.name(action.name)
             for node, count, group in zip(moved, counts, groups, strict=True):
-                was, is_now = (rules.in_words(rules.rule_of(action, each[node])) for each in (then, now))
-                found.append({"action": action.name, "group": group, "count": count, "before": was, "after": is_now})
+                was, is_now = (writer.sentence(each[node]) for each in (then, now))
+                found.append({"action": name, "group": group, "count": count, "before": was, "after": is_now})
         return found
 
     def fields(self) -> dict[str, Any]:
@@ -67,8 +74,12 @@ class PolicyContrast(Contrast):
 
     def _change_blocks(self) -> Iterator[Block]:
         yield from super()._change_blocks()
-        if shown := [change.values() for change in self.table_changes[:ROWS]]:
-            columns: Columns = dict(
-                zip(("action", "for", "how many", "from", "to"), zip(*shown, strict=True), strict=True)
-            )
-            yield Table("Which rules change", columns, len(self.table_changes) - len(shown))
+        if self.table_changes:
+            yield worded_table(self.labels, self._rule_change_table)
+
+    def _rule_change_table(self, words: Wording) -> Table:
+        changes = self._table_changes(words)
+        shown = [change.values() for change in changes[: PAGE_ROWS if words.on_page else ROWS]]
+        titles = "action", "for", "how many", "from", "to"
+        columns: Columns = dict(zip(titles, zip(*shown, strict=True), strict=True))
+        return Table("Which rules change", columns, len(changes) - len(shown))

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from pdecm.output.estimates import ERROR_GLOSS
+from pdecm.output.views.contrast import forcing
+from pdecm.output.labels import Wording
 from pdecm.output.blocks import Block, Line, in_words
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
@@ -20,6 +23,7 @@ class QueueContrast(Result):
 
     def __init__(self, choice: str, best: QueuePlan, forced: QueuePlan) -> None:
         self.title = f"Forcing {choice}"
+        self.labels = forced.queued.lowering.model.labels
         self._choice = choice
         self._best = BestQueue(best)
         self._forced = BestQueue(forced)
@@ -29,6 +33,9 @@ class QueueContrast(Result):
         self.status = "approximate" if errors else "optimal" if best.is_optimal and forced.is_optimal else "feasible"
         self.expected_utility: float = forced.queued.value
         self.loses: float = best.queued.value - forced.queued.value
+
+    def page_title(self) -> str:
+        return forcing(self._choice, Wording(self.labels, on_page=True))
 
     def fields(self) -> dict[str, Any]:
         best, forced = self._best, self._forced
@@ -61,6 +68,7 @@ class QueueContrast(Result):
             yield Line(f"That loses nothing{found}.", "answer")
         before, after = (in_words(each.expected_utility, each.stderr) for each in (self._best, self._forced))
         yield Line(f"The expected utility goes from {before} to {after}.")
+        yield from [ERROR_GLOSS] if self.stderr else []
         if self._forced.work_list is not None:
             yield Line("Beside what is forced:")
             yield from self._forced.first_stage.blocks()
