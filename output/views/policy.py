@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from pdecm.output.labels import Wording, in_series
 from pdecm.common.arrays import Floats
 from pdecm.compiler.interface import Lowering
 from pdecm.output.blocks import Block, Line, in_words, number
+from pdecm.output.labels import Wording, in_series
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans, rulebook, rules
 from pdecm.output.views.best_plan import BestPlan

@@ -8,21 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from pdecm.runtime.terms.sights import sight
-from pdecm.compiler.ir.rows import Rows
-from pdecm.common.arrays import row_ids
-from pdecm.output.labels import Wording, having
-from pdecm.output.blocks import PAGE_ROWS, Block, Folded, Gloss, Table
-from pdecm.common.arrays import Ints, Mask, run_starts
+from pdecm.common.arrays import Ints, Mask, row_ids, run_starts
 from pdecm.compiler.interface import Lowering
+from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Logvar, Variable
+from pdecm.output.blocks import PAGE_ROWS, Block, Folded, Gloss, Table
+from pdecm.output.labels import Wording, having
 from pdecm.output.naming import describe
 from pdecm.output.tables import Coded, Columns, cells, unused
 from pdecm.output.views.rules import seen_columns
 from pdecm.runtime.decisions.reasons import LISTED
 from pdecm.runtime.limid.queues.lines import Queues
 from pdecm.runtime.limid.queues.scores import Queued, ScoreTable
-from pdecm.runtime.terms.sights import seen_nodes
+from pdecm.runtime.terms.sights import seen_nodes, sight
 
 PRIORITY_GLOSS = Gloss(
     "A priority orders the queue: the highest is served first, for as long as the resources last. "

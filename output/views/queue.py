@@ -6,20 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdecm.compiler.ir.restrictions import Block as Limits
-from pdecm.output.blocks import PageOnly, to_its_error
-from pdecm.output.views.standings import MARGIN_GLOSS
-from pdecm.output.labels import Wording, worded_line
-from pdecm.output.estimates import ERROR_GLOSS
-from pdecm.output.views.best_plan import UTILITY_GLOSS, utility_blocks
 from pdecm.common.arrays import joined
-from pdecm.output.blocks import Bars, Block, Line, Table, in_words, number
-from pdecm.output.estimates import not_converged
+from pdecm.compiler.ir.restrictions import Block as Limits
+from pdecm.output.blocks import Block, Line, PageOnly, in_words, number, to_its_error
+from pdecm.output.estimates import ERROR_GLOSS, not_converged
+from pdecm.output.labels import Wording, worded_line
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns, unused
 from pdecm.output.views import plans, priorities, rulebook, rules
-from pdecm.output.views.best_plan import share_in_words
+from pdecm.output.views.best_plan import UTILITY_GLOSS, share_in_words, utility_blocks
 from pdecm.output.views.resources import Usage, resource_diagram
+from pdecm.output.views.standings import MARGIN_GLOSS
 from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.limid.policy_tables import Tables
 from pdecm.runtime.limid.queues.lines import Queues

@@ -5,14 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from pdecm.common.arrays import Floats, Ints, Mask, starts_of
+from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.compiler.ir.queues import idle_position
 from pdecm.output.attributes import Attribute, attributes
-from pdecm.output.blocks import PAGE_ROWS, Block, Gloss, Table
+from pdecm.output.blocks import Block, Gloss, Table
 from pdecm.output.digits import as_typed
 from pdecm.output.labels import NOTATION, Wording
 from pdecm.output.members import MemberLines, member_lines
 from pdecm.output.tables import Coded, Column, Columns, Expandable, unused
+from pdecm.output.views.individuals import fitting_a_page
 from pdecm.output.views.stretches import ActionStretches
 from pdecm.runtime.decisions.plan import Plan
 
@@ -93,9 +94,7 @@ class Roster:
         counts = self._part.counts * self._is_active
         order = np.argsort(-self._gains, kind="stable")
         listed = np.zeros_like(counts)
-        listed[order] = np.minimum(
-            counts[order], (PAGE_ROWS - starts_of(counts[order].clip(max=PAGE_ROWS))).clip(min=0)
-        )
+        listed[order] = fitting_a_page(counts[order])
         lines = self._lines(listed)
         lines = lines.taken(self._best_first(lines))
         gains = self._gains[lines.origin]
@@ -107,7 +106,7 @@ class Roster:
             columns[unused("gain", columns)] = gains
         for each in attributes(self._lowering, lines.runs):
             if not np.isnan(each.values).all():
-                columns[unused(each.title(words), columns)] = _read(each, words)
+                columns[unused(each.title(words), columns)] = readable(each, words)
         total = sum(counts.tolist())
         extent = f"all {total:,}{', best first' * is_ranked}" if total > 1 else "the only one"
         yield Table(f"Who gets what ({words.name(self._action.name)}): {extent}", columns, total - len(gains))
@@ -128,7 +127,7 @@ class Roster:
             values, owners = np.unique(key.values, return_inverse=True)
             most = _FEW_NUMBERS if key.range is None else _FEW_VALUES
             if 1 < len(values) <= min(most, lines.sizes.sum() / 2):
-                names = _read(Attribute(key.name, key.range, values, key.whose), words, "unknown")
+                names = readable(Attribute(key.name, key.range, values, key.whose), words, "unknown")
                 columns: Columns = {key.title(words): names}
                 for name, amounts in counted.items():
                     columns[unused(name, columns)] = np.bincount(owners, amounts, len(values))
@@ -152,7 +151,7 @@ def _as_names(column: Column) -> Column:
     return column.astype(str) if isinstance(column, np.ndarray) else column
 
 
-def _read(attribute: Attribute, words: Wording, missing: str = "") -> Column:
+def readable(attribute: Attribute, words: Wording, missing: str = "") -> Column:
     """For a person."""
     column = attribute.column(words)
     if isinstance(column, Coded):

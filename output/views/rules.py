@@ -1,21 +1,15 @@
 """The tables of actions with `given`: as JSON, and as one row for each case."""
 
-from collections import Counter
-from collections.abc import Iterator
-from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 
-from pdecm.output.labels import spelt
-from pdecm.common.arrays import Ints, Mask, row_ids, run_starts
-from pdecm.common.constants import Constants
+from pdecm.common.arrays import Ints, Mask, row_ids
 from pdecm.compiler.interface import Lowering
-from pdecm.compiler.ir.rows import Rows
-from pdecm.compiler.ir.terms import Apply, Atom, Const, Logvar, Lookup, Named, Term, Variable
-from pdecm.output.blocks import ROWS, Block, Line, Table
+from pdecm.compiler.ir.terms import Variable
+from pdecm.output.labels import spelt
 from pdecm.output.naming import describe
-from pdecm.output.tables import Coded, Columns, cells, unused
+from pdecm.output.tables import Coded, Columns, unused
 from pdecm.runtime.decisions.reasons import LISTED
 from pdecm.runtime.limid.policy_tables import Tables
 from pdecm.runtime.terms.sights import sight

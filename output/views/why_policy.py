@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from pdecm.output.views.rulebook import RuleWriter
-from pdecm.output.labels import NOTATION, Wording, worded_table
 from pdecm.output.blocks import PAGE_ROWS, ROWS, Block, Table
+from pdecm.output.labels import NOTATION, Wording, worded_table
 from pdecm.output.naming import describe
 from pdecm.output.tables import Columns
-from pdecm.output.views import rules
 from pdecm.output.views.contrast import Contrast
 from pdecm.output.views.policy import BestPolicy
 from pdecm.output.views.resources import Usage
+from pdecm.output.views.rulebook import RuleWriter
 from pdecm.runtime.decisions.contrast import common_groups
 from pdecm.runtime.decisions.reasons import LISTED
 from pdecm.runtime.decisions.solvers import Decision

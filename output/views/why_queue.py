@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from pdecm.output.estimates import ERROR_GLOSS
-from pdecm.output.views.contrast import forcing
-from pdecm.output.labels import Wording
 from pdecm.output.blocks import Block, Line, in_words
+from pdecm.output.estimates import ERROR_GLOSS
+from pdecm.output.labels import Wording
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
+from pdecm.output.views.contrast import forcing
 from pdecm.output.views.queue import BestQueue
 from pdecm.runtime.limid.queues.solvers import QueuePlan
 

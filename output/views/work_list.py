@@ -5,17 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdecm.output.views.priorities import PRIORITY_GLOSS, sights, without_stage
-from pdecm.output.tables import Expandable
-from pdecm.output.labels import NOTATION, Wording, worded_line, worded_table
-from pdecm.output.blocks import PAGE_ROWS, PageOnly
 from pdecm.common.arrays import Floats, Ints, starts_of
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Variable
-from pdecm.output.blocks import ROWS, Block, Line, Table
+from pdecm.output.blocks import PAGE_ROWS, ROWS, Block, Line, PageOnly, Table
+from pdecm.output.labels import NOTATION, Wording, worded_line, worded_table
 from pdecm.output.naming import describe, share
-from pdecm.output.tables import Coded, Columns, unused
-from pdecm.output.views.priorities import seen_in
+from pdecm.output.tables import Coded, Columns, Expandable, unused
+from pdecm.output.views.priorities import PRIORITY_GLOSS, seen_in, sights, without_stage
 from pdecm.runtime.decisions.reasons import LISTED
 from pdecm.runtime.limid.queues.first_stage import FirstStage
 from pdecm.runtime.limid.queues.lines import Queues
