@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec import Struct
 
-from pdecm.common.arrays import Floats, Ints, Mask
+from pdecm.common.arrays import Floats, Ints
 from pdecm.output.tables import Columns
 
 if TYPE_CHECKING:
@@ -108,10 +108,30 @@ class HistogramChart(Struct, frozen=True):
 
 
 class Diagram(Struct, frozen=True):
-    """Nodes and edges may have a `label`, and edges a `flow`. The graph is built only if it is drawn."""
+    """A page has it last, and folded. The graph is built only if it is drawn."""
 
     title: str
     graph: Callable[[], "networkx.DiGraph[Any]"]
+
+
+class NextTrip(Struct, frozen=True):
+    name: str
+    stops: Floats  # in order; NaN for one with no place
+    route: Floats  # from where its crew is; empty where travel is free
+
+
+class Itinerary(Struct, frozen=True):
+    """Each array is [place, (x, y)], and may be empty."""
+
+    start: Floats
+    visited: Floats
+    walked: Floats  # with a row of NaN between trips
+    skipped: Floats
+    trips: Sequence[NextTrip]
+
+    def moved(self, move: Callable[[Floats], Floats]) -> "Itinerary":
+        trips = [NextTrip(trip.name, move(trip.stops), move(trip.route)) for trip in self.trips]
+        return Itinerary(move(self.start), move(self.visited), move(self.walked), move(self.skipped), trips)
 
 
 class SiteMap(Struct, frozen=True):
@@ -122,10 +142,11 @@ class SiteMap(Struct, frozen=True):
     y: Floats
     classes: Ints
     labels: Sequence[str]
+    itinerary: Itinerary
     confidence: Floats | None = None
-    visited: Mask | None = None
-    route: Floats | None = None  # [stop, (x, y)], with a row of NaN between trips
+    axes: tuple[str, str] = ("x", "y")
     x_scale: float = 1.0  # the length of a unit of x, in units of y
+    is_on_globe: bool = False
 
 
 Chart = Bars | Tornado | Curves | HeatMap | HistogramChart | Diagram | SiteMap

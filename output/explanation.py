@@ -100,7 +100,7 @@ class Explanation(Presentable):
     def graph(self) -> str:
         """The resource graph, in Graphviz's DOT language."""
         from pdecm.output.files.seals import BLANK, sealed
-        from pdecm.output.views.resources import resource_dot
+        from pdecm.output.views.resource_graph import resource_dot
 
         return sealed(resource_dot(self._lowering).replace("\n", f"\n  // {BLANK}\n", 1))
 

@@ -1,4 +1,4 @@
-"""A model's influence diagram, with its plates."""
+"""A model's influence diagram, in its author's words."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -8,32 +8,36 @@ import networkx as nx
 from pdecm.compiler.ir.model import Model, Parfactor
 from pdecm.compiler.ir.terms import Logvar, Term, Variable
 from pdecm.compiler.ir.walk import atoms, slots
+from pdecm.output.labels import Wording
 
 
 def influence_diagram(model: Model) -> "nx.DiGraph[Any]":
     graph: nx.DiGraph[Any] = nx.DiGraph()
-    declared = {logvar.domain: logvar for logvar in reversed(model.logvars)}
+    words = Wording(model, on_page=True)
 
-    def add(node: object, text: str, kind: str, logvars: Iterable[Logvar]) -> None:
-        plates = sorted((declared.get(logvar.domain, logvar).name, logvar.domain.size) for logvar in logvars)
-        plate = " \N{MULTIPLICATION SIGN} ".join(f"{name} ({size:,})" for name, size in plates)
-        graph.add_node(node, label=text, kind=kind, plate=plate and f"for each {plate}")
+    def add(node: object, label: str, kind: str, logvars: Iterable[Logvar]) -> None:
+        plate = " and ".join(f"{words.name(logvar.name)} ({logvar.domain.size:,})" for logvar in logvars)
+        graph.add_node(node, label=label, kind=kind, remark=plate and f"per {plate}", repeats=bool(plate))
+
+    def link(parents: Iterable[Variable | str], child: object, kind: str = "cause") -> None:
+        graph.add_edges_from(((parent, child) for parent in parents), kind=kind)
 
     observed = {pin.target.variable for pin in model.pins}
     for prior in model.priors:
-        add(name := prior.name, name + _arguments(prior.logvars), "prv", prior.logvars)
-        graph.add_edges_from((parent, name) for each in prior.arguments for parent in _read(each) if parent != name)
+        add(name := prior.name, words.name(name), "prv", prior.logvars)
+        link((parent for each in prior.arguments for parent in _read(each) if parent != name), name)
     for variable in (each for each in model.variables if each is not model.draw):
         kind = "observed" if variable.kind == "prv" and variable in observed else variable.kind
-        add(variable, signature(variable), kind, variable.logvars)
+        add(variable, words.name(variable.name), kind, variable.logvars)
     for variable in model.variables:
-        graph.add_edges_from((seen.variable, variable) for seen in variable.given)
+        link((seen.variable for seen in variable.given), variable, "known")
     for prob in (each for each in model.probs if each.child.variable is not model.draw):
-        graph.add_edges_from((parent, prob.child.variable) for parent in _read(prob.value))
+        link(_read(prob.value), prob.child.variable)
     for factor in model.parfactors + model.utilities:
-        undirected = isinstance(factor, Parfactor)
-        add(factor, factor.name, "parfactor" if undirected else "utility", factor.logvars)
-        graph.add_edges_from(((parent, factor) for parent in _read(factor.value)), undirected=undirected)
+        kind = "parfactor" if isinstance(factor, Parfactor) else "utility"
+        add(factor, words.name(factor.name, kind), kind, factor.logvars)
+        link(_read(factor.value), factor, "tie" if kind == "parfactor" else "cause")
+    graph.remove_nodes_from([node for node, kind in graph.nodes(data="kind") if kind is None])
     return graph
 
 

@@ -8,18 +8,12 @@ from typing import TYPE_CHECKING
 from pdecm.compiler.ir.model import Model, Query
 from pdecm.grammar.source import Source
 from pdecm.output.assumptions import assumption_blocks
-from pdecm.output.blocks import Block, Diagram, Heading, Line
+from pdecm.output.blocks import Block, Diagram, Heading
 from pdecm.output.influence import influence_diagram
 
 if TYPE_CHECKING:
     from pdecm.output.views.best_plan import BestPlan
     from pdecm.output.views.queue import BestQueue
-
-LEGEND = (
-    "Square boxes are decisions, round ones are uncertain (grey if some are observed), and pointed ones are what is "
-    "gained or lost. An arrow runs from a cause to its effect, and a dark box ties together what it touches. "
-    "What stands in a dashed frame repeats."
-)
 
 
 def question(source: Source) -> str:
@@ -32,7 +26,6 @@ def model_blocks(source: Source, model: Model, with_diagram: bool) -> Iterator[B
     yield Heading("The model")
     if with_diagram:
         yield Diagram("What depends on what", partial(influence_diagram, model))
-        yield Line(LEGEND, "note")
     yield from assumption_blocks(model)
 
 

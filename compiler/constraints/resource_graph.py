@@ -21,6 +21,7 @@ def resource_graph(
 ) -> "nx.DiGraph[Any]":
     """Nodes have a `kind` and a `label`. Edges have a `label`, a `capacity` if any, and under a plan a `flow`.
 
+    The other attributes say what a label does, for those who would word it otherwise.
     `taken` has one row: the plan's count in each column of the restrictions.
     """
     graph: nx.DiGraph[Any] = nx.DiGraph()
@@ -28,7 +29,7 @@ def resource_graph(
     graph.add_node("sink", kind="sink", label="sink")
     counts = taken or Sparse(NO_INTS, NO_INTS, np.zeros(0), 1, restrictions.uses.width)
 
-    def connect(tail: str, head: str, flow: float, label: str = "", **more: float) -> None:
+    def connect(tail: str, head: str, flow: float, label: str = "", **more: object) -> None:
         graph.add_edge(tail, head, label=label, **more, **({} if taken is None else {"flow": float(flow)}))
 
     value_nodes: list[str] = []
@@ -50,7 +51,8 @@ def resource_graph(
         values = [f"{variable.name} = {label}" for label in labels]
         widths += [len(family.rows) * size // len(values)] * len(values)
         value_nodes += values
-        graph.add_nodes_from((value, {"kind": "value", "label": value}) for value in values)
+        for value, label in zip(values, labels, strict=True):
+            graph.add_node(value, kind="value", label=value, variable=variable, value=label if size <= DRAWN else None)
         sizes = family.rows.counts
         flows = np.zeros((len(sizes), len(values)))
         nodes, sources = places(counts.column)
@@ -65,6 +67,7 @@ def resource_graph(
         for number, (name, members, sent) in enumerate(zip(names, sizes, flows, strict=True)):
             group = f"{variable.name} group {number + 1}"
             graph.add_node(group, kind="group", label=f"{variable.name}: {name}" if name else variable.name)
+            graph.add_node(group, who=name, members=members, is_only=len(names) == 1)
             connect("source", group, members, _figure(members), capacity=float(members))
             for value, flow in zip(values, sent, strict=True):
                 connect(group, value, flow)
@@ -82,6 +85,7 @@ def resource_graph(
             limit = float(sign * restrictions.limits[part].sum())
             entries = uses.rows(part)
             graph.add_node(node, kind="resource" if block.kind == "resource" else "limit", label=name)
+            graph.add_node(node, block=block, rows=part)
             source_of_entry = places(entries.column)[1]
             drawn_on = sorted(set(source_of_entry.tolist()))
             for source in drawn_on:
@@ -94,7 +98,7 @@ def resource_graph(
                         exits[source] = node
                 else:
                     tail = exits[source] if block.kind == "resource" else value_nodes[source]
-                    connect(tail, node, amounts @ flows, f"x {_span(amounts)}")
+                    connect(tail, node, amounts @ flows, f"x {_span(amounts)}", amounts=(amounts.min(), amounts.max()))
             label = (
                 _figure(limit)
                 if block.kind == "resource"

@@ -1,6 +1,6 @@
 """Which module draws each kind of chart."""
 
-from pdecm.output.blocks import Bars, Chart, Curves, HeatMap, HistogramChart, Tornado
+from pdecm.output.blocks import Bars, Chart, Curves, Diagram, HeatMap, HistogramChart, SiteMap, Tornado
 from pdecm.output.report.bars import bars, tornado
 from pdecm.output.report.curves import curves
 from pdecm.output.report.heat_maps import heat_map
@@ -20,6 +20,11 @@ def drawn(chart: Chart) -> str:
             return histogram(chart)
         case HeatMap():
             return heat_map(chart)
-    from pdecm.output.report.painter import paint
+        case SiteMap():
+            from pdecm.output.report.maps import site_map
 
-    return paint(chart)
+            return site_map(chart)
+        case Diagram():
+            from pdecm.output.report.diagrams import diagram
+
+            return diagram(chart.graph())

@@ -1,64 +1,215 @@
-"""A survey's map, with its confidence and its route."""
+"""A survey's maps: the likeliest value at each place with the way to walk, and how sure each value is."""
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.colors import to_rgba_array
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from msgspec.structs import replace
 from scipy.spatial import KDTree
 
-from pdecm.common.arrays import Floats
-from pdecm.output.blocks import SiteMap
-from pdecm.output.report.palette import INK, SERIES, WIDTH, label
+from pdecm.common.arrays import Floats, Ints, Mask
+from pdecm.output.blocks import Itinerary, SiteMap, number
+from pdecm.output.report.axes import Axis, axis
+from pdecm.output.report.callouts import callouts, capacity
+from pdecm.output.report.frame import TALLEST, Plot, key, note, ramp, swatch
+from pdecm.output.report.lettering import written
+from pdecm.output.report.palette import HEAT, INK, SLATE, shades
 
-MOST_SHAPES = 1000  # more tiles than this are drawn as a bitmap
-_MOST_MARGIN = 0.3  # of the map's width or height
-_CLASSES = to_rgba_array(["#dfe6d5", *SERIES[1:], SERIES[0]])
-_SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+MOST_TILES = 900  # more places than this are merged into runs of cells
+MOST_CELLS = 200  # across or down
+WIDTHS = {"tight": 265, "roomy": 480}  # px: the least of a plot that has each arrangement of its numbers
+CLASSES = ("#d3dfc8", "#eda74a", "#62b596", "#cf8fb8", "#86c5ec", "#dd7f63", "#a395d9", "#b8a94e", "#9aa5b1")
+DOUBT = ("#8c3b0b", "#e08a1e", "#f3d58a", "#d5e3ee")  # from unsure, which stands out, to sure
+CREWS = ("#123f8c", "#a3123a", "#0b5d3b", "#5b2a9d", "#6b4200", "#005f73", "#333b45")
+LOOKS = ("", "square open", "square", "open")  # so that crews differ on grey paper too
+SKIPPED = "#d01c1c"
+_LEVELS = 12
+_SHAPES = 0.8, 2.0  # the least and most of a map's width over its height
+_FARTHEST_START = 0.6  # from the field, in its own size, that still leaves room for it
+_CLOSE_UP = 0.3  # of the map's size, within which crowded stops get a map of their own
+_GAP = (np.nan, np.nan)
+_CROSS = np.array([(-1, -1), (1, 1), _GAP, (-1, 1), (1, -1), _GAP]) * 4.5
+_TRIANGLE = np.array([(0, 5), (-5, -4), (5, -4), (0, 5), (0, -4)])
 
 
-def draw_map(figure: Figure, chart: SiteMap) -> None:
+def site_map(chart: SiteMap) -> str:
+    if not len(chart.x):
+        return ""
+    way = chart.itinerary
     points = np.column_stack([chart.x, chart.y]).astype(float)
-    scale = np.array([chart.x_scale, 1])
-    side = _spacing(points * scale) / scale
-    panels = 1 if chart.confidence is None else 2
-    width, height = (np.ptp(points, axis=0) + side) * scale
-    figure.set_figheight(np.clip(0.8 * WIDTH / panels * height / width, 1.2, 4.5) + 0.9)
-
-    classes = _panel(figure.add_subplot(1, panels, 1), points, side)
+    side = _spacing(points * (chart.x_scale, 1))
+    stops = _placed(np.vstack([np.zeros((0, 2)), *(trip.stops for trip in way.trips)]))
+    field = np.vstack([points, stops, _placed(way.visited), _placed(way.skipped)])
+    whole = _Sheet(chart, points, side, _with_start(field, way, (chart.x_scale, 1), side))
     count = len(chart.labels)
-    colours = _CLASSES[:count] if count <= len(_CLASSES) else colormaps["turbo"](np.linspace(0, 1, count))
-    classes.set_facecolor(colours[chart.classes].tolist())
-    keys: list[Artist] = [Patch(color=colour) for colour in colours]
-    names = [label(name, 24) for name in chart.labels]
-    axes = figure.axes[0]
-    if chart.route is not None and len(chart.route) > 1:
-        keys += axes.plot(*chart.route.T, color=INK, linewidth=0.9)
-        keys += axes.plot(*chart.route[0], "^", color=INK, markersize=7)
-        names += ["route", "start"]
-        _keep_in_view(axes, points, side)
-    if chart.visited is not None and chart.visited.any():
-        size = np.clip(60 / np.sqrt(len(points)), 1.5, 5)
-        keys += axes.plot(*points[chart.visited].T, "o", color=INK, markersize=size)
-        names.append("visited")
-    figure.legend(keys, names, loc="outside lower left", ncols=6)
-
+    colours = CLASSES[:count] if count <= len(CLASSES) else tuple(shades(HEAT[1:], min(count, 48)))
+    codes = chart.classes * len(colours) // count
+    whole.fill(codes, colours, -np.bincount(codes)[codes])  # what is rare is never hidden
+    if count <= len(CLASSES):
+        legend = [(swatch(colour), label) for colour, label in zip(colours, chart.labels, strict=True)]
+    else:
+        legend = [(ramp(HEAT[1:], chart.labels[0], chart.labels[-1]), "")]
+    needs_close_up = whole.crowds(stops)
+    maps = [("", whole.with_way(way, legend, is_numbered=not needs_close_up))]
+    if needs_close_up:
+        near = _Sheet(chart, points, side, stops)
+        near.fill(codes, colours, codes)
+        maps.append(("The next sites, close up", near.with_way(way, legend, is_numbered=True)))
     if chart.confidence is not None:
-        confidence = _panel(figure.add_subplot(1, 2, 2), points, side)
-        confidence.set(array=chart.confidence, cmap="Blues", clim=(min(1 / len(chart.labels), 0.5), 1))
-        figure.colorbar(confidence, ax=figure.axes[1], format=PercentFormatter(1), label="confidence", shrink=0.8)
+        low = min(1 / count, 0.5, float(np.floor(np.nanmin(chart.confidence) * 20) / 20))
+        levels = np.rint((np.nan_to_num(chart.confidence, nan=low) - low) / (1 - low) * (_LEVELS - 1)).astype(np.int64)
+        doubts = _Sheet(chart, points, side, points)
+        doubts.fill(levels.clip(0, _LEVELS - 1), tuple(shades(DOUBT, _LEVELS)), -levels)
+        scale = key([(ramp(DOUBT, f"{low:.0%}", "100%"), "")])
+        maps.append(("How sure the map is: the chance that it is right at each place", doubts.html() + scale))
+    return "".join(f'<div class="map">{title and f"<b>{title}</b>"}{html}</div>' for title, html in maps)
 
 
-def _keep_in_view(axes: Axes, points: Floats, side: Floats) -> None:
-    """A start that is far away would leave no room for the map."""
-    slack = side + _MOST_MARGIN * np.ptp(points, axis=0)
-    low = points.min(axis=0) - slack
-    high = points.max(axis=0) + slack
-    axes.set(xlim=np.clip(axes.get_xlim(), low[0], high[0]), ylim=np.clip(axes.get_ylim(), low[1], high[1]))
+class _Sheet(Plot):
+    """A plot to scale that covers some places. `side` is that of a tile, in units of y."""
+
+    def __init__(self, chart: SiteMap, points: Floats, side: float, covered: Floats) -> None:
+        self._scale = np.array([chart.x_scale, 1])
+        size = np.ptp(covered, axis=0) * self._scale
+        size = size + side + 0.08 * size.max()
+        size = np.maximum(size, [size[1] * _SHAPES[0], size[0] / _SHAPES[1]])
+        self._size = size / self._scale
+        self._low = (covered.min(axis=0) + covered.max(axis=0) - self._size) / 2
+        self._shape = float(size[0] / size[1])
+        self._tile = side / self._scale
+        self._is_shown = self._holds(points, self._tile / 2)
+        self._points = points[self._is_shown]
+        x, y = (self._axis(chart, points, at) for at in range(2))
+        super().__init__(x, y, self._shape, grid="")
+
+    def _axis(self, chart: SiteMap, points: Floats, at: int) -> Axis:
+        """The ticks of a grid name only rows and columns that it has."""
+        values = points[:, at]
+        is_grid = bool(np.all(values == np.rint(values))) and not chart.is_on_globe
+        found = axis(chart.axes[at], [self._low[at], self._low[at] + self._size[at]], 0, is_grid, commas=False)
+        ticks = found.ticks
+        if is_grid and self._tile[at] == 1:
+            ticks = {tick: text for tick, text in ticks.items() if values.min() <= tick <= values.max()} or ticks
+        if chart.is_on_globe and not at:
+            decimals = len(next(iter(ticks.values()), "").partition(".")[2])
+            ticks = {tick: f"{tick - 360 * round(tick / 360):.{decimals}f}" for tick in ticks}
+        return replace(found, ticks=ticks)
+
+    def fill(self, codes: Ints, colours: tuple[str, ...], precedence: Ints) -> None:
+        """Where places share a cell, that of the highest `precedence` gives it its colour."""
+        order = np.argsort(precedence[self._is_shown], kind="stable")
+        points, codes = self._points[order], codes[self._is_shown][order]
+        if len(points) > MOST_TILES:
+            self._cells(points, codes, colours)
+            return
+        half = np.maximum(self._tile, self._size[0] * self._scale[0] / self._scale / 70) / 2
+        for code in dict.fromkeys(codes.tolist()):
+            x, y = points[codes == code].T
+            self.boxes(x - half[0], x + half[0], y - half[1], y + half[1], colours[code], "#fff")
+
+    def _cells(self, points: Floats, codes: Ints, colours: tuple[str, ...]) -> None:
+        """Each run of one colour along a row is a stroke as wide as the row."""
+        cell = self._tile * np.ceil(np.max(self._size / self._tile) / MOST_CELLS)
+        corner = points.min(axis=0) - self._tile / 2
+        columns, rows = ((points - corner) / cell).astype(np.int64).T
+        grid = np.full((rows.max() + 1, columns.max() + 2), -1)
+        grid[rows, columns] = codes
+        starts = np.flatnonzero(np.diff(grid.ravel(), prepend=-2))
+        lengths = np.diff(starts, append=grid.size)
+        paths = []
+        for code in np.unique(codes):
+            is_own = grid.ravel()[starts] == code
+            row, column = np.divmod(starts[is_own], grid.shape[1])
+            moves = column - np.append(0, (column + lengths[is_own])[:-1]), np.diff(row, prepend=0), lengths[is_own]
+            steps = "".join(f"m{dx} {dy}h{run}" for dx, dy, run in np.column_stack(moves).tolist())
+            paths.append(f'<path d="M0 .5{steps}" stroke="{colours[code]}"/>')
+        far = corner + cell * grid.shape[::-1]
+        (left, right), (bottom, top) = self._across([corner[0], far[0]]), self._down([corner[1], far[1]])
+        matrix = f"{(right - left) / grid.shape[1]:.4f} 0 0 {(top - bottom) / grid.shape[0]:.4f} {left} {bottom}"
+        self._marks.append(f'<g class="cells" shape-rendering="crispEdges" transform="matrix({matrix})">')
+        self._marks += [*paths, "</g>"]
+
+    def crowds(self, stops: Floats) -> bool:
+        """Whether the stops are too close together to be told apart here, and would not be on a map of their own."""
+        return len(stops) > 3 and bool(np.all(np.ptp(stops, axis=0) + self._tile < _CLOSE_UP * self._size))
+
+    def with_way(self, way: Itinerary, legend: list[tuple[str, str]], is_numbered: bool) -> str:
+        """As HTML, with its key."""
+        legend, notes = legend.copy(), ""
+        pixel = self._size[0] / min(420, TALLEST * self._shape) * self._scale[0] / self._scale
+        if len(way.walked) > 1:
+            self.line(*way.walked.T, SLATE, 1 if len(way.walked) < 500 else 0.4)
+            legend.append((swatch(SLATE, "line"), "route already walked"))
+        if len(visited := way.visited[self._holds(way.visited)]):
+            self.dots(*visited.T, INK, float(np.clip(130 / np.sqrt(len(self._points) + 1), 2.5, 7)))
+            legend.append((swatch(INK, "dot"), "visited"))
+        for at, trip in enumerate(way.trips):
+            self.line(*trip.route.T, "#fff", 3.5)
+            self.line(*trip.route.T, CREWS[at % len(CREWS)], 2, "6 3")
+        if len(skipped := way.skipped[self._holds(way.skipped)]):
+            self._outlined((skipped[:, None] + _CROSS * pixel).reshape(-1, 2), SKIPPED, 2.5)
+            legend.append((_sample("M7 2l8 8m0-8l-8 8", f'stroke="{SKIPPED}" stroke-width="2"'), "skipped"))
+        start = way.start[self._holds(way.start)]
+        if len(start):
+            self._outlined(start + _TRIANGLE * pixel, INK, 4.5)
+            legend.append((_sample("M11 0l7 12H4z", f'fill="{INK}"'), "start"))
+        elif len(way.start):
+            x, y = (number(each, 9) for each in way.start[0].tolist())
+            notes += note(f"The start lies off this map, at {self.x.title} {x} and {self.y.title} {y}.")
+        for at, trip in enumerate(way.trips):
+            colour = CREWS[at % len(CREWS)]
+            self.dots(*trip.stops.T, colour, 6)
+            badge = f'<i class="stop {LOOKS[at % len(LOOKS)]}" style="--crew:{colour}">1</i>'
+            legend.append((badge, f"{trip.name}, in order") if is_numbered else (swatch(colour, "dot"), trip.name))
+        if any(len(trip.route) > 1 for trip in way.trips):
+            legend.append((swatch(CREWS[0] if len(way.trips) == 1 else INK, "line", "6 3"), "route to walk"))
+        if is_numbered and way.trips:
+            notes += self._number(way, start)
+        return self.html() + key(legend) + notes
+
+    def _number(self, way: Itinerary, start: Floats) -> str:
+        """Gives a note if there is no room for every number."""
+        stops = np.vstack([trip.stops for trip in way.trips])
+        crews = np.repeat(np.arange(len(way.trips)), [len(trip.stops) for trip in way.trips])
+        orders = np.concatenate([np.arange(len(trip.stops)) for trip in way.trips])
+        badge = np.array([max(20, 7 * len(str(orders.max() + 1)) + 6), 20])
+        most = capacity(np.array([1, 1 / self._shape]) * WIDTHS["tight"], badge)
+        placed = np.flatnonzero(np.isfinite(stops[:, 0]))
+        stride = -(-len(placed) // most)
+        chosen = placed[(orders[placed] % max(stride, 1) == 0)][:most]
+        for arrangement, width in WIDTHS.items():
+            room = np.array([1, 1 / self._shape]) * width
+            pixel = self._size / room
+            spots = callouts((stops[chosen] - self._low) / pixel, (start - self._low) / pixel, room, badge)
+            spots = spots * pixel + self._low
+            self._marks.append(f'<g class="{arrangement}">')
+            leaders = np.stack([stops[chosen], spots, np.full_like(spots, np.nan)], axis=1)
+            self.line(*leaders.reshape(-1, 2).T, INK, 0.8)
+            self._marks.append("</g>")
+            for (x, y), crew, order in zip(spots.tolist(), crews[chosen], orders[chosen], strict=True):
+                style = f"left:{self.x.share(x):.2%};bottom:{self.y.share(y):.2%};--crew:{CREWS[crew % len(CREWS)]}"
+                kind = f"at stop {arrangement} {LOOKS[crew % len(LOOKS)]}"
+                self._words.append(f'<span class="{kind}" style="{style}">{written(order + 1)}</span>')
+        return note(f"There is room to number only one stop in {stride:,}. The table has them all.") * (stride > 1)
+
+    def _outlined(self, points: Floats, colour: str, width: float) -> None:
+        self.line(points[:, 0], points[:, 1], "#fff", width + 2.5)
+        self.line(points[:, 0], points[:, 1], colour, width)
+
+    def _holds(self, points: Floats, slack: Floats | float = 0.0) -> Mask:
+        return np.all((points >= self._low - slack) & (points <= self._low + self._size + slack), axis=1)
+
+
+def _sample(steps: str, paint: str) -> str:
+    return f'<svg viewBox="0 0 22 12" aria-hidden="true"><path d="{steps}" {paint}/></svg>'
+
+
+def _placed(points: Floats) -> Floats:
+    return points[np.isfinite(points[:, 0])]
+
+
+def _with_start(field: Floats, way: Itinerary, scale: tuple[float, float], side: float) -> Floats:
+    """A start that is far away would leave no room for the field."""
+    beyond = np.maximum(field.min(axis=0) - way.start, way.start - field.max(axis=0)) * scale
+    is_near = np.all(beyond <= _FARTHEST_START * np.max(np.ptp(field, axis=0) * scale) + 2 * side)
+    return np.vstack([field, way.start]) if is_near else field
 
 
 def _spacing(points: Floats) -> float:
@@ -67,17 +218,4 @@ def _spacing(points: Floats) -> float:
     if len(distinct) < 2:
         return 1.0
     distances, _ = KDTree(distinct).query(distinct, k=[2], p=np.inf)
-    return max(float(np.median(distances)), float(np.ptp(points, axis=0).max()) / 400)
-
-
-def _panel(axes: Axes, points: Floats, side: Floats) -> PolyCollection:
-    many = len(points) > MOST_SHAPES
-    tiles = PolyCollection(list(points[:, None] + side * _SQUARE), edgecolors="face" if many else "white")
-    tiles.set(linewidth=0.3, rasterized=many)
-    axes.add_collection(tiles)
-    axes.margins(0.02)
-    axes.set_aspect(side[0] / side[1])
-    axes.ticklabel_format(style="plain", useOffset=False)  # a tick reads as the coordinate that it stands at
-    for axis in axes.xaxis, axes.yaxis:
-        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
-    return tiles
+    return float(np.median(distances))

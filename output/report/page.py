@@ -9,7 +9,7 @@ from importlib.resources import files
 from msgspec.structs import replace
 
 from pdecm.common.version import VERSION
-from pdecm.output.blocks import Block, Drawing, Folded, Gloss, Heading, Line, PageOnly, Table
+from pdecm.output.blocks import Block, Diagram, Drawing, Folded, Gloss, Heading, Line, PageOnly, Table
 from pdecm.output.files.seals import BLANK, sealed
 from pdecm.output.report.charts import drawn
 from pdecm.output.report.frame import ROOMS
@@ -17,7 +17,7 @@ from pdecm.output.report.tables import table_html
 
 # The browser is told to run no script and fetch nothing, whatever the page should hold.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-STYLE_SHEETS = ("report.css", "tables.css", "charts.css")
+STYLE_SHEETS = ("report.css", "tables.css", "charts.css", "pictures.css")
 
 
 def page(title: str, blocks: Iterable[Block]) -> str:
@@ -66,10 +66,15 @@ def _style() -> str:
 
 def _sections(blocks: Iterable[Block]) -> str:
     sections: list[list[Block]] = [[]]
+    diagrams: list[Block] = []
     for block in _explained_once(blocks, set()):
         if isinstance(block, Heading):
             sections.append([])
-        sections[-1].append(block)
+        if isinstance(block, Diagram):
+            diagrams.append(Folded(block.title, partial(list, [replace(block, title="")])))
+        else:
+            sections[-1].append(block)
+    sections.append(diagrams)
     return "\n".join(f"<section>\n{inner}\n</section>" for inner in map(_elements, sections) if inner)
 
 

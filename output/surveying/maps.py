@@ -3,26 +3,29 @@
 import math
 import string
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints, Mask, distinct
 from pdecm.grammar.source import printable
-from pdecm.output.blocks import Block, Drawing, Line, SiteMap
+from pdecm.output.blocks import Block, Drawing, Line, PageOnly, SiteMap
 from pdecm.output.estimates import doubt_of, not_converged
+from pdecm.output.labels import Wording
 from pdecm.output.surveying.coordinates import Coordinates
 from pdecm.output.surveying.guide import Guide
+from pdecm.output.surveying.itineraries import axis_titles, itinerary, stop_tables
 from pdecm.output.surveying.places import Layer, layers
 from pdecm.output.tables import Coded, Columns, Detailed, unused
 from pdecm.runtime.surveys.conclusions import Conclusion
-from pdecm.runtime.surveys.rules import Rules, Trips, sites_of
+from pdecm.runtime.surveys.history import History
+from pdecm.runtime.surveys.rules import Trips, sites_of
 
 _WIDEST = 100  # characters
 _TALLEST = 50
 _SPARSEST = 4  # cells for each point, past which the points are no lattice
 _NARROWEST_DEGREE = 0.01  # of longitude, in degrees of latitude
-_GAP = (math.nan, math.nan)
 _SURE = 0.6
 _TINY = 1e-4  # a standard error
 UNSETTLED = not_converged(
@@ -106,38 +109,46 @@ def conclusion_columns(layer: Layer, conclusion: Conclusion, coordinates: Column
     return Detailed(plain, coordinates | chances)
 
 
-def site_maps(guide: Guide, conclusion: Conclusion, visited: Ints, trips: Trips, title: str = "") -> Iterator[Block]:
-    """A map of each reconstructed PRV that has places. Those sites of the trips that are not visited are next."""
+def site_maps(
+    guide: Guide, conclusion: Conclusion, visited: Ints, trips: Trips, title: str = "", history: History | None = None
+) -> Iterator[Block]:
+    """A map of each reconstructed PRV that has places, or else of the sites; and a table of those that are next.
+
+    Those sites of the trips that are not visited are next.
+    """
     rules = guide.survey.rules
+    words = Wording(guide.stated.model, on_page=True)
     batch = np.setdiff1d(np.array(sites_of(trips), np.int64), visited)
-    for layer in layers(guide):
-        if not (placed := layer.is_placed).any():
-            continue
-        points, route, coming = layer.points[placed], _route(rules, visited, trips), rules.places[batch]
-        scale = np.ones(2)
+    way = itinerary(rules, visited, trips, history)
+    tables = [PageOnly(partial(stop_tables, guide, trips))] if len(batch) else []
+
+    def chart(name: str, points: Floats, classes: Ints, labels: list[str], confidence: Floats | None) -> SiteMap:
+        scale, near = 1.0, way
         if rules.is_on_globe:
-            scale[0] = max(np.cos(np.radians(points[:, 1].mean())), _NARROWEST_DEGREE)
-            points, route, coming = (_around(points[0, 0], each) for each in (points, route, coming))
+            scale = max(float(np.cos(np.radians(points[:, 1].mean()))), _NARROWEST_DEGREE)
+            points, near = _around(points[0, 0], points), way.moved(partial(_around, points[0, 0]))
+        x, y = points.T
+        return SiteMap(
+            name, x, y, classes, labels, near, confidence, axis_titles(guide, words), scale, rules.is_on_globe
+        )
+
+    placed_layers = [layer for layer in layers(guide) if layer.is_placed.any()]
+    for layer in placed_layers:
+        placed, variable = layer.is_placed, layer.variable
         classes = conclusion.values[layer.own][placed]
         confidence = conclusion.confidence[layer.own][placed]
+        name = f"{'Where to go, and the' if len(batch) else 'The'} likeliest map of {words.name(variable.name)}{title}"
+        yield (drawn := chart(name, layer.points[placed], classes, words.values(variable), confidence))
+        yield from tables if layer is placed_layers[0] else ()
+        coming = _around(drawn.x[0], rules.places[batch]) if rules.is_on_globe else rules.places[batch]
+        points, coming = (each * (drawn.x_scale, 1) for each in (np.column_stack([drawn.x, drawn.y]), coming))
         seen = layer.has_site_in(guide, visited)[placed]
-        name = f"{layer.variable.name}{title}"
-        labels = layer.variable.range.labels()
-        x, y = points.T
-        yield SiteMap(name, x, y, classes, labels, confidence, seen, route, float(scale[0]))
-        yield Drawing(_drawing(name, points * scale, classes, labels, confidence, seen, coming * scale))
-
-
-def _route(rules: Rules, visited: Ints, trips: Trips) -> Floats:
-    """One walk through all the visits or, where each trip is a walk of its own, only these trips."""
-    start = [rules.start] if rules.start else []
-    if rules.returns or rules.crews > 1:
-        way_out = start * (rules.returns or not len(visited))
-        walks = [[*way_out, *rules.places[list(trip)], *start * rules.returns] for trip in trips if trip]
-    else:
-        walks = [[*start, *rules.places[list(dict.fromkeys([*visited.tolist(), *sites_of(trips)]))]]]
-    stops = [stop for walk in walks for stop in (_GAP, *(stop for stop in walk if np.isfinite(stop[0])))]
-    return np.reshape(stops[1:], (-1, 2))
+        labels = variable.range.labels()
+        yield Drawing(_drawing(f"{variable.name}{title}", points, classes, labels, confidence, seen, coming))
+    if not placed_layers:
+        if len(places := rules.places[np.isfinite(rules.places[:, 0])]):
+            yield chart("The sites", places, np.zeros(len(places), np.int64), ["site"], None)
+        yield from tables
 
 
 def _around(longitude: float, places: Floats) -> Floats:

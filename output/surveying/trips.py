@@ -7,9 +7,13 @@ import numpy as np
 
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.output.blocks import Line, number
+from pdecm.output.labels import Wording, in_series
 from pdecm.output.surveying.guide import Guide
+from pdecm.output.surveying.itineraries import site_names
 from pdecm.runtime.surveys.advice import Advice
 from pdecm.runtime.surveys.rules import Quota, Rules, Trips
+
+_MOST_NAMED = 4  # sites, in a sentence of a page
 
 
 def trip_costs(rules: Rules, trips: Trips) -> list[float]:
@@ -33,14 +37,21 @@ def trip_fields(guide: Guide, trips: Trips) -> dict[str, Any]:
     return {"trips": trip_records(guide, trips)} if guide.survey.rules.has_field_rules else {}
 
 
-def trip_lines(guide: Guide, trips: Trips, costs: Sequence[float] = ()) -> Iterator[Line]:
-    """Of one round."""
+def trip_lines(guide: Guide, trips: Trips, costs: Sequence[float] = (), is_tabled: bool = False) -> Iterator[Line]:
+    """Of one round. A page need not name many sites here if it has them in a table."""
     rules = guide.survey.rules
+    words = Wording(guide.stated.model, on_page=True)
     for crew, (trip, cost) in enumerate(zip(trips, costs or trip_costs(rules, trips), strict=True), 1):
         who = "Visit" if rules.crews == 1 else f"Crew {crew}: visit"
         back = ", and go back to the start" if rules.returns else ""
         text = f"{who} {', '.join(guide.labels(trip))}{back}. That costs {number(cost)}."
-        yield Line(text if trip else f"Crew {crew}: nothing to visit now.", "answer")
+        if not trip:
+            yield Line(f"Crew {crew}: nothing to visit now.", "answer")
+            continue
+        is_many = is_tabled and len(trip) > _MOST_NAMED
+        sites = f"the {len(trip):,} sites in the table below" if is_many else in_series(site_names(guide, trip, words))
+        order = ", in that order" * bool(rules.travel and len(trip) > 1)
+        yield Line(text, "answer", f"{who} {sites}{order}{back}. That costs {number(cost)}.")
 
 
 def quota_records(advice: Advice) -> list[dict[str, Any]]:
@@ -56,13 +67,17 @@ def quota_records(advice: Advice) -> list[dict[str, Any]]:
     ]
 
 
-def standing_lines(advice: Advice) -> Iterator[Line]:
+def standing_lines(advice: Advice, words: Wording) -> Iterator[Line]:
     history = advice.history
     if history.begun and advice.trips and history.before.rules.has_field_rules:
         how = "If it is over, say so with --new-round, or `end_round()` in Python."
-        yield Line(f"Round {history.mark + 1:,} is still open, so this goes on from the last visit. {how}", "note")
+        still = f"Round {history.mark + 1:,} is still open, so this goes on from the last visit."
+        yield Line(f"{still} {how}", "note", still)
     for quota, visited in zip(history.before.rules.quotas, history.before.counts[0].tolist(), strict=True):
-        yield Line(f"{_described(quota)}: {visited:,} so far.")
+        label = quota.span and words.labels.statements.get(quota.span)
+        name = f"“{label}”" if label else f"for a group of {quota.members.sum():,} sites"
+        so_far = f": {visited:,} so far."
+        yield Line(_described(quota) + so_far, on_page=_described(quota, name) + so_far)
 
 
 def quota_warnings(advice: Advice) -> tuple[Diagnostic, ...]:
@@ -89,7 +104,8 @@ def rule_notes(rules: Rules) -> Iterator[str]:
     yield from (f"{_described(quota)}, among {quota.members.sum():,} sites." for quota in rules.quotas)
 
 
-def _described(quota: Quota) -> str:
+def _described(quota: Quota, name: str = "") -> str:
     limits = [f"at least {quota.least:,}"] if quota.least or quota.most == np.inf else []
     limits += [f"at most {quota.most:,.0f}"] if quota.most < np.inf else []
-    return f"The quota on {quota.span and quota.span.place} is {' and '.join(limits)} visits"
+    name = name or f"on {quota.span and quota.span.place}"
+    return f"The quota {name} is {' and '.join(limits)} visits"

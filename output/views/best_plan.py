@@ -17,7 +17,8 @@ from pdecm.output.labels import NOTATION, Wording, worded_line, worded_table
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans, standings
-from pdecm.output.views.resources import Usage, resource_diagram
+from pdecm.output.views.resource_graph import resource_diagram
+from pdecm.output.views.resources import Usage
 from pdecm.output.views.stretches import parts
 from pdecm.runtime.decisions.reasons import LISTED, Reasons, by_utility, explain, is_settled
 from pdecm.runtime.decisions.solvers import Decision

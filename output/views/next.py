@@ -7,11 +7,13 @@ from typing import Any
 
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.output.blocks import Block, Line, number
+from pdecm.output.labels import Wording, in_series
 from pdecm.output.result import Result
 from pdecm.output.surveying.batches import batch_table
 from pdecm.output.surveying.coordinates import with_coordinates
 from pdecm.output.surveying.finds import found_fields, found_lines
 from pdecm.output.surveying.guide import Guide
+from pdecm.output.surveying.itineraries import site_names
 from pdecm.output.surveying.maps import (
     conclusion_fields,
     conclusion_tables,
@@ -93,6 +95,9 @@ class NextResult(Result):
     def _track_record(self) -> TrackRecord:
         return track_record(self._guide, self.advice.history, self.advice.conclusion)
 
+    def page_title(self) -> str:
+        return f"Where to go next: {Wording(self._guide.stated.model, on_page=True).name(self.name, 'sampling')}"
+
     def work_out(self) -> None:
         _ = self.queries, self._track_record
 
@@ -130,27 +135,31 @@ class NextResult(Result):
         advice = self.advice
         history = self.advice.history
         conclusion = self.advice.conclusion
+        words = Wording(self._guide.stated.model, on_page=True)
         if self.next:
-            yield from trip_lines(self._guide, advice.trips, advice.costs)
+            yield from trip_lines(self._guide, advice.trips, advice.costs, is_tabled=True)
         else:
             yield Line(f"Stop: {self.reason}.", "answer")
         if len(history.pending):
             waiting = ", ".join(self._guide.labels(history.pending))
-            yield Line(f"Still open in the sheet: {waiting}. Fill in what was seen, or `skip`.")
+            named = in_series(site_names(self._guide, history.pending, words))
+            yield Line(
+                f"Still open in the sheet: {waiting}. Fill in what was seen, or `skip`.",
+                on_page=f"Not yet reported: {named}. Note what is seen at each, or that it was skipped.",
+            )
         skipped = f", {len(history.skipped):,} skipped" if len(history.skipped) else ""
         budget = "" if self.budget_left is None else f" Budget left: {number(self.budget_left)}."
         so_far = f"So far {len(history.visited):,} visited{skipped}, at a cost of {number(self.spent)}."
         yield Line(f"{so_far} Rounds left: {self.rounds_left:,}.{budget}")
-        yield from standing_lines(advice)
+        yield from standing_lines(advice, words)
         yield from self._conclusion_blocks()
         yield from self.predicted.lines() if self.predicted else ()
         yield from mixture_lines(self._guide)
         if advice.description:
             kept = " It is kept in your cache folder." if advice.kept else ""
-            yield Line(
-                f"Policy: {advice.description}{', proved optimal' if self.status == 'optimal' else ''}.{kept}", "note"
-            )
-        yield from site_maps(self._guide, conclusion, history.visited, advice.trips)
+            policy = f"{advice.description}{', proved optimal' if self.status == 'optimal' else ''}."
+            yield Line(f"Policy: {policy}{kept}", "note", f"How the sites were chosen: {policy}")
+        yield from site_maps(self._guide, conclusion, history.visited, advice.trips, history=history)
         yield from query_blocks(self.queries)
 
     def _conclusion_blocks(self) -> Iterator[Block]:
@@ -158,11 +167,13 @@ class NextResult(Result):
         error = f" ± {round(conclusion.chance.stderr, 4):.2g}" if conclusion.chance else ""
         if (log := conclusion.log_probability) is None:
             worth = f"{number(self.quality)}{error} of {len(conclusion.values):,} are expected to be right"
+            plain = f"{number(self.quality)}{error} of its {len(conclusion.values):,} values are expected to be right"
         else:
             chance = f"{number(self.quality)} = " if self.quality else ""
             worth = f"it is all right with probability {chance}exp({number(log)}{error})"
+            plain = f"the chance that all of it is right is {number(self.quality) if self.quality else 'nearly 0'}"
         yield from found_lines(self._guide.task.finds, conclusion)
-        yield Line(f"The map so far: {worth}.")
+        yield Line(f"The map so far: {worth}.", on_page=f"The map so far: {plain}.")
         yield from method_lines(conclusion)
 
     def tables(self) -> dict[str, Columns]:

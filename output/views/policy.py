@@ -13,7 +13,8 @@ from pdecm.output.labels import Wording, in_series
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans, rulebook, rules
 from pdecm.output.views.best_plan import BestPlan
-from pdecm.output.views.resources import Usage, resource_diagram
+from pdecm.output.views.resource_graph import resource_diagram
+from pdecm.output.views.resources import Usage
 from pdecm.runtime.decisions.reasons import Reasons, explain, worth_of_more
 from pdecm.runtime.decisions.solvers import Decision
 from pdecm.runtime.limid.policy_tables import Tables, plain_part, tables_of, unconditional_part

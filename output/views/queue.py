@@ -15,7 +15,8 @@ from pdecm.output.result import Result
 from pdecm.output.tables import Columns, unused
 from pdecm.output.views import plans, priorities, rulebook, rules
 from pdecm.output.views.best_plan import UTILITY_GLOSS, share_in_words, utility_blocks
-from pdecm.output.views.resources import Usage, resource_diagram
+from pdecm.output.views.resource_graph import resource_diagram
+from pdecm.output.views.resources import Usage
 from pdecm.output.views.standings import MARGIN_GLOSS
 from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.limid.policy_tables import Tables

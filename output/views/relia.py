@@ -14,7 +14,8 @@ from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views import plans
 from pdecm.output.views.best_plan import UTILITY_GLOSS
-from pdecm.output.views.resources import Usage, resource_diagram
+from pdecm.output.views.resource_graph import resource_diagram
+from pdecm.output.views.resources import Usage
 from pdecm.runtime.decisions.relia import Walk, relia
 from pdecm.runtime.exact.answers import Estimate
 from pdecm.runtime.planner.choice import Solved
@@ -86,7 +87,7 @@ class Assignments(Result):
         yield from Usage(self._best).blocks()
         if count > 1:
             yield worded_table(self._best.lowering.model, self._assignments)
-        yield resource_diagram(self._best.lowering, self._best)
+        yield resource_diagram(self._best.lowering, self._best, "Resource graph of ReLiA's plan")
 
     def _assignments(self, words: Wording) -> Table:
         shown = self._found if words.on_page else self._found[:ROWS]

@@ -1,26 +1,21 @@
 """What a plan uses of each resource, and the resource graph."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints, Mask
-from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.model import Resource
 from pdecm.compiler.ir.restrictions import Restrictions
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Term
-from pdecm.output.blocks import PAGE_ROWS, ROWS, Bars, Block, Diagram, Figure, Line, Table
+from pdecm.output.blocks import PAGE_ROWS, ROWS, Bars, Block, Figure, Line, Table
 from pdecm.output.digits import apart, as_typed
 from pdecm.output.labels import NOTATION, Wording, in_series, worded_line, worded_table
-from pdecm.output.naming import describe
 from pdecm.output.tables import Columns
 from pdecm.output.vocabulary import with_details
 from pdecm.runtime.decisions.plan import Plan
-
-if TYPE_CHECKING:
-    import networkx
 
 _MOST_NAMED = 3  # groundings of one resource, in a sentence
 
@@ -122,33 +117,3 @@ def _as_decimals(sums: Floats) -> Floats:
     """Without the float error that makes three of 0.1 more than 0.3."""
     rounded = np.round(sums, 9)
     return np.where(np.abs(rounded - sums) <= 1e-14 * np.abs(sums), rounded, sums)
-
-
-def resource_diagram(lowering: Lowering, plan: Plan | None = None) -> Diagram:
-    return Diagram("Resource graph", lambda: _graph(lowering, plan))
-
-
-def resource_dot(lowering: Lowering) -> str:
-    graph = _graph(lowering, None)
-    shapes = {"group": "box", "value": "ellipse", "limit": "diamond", "resource": "cylinder"}
-    lines = ["digraph resources {", "  rankdir=LR"]
-    for node, about in graph.nodes(data=True):
-        lines.append(f"  {_quoted(node)} [label={_quoted(about['label'])}, shape={shapes.get(about['kind'], 'plain')}]")
-    for tail, head, about in graph.edges(data=True):
-        lines.append(f"  {_quoted(tail)} -> {_quoted(head)} [label={_quoted(about['label'])}]")
-    return "\n".join([*lines, "}", ""])
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;").replace("\n", "\\n") + '"'
-
-
-def _graph(lowering: Lowering, plan: Plan | None) -> "networkx.DiGraph[Any]":
-    from pdecm.compiler.constraints.resource_graph import resource_graph
-
-    restrictions = lowering.restrictions
-    families = lowering.variables.families
-    taken = None if plan is None else plan.taken(restrictions)
-    return resource_graph(
-        lowering.variables, restrictions, lambda v, rows: describe(lowering, families[v].rows.take(rows)), taken
-    )

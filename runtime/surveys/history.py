@@ -39,6 +39,7 @@ class History(Struct, frozen=True, eq=False):
     waiting: bool  # whether the open round has no place to fill
     before: Standing  # after the visits
     standing: Standing  # and after those that are awaited too; a trip that may not grow has no place left
+    crews: Ints | None = None  # for each visit, where there are field rules
 
     @property
     def pending(self) -> Ints:
@@ -157,6 +158,7 @@ def _by_trips(rules: Rules, sites: Ints, outcomes: Ints, marks: Marks) -> Histor
         bool(is_open and not may_grow.any()),
         before,
         standing,
+        np.array([trip.crew for trip in trips for row in trip.rows if outcomes[row] >= 0], np.int64),
     )
 
 

@@ -7,7 +7,7 @@ from support import EXAMPLES
 
 import pdecm
 from pdecm.compiler.constraints.resource_graph import resource_graph
-from pdecm.output.views.resources import resource_dot
+from pdecm.output.views.resource_graph import resource_dot
 
 HOSPITAL, DELEGATION = EXAMPLES / "hospital.pdecm", EXAMPLES / "delegation.pdecm"
 

@@ -200,4 +200,5 @@ def test_a_map_is_drawn_to_scale_and_in_one_piece_with_its_trip(tmp_path):
     blocks = list(pdecm.load(orchard(tmp_path, trees=trees, rules=rules)).survey().advice().blocks())
     [chart] = (block for block in blocks if isinstance(block, SiteMap))
     assert np.ptp(chart.x) * chart.x_scale == pytest.approx(np.ptp(chart.y))
-    assert len(chart.route) == 4 and chart.route[[0, -1]].tolist() == [[180, 60]] * 2
+    [trip] = chart.itinerary.trips
+    assert len(trip.route) == 4 and trip.route[[0, -1]].tolist() == [[180, 60]] * 2

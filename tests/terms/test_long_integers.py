@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pdecm
-from pdecm.output.views.resources import resource_dot
+from pdecm.output.views.resource_graph import resource_dot
 from pdecm.runtime.terms.lowering import lower_to_terms
 
 ORDERS = """
