@@ -177,7 +177,7 @@ def number(value: float, digits: int = DIGITS) -> str:
         text = f"{value:,.{max(digits - len(str(int(size))), 0)}f}"
         return text.rstrip("0").removesuffix(".") if "." in text else text
     if 1e-12 < 1 - size < 10.0**-digits:
-        digits = 1 - math.floor(math.log10(1 - size))
+        digits = -math.floor(math.log10(1 - size))
     return f"{value + 0.0:.{digits}g}"
 
 
