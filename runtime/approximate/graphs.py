@@ -42,7 +42,7 @@ def groundings(graph: Graph) -> float:
 
 def is_ungrouped(graph: Graph) -> bool:
     """Whether hardly any individuals are alike, so that grounding it adds next to nothing."""
-    return groundings(graph) <= _LITTLE_LIFTED * sum(len(each.nodes) for each in (*graph.factors, *graph.links))
+    return groundings(graph) <= _LITTLE_LIFTED * sum(map(len, Structure(graph).scopes))
 
 
 def renumbered(graph: Graph, kept: Mask) -> Graph:
@@ -89,7 +89,7 @@ class Core:
     def may_have_window(self) -> bool:
         """Whether it is wide, little of it is read, and no hard constraint or aggregate can tie far nodes to that."""
         graph = self.graph
-        read = max(len(self.read), np.count_nonzero(self.needed & ~self.nodes))
+        read = max(len(self.read), int(np.count_nonzero(self.needed & ~self.nodes)))
         return bool(
             np.count_nonzero(self.nodes) > max(_WIDE, _SELDOM_READ * read)
             and not graph.joins

@@ -4,7 +4,7 @@ import numpy as np
 
 from pdecm.common import limits
 from pdecm.common.arrays import NO_INTS, Floats, Ints, Mask, expand, joined, split_rows
-from pdecm.compiler.ir.graph import DERIVED, Factor, Graph
+from pdecm.compiler.ir.graph import DERIVED, Factor, Graph, Link
 from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate.ground.constraints import no_constraints
 from pdecm.runtime.approximate.ground.factor_kinds import LogFactorRows, incidence, sort_parts, split_functions
@@ -91,7 +91,8 @@ def _functions(
     graph: Graph, decided: list[Factor], weights: list[LogFactorRows], wanted: Ints
 ) -> tuple[list[LogFactorRows], Sums]:
     """What gives a node its value: tables of the last node's position, and sums."""
-    adding, others = [], []
+    adding = list[Link]()
+    others = list[Link]()
     for link in graph.links:
         (adding if adds_positions(link) else others).append(link)
     if sum(len(link.merge.left) * len(link.merge.right) for link in others) > limits.STEP_CELLS / _TABLE_COPIES:

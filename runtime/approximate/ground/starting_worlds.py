@@ -105,7 +105,7 @@ class _FeasibleSearch:
                 break
             (world,), energies = run_chain(self._network, world, self._rng, 1, sweeps)
             if are_possible(energies)[0]:
-                return world
+                return np.asarray(world)
         return None
 
 
