@@ -59,6 +59,7 @@ BARREN_BYTES = 200_000_000  # that it may take to look for errors in what no tas
 # Exact inference
 STEP_CELLS = 60_000_000  # held by one step of exact inference, for each WORKING_BYTES of memory
 EXACT_WORK = 4_000_000_000  # cells visited by all its steps together
+TREE_WORK = 2_500_000_000  # of those, by one contraction tree, unless --exact asks for more
 HISTOGRAM_CELLS = 12_000_000  # of one counted group
 FALLBACK_GROUNDINGS = 1_000_000  # that are added by grounding the groups that will not lift
 DECIMAL_CELLS = 400_000  # that are computed in long decimals, where the rounding of floats would show

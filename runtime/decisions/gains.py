@@ -17,6 +17,7 @@ from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
 
 _MOST_INFERRED = 40  # stretches, for each of which a whole plan is weighed
+_MOST_SLOW_MOVES = 500  # each of which works out a tail afresh
 _INFERRING_SECONDS = 5.0
 _TIE = 1e-13  # of the figures of a difference: less is their rounding error
 
@@ -54,7 +55,7 @@ def _on_tables(problem: Problem, counts: Ints, idle: Ints) -> Floats:
 def _on_terms(found: OnTerms, plan: Plan, idle: Ints) -> Floats:
     from pdecm.runtime.search.changes import Position, in_batches
     from pdecm.runtime.search.moves import Moves
-    from pdecm.runtime.search.wiring import Wiring
+    from pdecm.runtime.search.wiring import Wiring, is_quick_to_follow
 
     units = found.lowered.units
     counts = found.solution.counts
@@ -66,6 +67,8 @@ def _on_terms(found: OnTerms, plan: Plan, idle: Ints) -> Floats:
     moves = Moves.between(sources[chosen], targets[chosen], np.where(is_amount, np.abs(way), 1)[chosen])
     stretches = stretches[chosen]
     gains = np.full(len(plan.nodes), np.nan)
+    if moves.count > _MOST_SLOW_MOVES and not is_quick_to_follow(found.lowered.terms):
+        return gains
     for batch, changes in in_batches(Position(Wiring(found.lowered.terms), counts), moves):
         gains[stretches[batch]] = np.where(np.abs(changes.gains) > _TIE * abs(found.value), -changes.gains, 0)
     return gains

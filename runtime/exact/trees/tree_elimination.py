@@ -6,14 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pdecm.common import limits
 from pdecm.common.arrays import Ints, Mask, components
 from pdecm.runtime.exact.buckets import TableRows
 from pdecm.runtime.exact.contraction import Reduce
 from pdecm.runtime.exact.tape import Tape, TooCostly
-from pdecm.runtime.exact.trees.contraction_tree import Outline
+from pdecm.runtime.exact.trees.contraction_tree import Outline, passes
 from pdecm.runtime.exact.trees.leaves import Row, leaves_of
 from pdecm.runtime.exact.trees.search import searched_tree
 from pdecm.runtime.exact.trees.tree_contraction import TreeContraction, lasting_cells
+from pdecm.runtime.planner.budget import budget_in_force
 
 _ROOM = 0.9  # of the memory that is left, since later steps need some
 
@@ -60,9 +62,10 @@ def contracted(tape: Tape, rows: Sequence[Row], nodes: set[int], sizes: Sequence
     is_probed = any(table.is_probed for table, _, _ in rows)
     copies = 1 + any(table.has_utility for table, _, _ in rows)
     room = _ROOM * (tape.cells_left - lasting_cells(leaves)) / copies
-    tree = searched_tree(outline, is_probed, tape.work_left, room)
-    if tree is None:
-        raise TooCostly(tape.steps[-1].node, np.inf)
+    most_work = tape.work_left if budget_in_force().options.exact else min(tape.work_left, limits.TREE_WORK)
+    tree = searched_tree(outline, is_probed, most_work, room)
+    if tree is None or passes(reduce, is_probed) * tree.work > most_work:
+        raise TooCostly(tape.steps[-1].node, passes(reduce, is_probed) * tree.work if tree else np.inf)
     table = tape.add(TreeContraction(leaves, tree))
     kept: Ints = np.array([[named[node] for node in table.axes]], np.int64)
     return TableRows.of(table, kept)
