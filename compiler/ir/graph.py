@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.common.frozen import read_only
-from pdecm.compiler.ir.supports import Merge
+from pdecm.compiler.ir.supports import Merge, Op
 from pdecm.grammar.diagnostics import Span
 
 CHANCE = 0
@@ -103,7 +103,7 @@ class Gather(Struct, frozen=True, eq=False):
     the pairs within one group and the same either way round, and each pair is one copy.
     """
 
-    op: Literal["add", "max", "min"]
+    op: Op
     values: Floats  # what the terms can be
     copies: int
     terms: Ints

@@ -56,7 +56,7 @@ class _Function(Struct, frozen=True, eq=False):
 class _Worlds:
     """The values of nodes in some worlds, as bits, as positions or as both."""
 
-    def __init__(self, count: int, bits: Mapping[int, Bits], positions: Mapping[int, Ints]) -> None:
+    def __init__(self, count: int, bits: Mapping[int, Bits], positions: Mapping[int, NDArray[np.integer]]) -> None:
         self.count = count
         self._bits = dict(bits)
         self._positions = dict(positions)
@@ -115,9 +115,8 @@ class InputConditioning:
         cells = [math.prod(self._shape(scope)) for scope in scopes]
         work = sum(each.work(self._count) for each in (*self._definitions.values(), *varying))
         if not maximises:
-            work += sum(_INDEX_WORK * self._count * (2 * len(scope) - 1.5) + _CALL_WORK for scope in scopes) + sum(
-                cells
-            )
+            work += sum(_INDEX_WORK * self._count * (2 * len(scope) - 1.5) + _CALL_WORK for scope in scopes)
+            work += sum(cells)
         memory = self._count * (held + 8 * len(inputs) + 48) + 24 * sum(cells)
         self.cost = Cost(batches * (work + _WEIGHT_WORK * self._count), memory)
 

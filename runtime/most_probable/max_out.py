@@ -75,7 +75,7 @@ class MaxOut:
     def fix(self, node: int, value: int) -> None:
         for scope, table in self._take(node):
             axis = scope.index(node)
-            self._add(scope[:axis] + scope[axis + 1 :], table.take(value, axis))
+            self._add(scope[:axis] + scope[axis + 1 :], np.asarray(table.take(value, axis)))
 
     def bound_sum(self, node: int, most_cells: float) -> None:
         """Sum it out of each of some mini-buckets, which by Hölder's inequality leaves no weight smaller."""

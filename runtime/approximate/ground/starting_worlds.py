@@ -103,7 +103,8 @@ class _FeasibleSearch:
         for sweeps in (0, *(2**power for power in range(_REPAIR_ROUNDS))):
             if sweeps > 1 and 2 * sweeps * sweep_work(self._network) > _REPAIR_WORK:
                 break
-            (world,), energies = run_chain(self._network, world, self._rng, 1, sweeps)
+            drawn, energies = run_chain(self._network, world, self._rng, 1, sweeps)
+            world = drawn[0]
             if are_possible(energies)[0]:
                 return np.asarray(world)
         return None

@@ -57,5 +57,6 @@ def _rows(graph: Graph) -> Iterator[tuple[Scope, Floats]]:
             table = tables[row % len(tables), ...]
             named = list(dict.fromkeys(scope))
             if len(named) < len(scope):  # one node on two axes: the diagonal
-                table = np.einsum(table, [named.index(node) for node in scope], list(range(len(named))))
+                grid = np.indices([table.shape[scope.index(node)] for node in named], sparse=True)
+                table = table[tuple(grid[named.index(node)] for node in scope)]
             yield tuple(named), table

@@ -67,7 +67,7 @@ def two_layers(graph: Graph, wanted: Mask) -> TwoLayers | None:
     totals = np.flatnonzero(is_total)
     weights = _from_lowest(forest.weights[totals], sizes[totals], maxima.is_minimum[totals])
     levels = width - np.isfinite(weights)[:, ::-1].argmax(1)
-    is_open = np.isfinite(weights[:, 1:]).any(1)
+    is_open = np.asarray(np.isfinite(weights[:, 1:]).any(1))
     leaves = np.flatnonzero(is_leaf)
     gate_of = np.searchsorted(totals, maxima.totals[leaves])
     outcomes = np.where(np.eye(width, dtype=bool), 0.0, -np.inf)  # [the leaf's level, its value]
@@ -149,7 +149,7 @@ class _Forest:
             self.constant += float(rows.logs.sum())
         elif rows.nodes.shape[1] == 1:
             self._weigh(rows.nodes[:, 0], rows.logs)
-        return rows.nodes.shape[1] < 2
+        return bool(rows.nodes.shape[1] < 2)
 
     def _weigh(self, nodes: Ints, logs: Floats) -> None:
         for value, column in enumerate(logs.T):

@@ -59,14 +59,14 @@ class _Cause:
         return found
 
     def forward(self, table: Floats) -> Floats:
-        total = table * self._quiet.sum()
+        total: Floats = table * self._quiet.sum()
         for matrices in self._matrices:
             total += self._applied(table, matrices)
         return total
 
     def backward(self, table: Floats, later: Floats, counts: Floats) -> Floats:
         counts[self._number] = self._quiet * (table @ later)
-        total = later * self._quiet.sum()
+        total: Floats = later * self._quiet.sum()
         for value, matrices in zip(self._active, self._matrices, strict=True):
             part = self._applied(later, [matrix.T for matrix in matrices])
             counts[self._number, value] = table @ part
