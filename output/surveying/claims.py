@@ -11,8 +11,11 @@ from pdecm.compiler.ir.model import Query
 from pdecm.compiler.ir.walk import has_measure
 from pdecm.grammar.diagnostics import PdecmError
 from pdecm.output.blocks import Block, Heading, Line, Table, number
+from pdecm.output.labels import Wording
 from pdecm.output.result import Result
 from pdecm.output.surveying.guide import Guide
+from pdecm.output.surveying.policies import quoted
+from pdecm.output.surveying.track_record import BRIER_GLOSS
 from pdecm.output.tables import Columns
 from pdecm.runtime.surveys.claims import Claims
 from pdecm.runtime.surveys.conclusions import Conclusion
@@ -72,13 +75,14 @@ def intervals_of(results: list[Result], reals: list[float | None]) -> list[Inter
     return found
 
 
-def interval_blocks(intervals: list[Interval]) -> Iterator[Block]:
+def interval_blocks(intervals: list[Interval], words: Wording) -> Iterator[Block]:
+    """`words` are a page's."""
     for each in intervals:
-        claim = f"{each.query} was put at {number(each.low)} to {number(each.high)} (95%), and is {number(each.real)}"
-        if each.far_off:
-            yield Line(f"Warning: {claim}, which is far outside.", "warning")
-        else:
-            yield Line(f"{claim}{'' if each.holds else ', which is outside'}.")
+        claim = f"was put at {number(each.low)} to {number(each.high)} (95%), and is {number(each.real)}"
+        claim += ", which is far outside." if each.far_off else "." if each.holds else ", which is outside."
+        opening = "Warning: " * each.far_off
+        on_page = f"{opening}“{words.expression(each.query)}” {claim}"
+        yield Line(f"{opening}{each.query} {claim}", "warning" if each.far_off else "plain", on_page)
 
 
 class MapClaims:
@@ -102,18 +106,20 @@ class MapClaims:
 
     def blocks(self, policy: str) -> Iterator[Block]:
         unseen = self._unseen
-        yield Heading(f"What {policy} claimed, and what was real")
+        yield Heading(f"What {policy} claimed, and what was real", f"What {quoted(policy)} claimed, and what was real")
         claim = f"The map expected {self._all.expected_right:,.1f} right, and had {self._all.right:,}"
         if unseen.is_far_off:
             manner = "too sure" if unseen.right < unseen.expected_right else "not sure enough"
             advice = "" if self._has_priors else " Give the params priors, so that the visits correct them."
-            yield Line(f"Warning: {claim[0].lower()}{claim[1:]}. It was {manner} of this field.{advice}", "warning")
+            warning = f"Warning: {claim[0].lower()}{claim[1:]}. It was {manner} of this field."
+            yield Line(warning + advice, "warning", warning)
         else:
             yield Line(f"{claim}.")
         if unseen.brier is None:
             return
         scores = f"it expected a Brier score of {unseen.expected_brier:.3f}, and had {unseen.brier:.3f} (0 is perfect)"
         yield Line(f"On the {len(unseen.real):,} that were not seen, {scores}.")
+        yield BRIER_GLOSS
         bands = unseen.bands()
         columns: Columns = {
             "confidence": [f"{each.low:.0%} to {each.high:.0%}" for each in bands],

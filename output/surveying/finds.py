@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from pdecm.compiler.ir.model import Finds
 from pdecm.output.blocks import Block, Line, number
+from pdecm.output.labels import Wording
+from pdecm.output.surveying.policies import quoted
 from pdecm.runtime.surveys.conclusions import Conclusion
 
 if TYPE_CHECKING:
@@ -17,10 +19,16 @@ def found_fields(conclusion: Conclusion) -> dict[str, Any]:
     return {"found": found.total, "found_status": found.status} if (found := conclusion.found) else {}
 
 
-def found_lines(finds: Finds | None, conclusion: Conclusion) -> Iterator[Line]:
+def worded(text: str, finds: Finds | None, words: Wording) -> str:
+    """A phrase that may say what is sought, in the model's notation."""
+    return text.replace(f"of {finds.text} over", f"of “{words.expression(finds.text)}” over") if finds else text
+
+
+def found_lines(finds: Finds | None, conclusion: Conclusion, words: Wording) -> Iterator[Line]:
     if finds and (found := conclusion.found):
         total = f"{_WORDS[found.status]} {number(found.total)}"
-        yield Line(f"Found so far: the total of {finds.text} over those visited {total}.")
+        text = f"Found so far: the total of {finds.text} over those visited {total}."
+        yield Line(text, on_page=worded(text, finds, words))
 
 
 class FindClaims:
@@ -39,4 +47,7 @@ class FindClaims:
 
     def blocks(self, policy: str) -> Iterator[Block]:
         if self._believed.status != "seen":
-            yield Line(f"From the visits alone, {policy} put its total at {number(self._believed.total)}.")
+            claim = f"put its total at {number(self._believed.total)}."
+            yield Line(
+                f"From the visits alone, {policy} {claim}", on_page=f"From the visits alone, {quoted(policy)} {claim}"
+            )

@@ -70,14 +70,14 @@ def conclusion_fields(conclusion: Conclusion) -> dict[str, Any]:
     return fields
 
 
-def method_lines(conclusion: Conclusion) -> Iterator[Line]:
+def method_lines(conclusion: Conclusion, words: Wording) -> Iterator[Block]:
     """How a map that is not exact was made, and how far to trust it."""
     if not (chance := conclusion.chance):
         return
     if conclusion.learned:
         from pdecm.output.surveying.learned import learned_lines
 
-        yield from learned_lines(conclusion.learned, chance)
+        yield from learned_lines(conclusion.learned, chance, words)
         if not chance.mixed:
             yield Line(UNSETTLED, "warning")
     elif chance.mixed:

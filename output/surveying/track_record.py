@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints, distinct
 from pdecm.grammar.diagnostics import Diagnostic
-from pdecm.output.blocks import Line
+from pdecm.output.blocks import Gloss, Line
 from pdecm.output.surveying.guide import Guide
 from pdecm.runtime.planner.candidates import attempt
 from pdecm.runtime.planner.solver import Refusal
@@ -21,6 +21,7 @@ from pdecm.runtime.surveys.history import History
 from pdecm.runtime.surveys.prequential import Visits, forecasts_of, running_rates
 from pdecm.runtime.surveys.streams import Purpose, stream
 
+BRIER_GLOSS = Gloss("A Brier score is the mean squared error of the chances that were given. Lower is better.")
 _STAGES = 4
 _HINT = "give its params priors, as in `param rate ~ beta(1, 1)`, and the visits will correct them"
 
@@ -42,11 +43,12 @@ class Predicted(Struct, frozen=True):
         brier, expected, plain_brier = (each or 0.0 for each in (model.brier, model.expected_brier, plain.brier))
         return cls(len(outcomes), model.right, model.expected_right, brier, expected, plain.right, plain_brier)
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self) -> Iterator[Line | Gloss]:
         yield Line(
             f"Of the last {self.visits:,} visits, {self.right:,} were foreseen and {self.expected_right:,.1f} expected "
             f"to be. Brier score {self.brier:.3f}, against {self.running_rate_brier:.3f} for a plain running rate."
         )
+        yield BRIER_GLOSS
 
 
 class TrackRecord(Struct, frozen=True):

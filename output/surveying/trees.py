@@ -1,16 +1,22 @@
-"""The optimal policy as an outline that a person can follow."""
+"""The optimal policy as an outline, or as numbered steps, that a person can follow."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
 from pdecm.common.arrays import Ints
-from pdecm.output.blocks import number
+from pdecm.output.blocks import Block, Line, Table, number
+from pdecm.output.labels import Wording, in_series, with_details
 from pdecm.output.surveying.guide import Guide
+from pdecm.output.surveying.itineraries import site_names
+from pdecm.output.tables import Columns, cells
 from pdecm.runtime.surveys.backward_induction import Optimum, PolicyNode
 from pdecm.runtime.surveys.standing import Standing
 
 _LEAVES = 20_000  # of a tree that is written; deeper rounds are left to `pdecm next`
+FEW_LEAVES = 32  # of one that only looks ahead, since a rule or the next advice says the rest
+_ASK_AGAIN = ", and report back"
 
 
 def outline(guide: Guide, optimum: Optimum, sites: Ints | None = None, leaves: int = _LEAVES) -> list[str]:
@@ -19,7 +25,6 @@ def outline(guide: Guide, optimum: Optimum, sites: Ints | None = None, leaves: i
     sites = np.arange(survey.rules.count) if sites is None else sites
     names = guide.labels(sites)
     values = [guide.variable(site).range.labels() for site in sites]
-    rounds = 1 + int(np.log(leaves) / np.log(max(survey.field.width, 2)) / max(survey.rules.room(), 1))
 
     def action(decision: PolicyNode) -> str:
         if not decision.batch:
@@ -35,5 +40,59 @@ def outline(guide: Guide, optimum: Optimum, sites: Ints | None = None, leaves: i
             yield f"{indent}if {seen or 'so'} (chance {number(then.chance / decision.chance)}): {action(then)}"
             yield from lines(then, indent + "  ")
 
-    root = optimum.tree(rounds)
+    root = optimum.tree(_rounds(guide, leaves))
     return [action(root), *lines(root, "  ")]
+
+
+def page_blocks(guide: Guide, optimum: Optimum, sites: Ints | None = None, leaves: int = _LEAVES) -> Iterator[Block]:
+    """As `outline`, but each choice is a step that names the next. No depth then needs more width."""
+    survey = guide.survey
+    words = Wording(guide.stated.model, on_page=True)
+    sites = np.arange(survey.rules.count) if sites is None else sites
+    name = cache(lambda site: site_names(guide, [sites[site]], words)[0])
+
+    @cache
+    def outcome(site: int, value: int, is_alone: bool) -> str:
+        variable = guide.variable(sites[site])
+        label = variable.range.labels()[value]
+        if len(guide.sampled) > 1 or not variable.logvars:
+            return f"{name(site)}: {words.value(variable.name, label)}"
+        return with_details(words.setting(variable.name, label), ["" if is_alone else name(site)])
+
+    def visit(decision: PolicyNode) -> str:
+        if not decision.batch:
+            return "end the round" if decision.then else "stop"
+        trips = decision.trips(Standing.start(survey.rules)) if decision.crews else [decision.batch]
+        listed = [(crew, in_series(list(map(name, trip)))) for crew, trip in enumerate(trips, 1) if trip]
+        return "; ".join(f"crew {crew} visits {trip}" if decision.crews else f"visit {trip}" for crew, trip in listed)
+
+    def lines(decision: PolicyNode) -> Iterator[tuple[int, str, float, str]]:
+        """Breadth first. Where every outcome ends the survey, there is nothing to look up."""
+        steps = [decision]
+        for step, node in enumerate(steps, 1):
+            for outcomes, then in node.then.items():
+                seen = (outcome(*each, len(outcomes) == 1) for each in zip(node.batch, outcomes, strict=True))
+                order = visit(then)
+                if goes_on(then):
+                    steps.append(then)
+                    order += f", and go to step {len(steps):,}"
+                elif then.batch:
+                    order += ", and stop" if then.then else _ASK_AGAIN
+                yield step, "; ".join(seen) or "in any case", then.chance / node.chance, order
+
+    def goes_on(decision: PolicyNode) -> bool:
+        return any(then.batch or then.then for then in decision.then.values())
+
+    root = optimum.tree(_rounds(guide, leaves))
+    if not goes_on(root):
+        return
+    titles = "step", "if you find", "chance", "then"
+    columns: Columns = dict(zip(titles, zip(*lines(root), strict=True), strict=True))
+    yield Table(f"The decision tree: {visit(root)}, and go to step 1", columns)
+    if any(order.endswith(_ASK_AGAIN) for order in cells(columns["then"])):
+        yield Line("The tree is too large to list to its end. The later visits are chosen from your report.", "note")
+
+
+def _rounds(guide: Guide, leaves: int) -> int:
+    survey = guide.survey
+    return 1 + int(np.log(leaves) / np.log(max(survey.field.width, 2)) / max(survey.rules.room(), 1))

@@ -1,9 +1,12 @@
 """`pdecm fit`: the plain params of highest likelihood, and the posterior of the uncertain ones."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from pdecm.common.spelling import nearest
 from pdecm.compiler.interface import Lowering
@@ -11,7 +14,10 @@ from pdecm.compiler.ir.graph import ACTION
 from pdecm.compiler.ir.model import Model, ParamValue
 from pdecm.datafiles import Frame, Reading, split_sheet
 from pdecm.grammar.diagnostics import ModelError, UsageError
-from pdecm.output.blocks import Block, Line, Table, number
+from pdecm.output.blocks import Block, Gloss, Line, Table, number
+from pdecm.output.digits import to_error
+from pdecm.output.estimates import ERROR_GLOSS
+from pdecm.output.labels import Wording
 from pdecm.output.readings import reading_blocks
 from pdecm.output.result import FORMAT, Presentable
 from pdecm.output.tables import Columns
@@ -23,6 +29,8 @@ if TYPE_CHECKING:
     from pdecm.output.views.learned import Learned
 
 _SHOWN_LEVELS = {"2.5%": "0.025", "97.5%": "0.975"}
+_RANGE_GLOSS = Gloss("Given the data, the true value is between “low” and “high” with a chance of 95%.")
+_FOR_AUTHOR = re.compile(r" (?:Give (?:it|them) |Priors that ).*|; .*`.*(?=\.$)")  # a warning's advice
 
 
 def answer(
@@ -53,7 +61,9 @@ def answer(
         learned = Learned(lowering, wanted, budget)
     readings = [*model.readings, *(each.table.reading() for each in evidence.entries[:1])]
     sheets = [split_sheet(sheet)[0]] if isinstance(sheet, Path) else []
-    return FitResult(names, found, learned, readings).made_from(lambda: [*files(), *sheets])
+    return FitResult(names, found, learned, readings, Wording(model, on_page=True)).made_from(
+        lambda: [*files(), *sheets]
+    )
 
 
 def _checked(names: list[str], model: Model) -> list[str]:
@@ -91,11 +101,17 @@ class FitResult(Presentable):
     For an uncertain param they are the posterior's mean and deviation, and `quantiles` has its quantiles.
     """
 
-    title = "Fitted params"
+    title = "Fitted values"
 
     def __init__(
-        self, names: Sequence[str], found: Fit | None, learned: "Learned | None", readings: Sequence[Reading]
+        self,
+        names: Sequence[str],
+        found: Fit | None,
+        learned: "Learned | None",
+        readings: Sequence[Reading],
+        words: Wording,
     ) -> None:
+        self._words = words
         self.readings = readings
         self._fit = found
         self._learned = learned
@@ -129,15 +145,26 @@ class FitResult(Presentable):
         return {"format": FORMAT, "params": params, **facts, "log_likelihood": log, **notes}
 
     def blocks(self) -> Iterator[Block]:
-        yield Table("", self.tables()["params"])
+        yield Table("", self.tables()["params"], whole=self._page_table)
+        yield ERROR_GLOSS
+        yield from [_RANGE_GLOSS] if self.quantiles else []
         if self._fit:
-            yield Line(_standing(self._fit))
+            yield Line(_standing(self._fit), on_page=_standing(self._fit).replace("ln Z", "the exact likelihood"))
         if self._learned:
-            yield Line(self._learned.standing())
+            yield Line(self._learned.standing(), on_page=self._words.message(self._learned.standing()))
         yield from reading_blocks(self.readings)
-        yield from (Line(text, "warning") for text in self._warnings())
+        yield from (Line(text, "warning", self._words.message(_FOR_AUTHOR.sub("", text))) for text in self._warnings())
         if plain := [name for name in self.params if name not in self.quantiles]:
-            yield Line(" ".join(f"-D {name}={self._rounded(name)}" for name in plain), "answer")
+            yield Line(" ".join(f"-D {name}={self._rounded(name)}" for name in plain), "answer", on_page="")
+
+    def _page_table(self) -> Table:
+        found = self.tables()["params"]
+        errors = np.nan_to_num(np.array(found["stderr"], np.float64))
+        columns: Columns = {"quantity": list(map(self._words.expression, self.params))}
+        for name, title in {"value": "estimate", "stderr": "standard error", "2.5%": "low", "97.5%": "high"}.items():
+            if name in found:
+                columns[title] = to_error(np.array(found[name], np.float64).tolist(), errors)
+        return Table("", columns)
 
     def tables(self) -> dict[str, Columns]:
         columns: Columns = {

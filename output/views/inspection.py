@@ -8,8 +8,9 @@ from typing import Any
 from pdecm.compiler.ir.model import Sampling
 from pdecm.output.blocks import Block, Line, number
 from pdecm.output.context import Context
+from pdecm.output.views.best_plan import UTILITY_GLOSS
 from pdecm.output.views.meu import decision
-from pdecm.output.views.survey_value import SamplingResult, appraised
+from pdecm.output.views.survey_value import SamplingResult, appraised, with_error
 from pdecm.runtime.meu import best_plan
 from pdecm.runtime.surveys.perfect_information import Ceiling, ceiling
 
@@ -60,17 +61,15 @@ class InspectionResult(SamplingResult):
         at_once = number(self.deciding_at_once)
         top = self._ceiling
         if self.next:
-            error = f" ± {self.stderr:.2g}" if self.stderr > 0 else ""
-            yield Line(
-                f"The information adds {number(self.value_of_information)}{error} to deciding at once ({at_once}).",
-                "answer",
-            )
+            adds = with_error(self.value_of_information, self.stderr)
+            yield Line(f"The information adds {adds} to deciding at once ({at_once}).", "answer")
         else:
             yield Line("Decide at once: no visit is expected to be worth its cost.", "answer")
+        yield UTILITY_GLOSS
         if top is None:
             yield Line("What seeing every site would add is too costly to work out for this model.", "note")
         elif math.isfinite(top.value):
             most = top.value - self.deciding_at_once
             rounding = 1e-12 * abs(top.value)
-            error = f" ± {top.stderr:.2g}" if top.stderr > rounding else ""
-            yield Line(f"Seeing every site for nothing would add {number(most if abs(most) > rounding else 0)}{error}.")
+            adds = with_error(most if abs(most) > rounding else 0, top.stderr if top.stderr > rounding else 0)
+            yield Line(f"Seeing every site for nothing would add {adds}.")

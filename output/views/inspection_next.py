@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pdecm.output.blocks import Block, Heading, Line, number
+from pdecm.output.labels import Wording
 from pdecm.output.surveying.coordinates import with_coordinates
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.tables import Columns
@@ -44,7 +45,7 @@ class NextInspection(NextResult):
         if learned := self.advice.conclusion.learned:
             from pdecm.output.surveying.learned import param_lines
 
-            yield from param_lines(learned)
+            yield from param_lines(learned, Wording(self._guide.stated.model, on_page=True))
         if self.gain:
             yield Line(f"Going on is expected to add {number(self.gain)}, after its costs.")
 

@@ -5,9 +5,11 @@ from typing import Any
 
 from pdecm.common.arrays import Ints
 from pdecm.output.blocks import Bars, Block, Line, Table, number
+from pdecm.output.labels import Wording
 from pdecm.output.result import FORMAT, Presentable
 from pdecm.output.surveying.coordinates import with_coordinates
 from pdecm.output.surveying.guide import Guide
+from pdecm.output.surveying.policies import POLICY_GLOSS, policy_name, quoted
 from pdecm.output.surveying.trips import trip_fields
 from pdecm.output.tables import Columns
 from pdecm.output.views.meu import view_of
@@ -20,7 +22,7 @@ class PlanReplays(Presentable):
         hindsight = replay_plans(guide.survey, truth, guide.budget)
         self._guide = guide
         self._hindsight = hindsight
-        self.title = f"Replay of {guide.task.name}"
+        self.title = f"Replay of {Wording(guide.stated.model).name(guide.task.name, 'sampling')}"
         self._queries = {
             each: answer_queries(guide, each.walk.route, hindsight.outcomes[each.walk.route], each.conclusion)
             for each in hindsight.results
@@ -60,22 +62,21 @@ class PlanReplays(Presentable):
         columns = self._columns()
         hindsight = self._hindsight
         earned = f"a plan that earns {number(best['utility'])}, from {best['visits']:,} visits"
-        yield Line(f"The policy {best['policy']} makes {earned}, at a cost of {number(best['cost'])}.", "answer")
+        makes = f"makes {earned}, at a cost of {number(best['cost'])}."
+        yield Line(f"The policy {best['policy']} {makes}", "answer", f"The policy {quoted(best['policy'])} {makes}")
+        yield POLICY_GLOSS
         yield Line(f"Deciding at once would have earned {number(hindsight.at_once)}.")
         if hindsight.drawn:
             yield Line(
                 f"The truth has no outcome for {hindsight.drawn:,} sites, so those were drawn from the model.", "note"
             )
         yield Line("Whatever the truth leaves open, or the plan bears on, is taken at its expectation.", "note")
-        yield Table(
-            "",
-            {
-                name.replace("expected_utility", "it expected"): cells
-                for name, cells in columns.items()
-                if name != "method"
-            },
-        )
-        yield Bars("Value", [row["policy"] for row in self._rows], [row["value"] for row in self._rows])
+        shown = {name.replace("expected_utility", "it expected"): columns[name] for name in columns if name != "method"}
+        names = [policy_name(row["policy"]) for row in self._rows]
+        titles = {"value": "earned, less the visits", "utility": "earned", "description": "how"}
+        on_page = {titles.get(name, name): column for name, column in (shown | {"policy": names}).items()}
+        yield Table("", shown, whole=lambda: Table("", on_page))
+        yield Bars("What each policy earned, less its visits", names, [row["value"] for row in self._rows])
         yield from query_blocks(self._queries[hindsight.results[self._rows.index(best)]])
 
     def tables(self) -> dict[str, Columns]:

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pdecm.grammar.diagnostics import Diagnostic
-from pdecm.output.blocks import Block, Line, number
+from pdecm.output.blocks import Block, Folded, Line, number
 from pdecm.output.labels import Wording, in_series
 from pdecm.output.result import Result
 from pdecm.output.surveying.batches import batch_table
@@ -25,7 +25,7 @@ from pdecm.output.surveying.maps import (
     site_maps,
 )
 from pdecm.output.surveying.track_record import Predicted, TrackRecord, track_record
-from pdecm.output.surveying.trees import outline
+from pdecm.output.surveying.trees import FEW_LEAVES, outline, page_blocks
 from pdecm.output.surveying.trips import quota_records, quota_warnings, standing_lines, trip_lines, trip_records
 from pdecm.output.tables import Columns
 from pdecm.output.views.survey_queries import answer_queries, query_blocks, with_query_tables
@@ -160,6 +160,9 @@ class NextResult(Result):
             policy = f"{advice.description}{', proved optimal' if self.status == 'optimal' else ''}."
             yield Line(f"Policy: {policy}{kept}", "note", f"How the sites were chosen: {policy}")
         yield from site_maps(self._guide, conclusion, history.visited, advice.trips, history=history)
+        if advice.optimum and self.next and self.status == "optimal":
+            tree = partial(page_blocks, self._guide, advice.optimum, advice.remaining, FEW_LEAVES)
+            yield Folded("What to do after these visits", tree)
         yield from query_blocks(self.queries)
 
     def _conclusion_blocks(self) -> Iterator[Block]:
@@ -172,9 +175,10 @@ class NextResult(Result):
             chance = f"{number(self.quality)} = " if self.quality else ""
             worth = f"it is all right with probability {chance}exp({number(log)}{error})"
             plain = f"the chance that all of it is right is {number(self.quality) if self.quality else 'nearly 0'}"
-        yield from found_lines(self._guide.task.finds, conclusion)
+        words = Wording(self._guide.stated.model, on_page=True)
+        yield from found_lines(self._guide.task.finds, conclusion, words)
         yield Line(f"The map so far: {worth}.", on_page=f"The map so far: {plain}.")
-        yield from method_lines(conclusion)
+        yield from method_lines(conclusion, words)
 
     def tables(self) -> dict[str, Columns]:
         tables = conclusion_tables(self._guide, self.advice.conclusion)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from pdecm.common.arrays import Ints, Mask, row_ids, run_starts
+from pdecm.common.arrays import Floats, Ints, Mask, row_ids, run_starts
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Logvar, Variable
-from pdecm.output.blocks import PAGE_ROWS, Block, Folded, Gloss, Table
+from pdecm.output.blocks import DIGITS, PAGE_ROWS, Block, Folded, Gloss, Table
 from pdecm.output.labels import Wording, having
 from pdecm.output.naming import describe
 from pdecm.output.tables import Coded, Columns, cells, unused
@@ -70,6 +70,11 @@ def sights(action: Variable, rows: Ints, exists: Mask, words: Wording) -> list[s
     return list(np.array(phrases, object)[kinds])
 
 
+def rounded(scores: Floats) -> list[float]:
+    """A score is no chance, so one that is nearly 1 needs no more digits than another."""
+    return [float(f"{score:.{DIGITS}g}") if abs(score) <= 1 else score for score in scores.tolist()]
+
+
 def without_stage(action: Variable, rows: Rows) -> Rows:
     over = action.queue.over if action.queue else None
     return Rows({logvar: at for logvar, at in rows.positions.items() if logvar is not over}, rows.counts)
@@ -105,7 +110,7 @@ def _all_stages(queues: Queues, action: Variable, table: ScoreTable, over: Logva
     ):
         if any(column):
             columns[unused(name, columns)] = column
-    columns[unused("priority", columns)] = scores[shown]
+    columns[unused("priority", columns)] = rounded(scores[shown])
     if len(shown):
         yield Table("", columns, len(scores) - len(shown))
         yield PRIORITY_GLOSS

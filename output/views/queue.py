@@ -125,6 +125,8 @@ class BestQueue(Result):
     def blocks(self) -> Iterator[Block]:
         queued = self._queued
         yield from self._verdict()
+        if queued.prices is not None and (binds := queued.prices > 0)[self._usage.rows].any():
+            yield from self._usage.binding_lines(binds, ~binds)
         yield UTILITY_GLOSS
         yield from [ERROR_GLOSS] if self.stderr else []
         yield from plans.blocks(self._plain)

@@ -7,12 +7,14 @@ import numpy as np
 
 from pdecm.common.arrays import Ints
 from pdecm.output.blocks import Block, Curves, Line, Table, number
+from pdecm.output.labels import Wording
 from pdecm.output.result import FORMAT, Presentable
 from pdecm.output.surveying.claims import MapClaims, interval_blocks, intervals_of, real_values
 from pdecm.output.surveying.coordinates import with_coordinates
 from pdecm.output.surveying.finds import FindClaims
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.maps import conclusion_fields, conclusion_tables, method_lines, site_maps
+from pdecm.output.surveying.policies import POLICY_GLOSS, policy_name, quoted
 from pdecm.output.surveying.trips import trip_fields
 from pdecm.output.tables import Columns
 from pdecm.output.views.survey_queries import answer_queries, query_blocks, with_query_tables
@@ -24,7 +26,7 @@ class Replays(Presentable):
         self._guide = guide
         self._replays = replay(guide.survey, truth, guide.budget)
         self._count = len(guide.survey.layout.reconstructed)
-        self.title = f"Replay of {guide.task.name}"
+        self.title = f"Replay of {Wording(guide.stated.model).name(guide.task.name, 'sampling')}"
         outcomes = site_outcomes(guide.survey, truth, guide.budget)
         reals = real_values(guide, truth)
         self._claims = {
@@ -53,28 +55,34 @@ class Replays(Presentable):
         return {"format": FORMAT, "name": self._guide.task.name, "results": results}
 
     def blocks(self) -> Iterator[Block]:
+        words = Wording(self._guide.stated.model, on_page=True)
         best = max(self._replays, key=lambda each: (each.curve[-1][1], -each.cost))
         figure = "found" if self._guide.task.finds else "right"
         whole = best.findable if self._guide.task.finds else self._count
         outcome = f"{number(best.curve[-1][1])} of {number(whole)} {figure} from {len(best.walk.route):,} visits"
-        yield Line(f"The policy {best.walk.policy} gets {outcome}, at a cost of {number(best.cost)}.", "answer")
+        gets = f"gets {outcome}, at a cost of {number(best.cost)}."
+        yield Line(f"The policy {best.walk.policy} {gets}", "answer", f"The policy {quoted(best.walk.policy)} {gets}")
+        yield POLICY_GLOSS
         if best.drawn:
             yield Line(
                 f"The truth has no outcome for {best.drawn:,} sites, so those were drawn from the model.", "note"
             )
-        yield from method_lines(next((r for r in self._replays if not r.conclusion.converged), best).conclusion)
+        yield from method_lines(next((r for r in self._replays if not r.conclusion.converged), best).conclusion, words)
         shares = [f"{each.curve[-1][1] / (whole or 1):.1%}" for each in self._replays]
         columns = self._columns()
-        yield Table(
-            "",
-            {name: columns.get(name, shares) for name in ("policy", figure, "share", "visits", "cost", "description")},
-        )
-        curves = {each.walk.policy: tuple(np.transpose(each.curve)) for each in self._replays}
+        shown = {
+            name: columns.get(name, shares) for name in ("policy", figure, "share", "visits", "cost", "description")
+        }
+        names = [policy_name(each.walk.policy) for each in self._replays]
+        yield Table("", shown, whole=lambda: Table("", shown | {"policy": names}))
+        curves = {name: tuple(np.transpose(each.curve)) for name, each in zip(names, self._replays, strict=True)}
         yield Curves("Quality against cost", "cost", f"number {figure}", curves)
         walk = best.walk
-        yield from site_maps(self._guide, best.conclusion, walk.route, walk.trips, f", as {walk.policy} maps it")
+        yield from site_maps(
+            self._guide, best.conclusion, walk.route, walk.trips, f", as {quoted(walk.policy)} maps it"
+        )
         yield from self._claims[best].blocks(best.walk.policy)
-        yield from interval_blocks(self._intervals[best])
+        yield from interval_blocks(self._intervals[best], words)
         yield from query_blocks(self._queries[best])
 
     def tables(self) -> dict[str, Columns]:

@@ -4,11 +4,15 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from pdecm.output.blocks import ROWS, Bars, Block, Line, Table, Tornado, number
+from msgspec.structs import replace
+
+from pdecm.output.blocks import PAGE_ROWS, ROWS, Bars, Block, Gloss, Line, Table, Tornado, number
 from pdecm.output.context import Context
-from pdecm.output.estimates import not_converged
+from pdecm.output.estimates import ERROR_GLOSS, not_converged
+from pdecm.output.labels import NOTATION, Wording, having
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
+from pdecm.output.views.best_plan import UTILITY_GLOSS
 from pdecm.output.views.meu import view_of
 from pdecm.runtime.learning.sensitivity.analysis import Range, analyse
 from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Information, Move, Switch
@@ -18,6 +22,10 @@ _SHOWN_MOVES = 4
 _ROUGH_DRAWS = 100
 _FEWEST_DRAWS = 30  # on which advice is given
 _LEAST_SHARE = 0.01  # of the worth of learning all: a param that is worth less is not singled out
+_LEARNING_GLOSS = Gloss(
+    "“Worth learning” is how much the expected utility would rise if the true value were known before the plan is "
+    "chosen. It is the most that a study of it is worth."
+)
 
 
 def answer(context: Context, asked: dict[str, Number | Range], draws: int | None) -> "Sensitivity":
@@ -43,6 +51,7 @@ class Sensitivity(Result):
         self._information = known = findings.information
         self._influences = findings.influences
         self._is_uncertain = is_uncertain
+        self._words = Wording(decision.plan.lowering.model, on_page=True)
         self.best = view_of(decision)
         self.expected_utility: float = decision.expected_utility
         self.evpi = known.evpi if known else None if is_uncertain else 0.0
@@ -103,23 +112,26 @@ class Sensitivity(Result):
     @property
     def advice(self) -> str:
         """The one sentence that the text begins with."""
+        return self._advice(NOTATION)
+
+    def _advice(self, words: Wording) -> str:
         known = self._information
         if self._is_uncertain and known is None:
             return "The analysis was stopped before it could say whether to learn more first."
         plain = [each for each in self._influences if not each.is_uncertain]
         if known and (len(plain) < len(self._influences) or not plain):
-            return self._on_learning(known)
+            return self._on_learning(known, words)
         moved = [(each, switch) for each in plain for switch in each.switches or ()]
         if moved:
             nearest = min(moved, key=lambda pair: abs(pair[1].value - pair[0].centre) / (pair[0].high - pair[0].low))[0]
-            return f"Keep the plan only {_while(nearest)}; it is now {number(nearest.centre)}."
+            return f"Keep the plan only {_while(nearest, words)}; it is now {number(nearest.centre)}."
         if not all(map(_is_finished, plain)):
             return "The analysis was stopped before it found any value at which to change the plan."
-        ranges = " or ".join(f"{each.name} from {number(each.low)} to {number(each.high)}" for each in plain)
+        ranges = " or ".join(f"{_name(each, words)} from {number(each.low)} to {number(each.high)}" for each in plain)
         is_proved = self._decision.is_optimal and all(each.is_proved for each in plain)
         return f"Keep the plan: no other {'is' if is_proved else 'was found'} better for {ranges}."
 
-    def _on_learning(self, known: Information) -> str:
+    def _on_learning(self, known: Information, words: Wording) -> str:
         if known.draws < min(known.wanted, _FEWEST_DRAWS):
             return "Allow more time: too few draws were weighed to say whether to learn more first."
         if not known.evpi and known.unproved:
@@ -129,42 +141,48 @@ class Sensitivity(Result):
         if not known.evpi:
             return f"Go ahead with the plan: it is the best in all {known.draws:,} draws, so learning adds nothing."
         first = max(self._influences, key=lambda each: each.evppi or 0, default=None)
-        name, worth = "all the uncertain params", known.evpi
+        name, worth = _all(words), known.evpi
         if first and first.evppi and first.evppi > _LEAST_SHARE * known.evpi:
-            name, worth = first.name, first.evppi
+            name, worth = _name(first, words), first.evppi
         return f"Learn {name} first if that costs under about {_rough(worth)}; otherwise go ahead with the plan."
 
     def blocks(self) -> Iterator[Block]:
-        yield Line(self.advice, "answer")
+        words = self._words
+        yield Line(self.advice, "answer", self._advice(self._words))
         about = "about " if self._decision.estimate else ""
         yield Line(f"The plan's expected utility is {about}{number(self.expected_utility)}.")
         if (known := self._information) and known.evpi:
             worth = f"{_rough(known.evpi, 3)} ± {_rough(known.stderr)}"
             chance = f"It has {_chance(known.chance_best)} chance of being the very best"
-            yield Line(f"{chance}, and learning all the uncertain params first would add {worth}.")
-        yield from self._warnings()
+            text, on_page = (f"{chance}, and learning {_all(w)} first would add {worth}." for w in (NOTATION, words))
+            yield Line(text, on_page=on_page)
+        yield UTILITY_GLOSS
+        yield from [ERROR_GLOSS] if known and known.evpi else []
+        for line, worded in zip(self._warnings(NOTATION), self._warnings(words), strict=True):
+            yield Line(line, "warning", worded)
         ranked = sorted(self._influences, key=lambda each: (-(each.evppi or 0), -_swing(each)))
         if ranked:
-            yield self._table(ranked)
+            yield replace(self._table(ranked, NOTATION), whole=lambda: self._table(ranked, words))
+            yield from [_LEARNING_GLOSS] if any(each.evppi is not None for each in ranked) else []
             yield from self._charts()
         if changes := [(each, switch) for each in ranked for switch in each.switches or ()]:
-            where = [_where(each, switch) for each, switch in changes[:ROWS]]
-            beyond = [_beyond(switch) for _, switch in changes[:ROWS]]
-            yield Table("Where the plan changes", {"if": where, "then": beyond}, max(len(changes) - ROWS, 0))
+            yield replace(_change_table(changes, NOTATION), whole=lambda: _change_table(changes, words))
         yield Line("The plan:")
         yield from self.best.plan_blocks()
         if known and known.method:
             ends = " Low and high are the 2.5% and 97.5% points." if any(each.is_uncertain for each in ranked) else ""
-            yield Line(f"Estimated from {known.draws:,} draws, by {known.method}.{ends}", "note")
+            text = f"Estimated from {known.draws:,} draws, by {known.method}.{ends}"
+            yield Line(text, "note", words.message(text))
 
-    def _table(self, ranked: list[Influence]) -> Table:
-        shown = ranked[:ROWS]
+    def _table(self, ranked: list[Influence], words: Wording) -> Table:
+        shown = ranked[: PAGE_ROWS if words.on_page else ROWS]
+        name, utility = ("assumption", "expected utility") if words.on_page else ("param", "EU")
         columns: Columns = {
-            "param": [each.name for each in shown],
+            name: [words.expression(each.name) for each in shown],
             "low": [_shown(each, each.low) for each in shown],
             "high": [_shown(each, each.high) for each in shown],
-            "EU at low": [_end(each, each.at_low) for each in shown],
-            "EU at high": [_end(each, each.at_high) for each in shown],
+            f"{utility} at low": [_end(each, each.at_low) for each in shown],
+            f"{utility} at high": [_end(each, each.at_high) for each in shown],
         }
         if any(each.evppi is not None for each in shown):
             least = 1e-4 * (self.evpi or 0)
@@ -174,41 +192,60 @@ class Sensitivity(Result):
         return Table("", columns, len(ranked) - len(shown))
 
     def _charts(self) -> Iterator[Block]:
+        named = self._words.expression
         if ended := sorted((each for each in self._influences if each.has_ends), key=_swing, reverse=True):
-            labels = [f"{e.name}: {number(_shown(e, e.low))} to {number(_shown(e, e.high))}" for e in ended]
+            labels = [f"{named(e.name)}: {number(_shown(e, e.low))} to {number(_shown(e, e.high))}" for e in ended]
             lows, highs = [each.at_low for each in ended], [each.at_high for each in ended]
             yield Tornado(
-                "The plan's expected utility, as each param varies", labels, lows, highs, self.expected_utility
+                "The plan's expected utility, as each assumption varies", labels, lows, highs, self.expected_utility
             )
         worth = sorted(((each.evppi, each.name) for each in self._influences if each.evppi is not None), reverse=True)
         if worth and self.evpi:
             values = [
                 float(f"{value * (value > 1e-4 * self.evpi):.3g}") for value in (self.evpi, *(v for v, _ in worth))
             ]
-            yield Bars("What it is worth to learn", ["all of them", *(name for _, name in worth)], values)
+            yield Bars("What it is worth to learn", ["all of them", *(named(name) for _, name in worth)], values)
 
-    def _warnings(self) -> Iterator[Line]:
+    def _warnings(self, words: Wording) -> Iterator[str]:
         known = self._information
         if known and not known.estimate.converged:
-            yield Line(not_converged(f"the posterior may be far off ({known.estimate.report})."), "warning")
+            yield not_converged(f"the posterior may be far off ({known.estimate.report}).")
         if known and known.draws < _ROUGH_DRAWS:
-            yield Line("With so few draws, these figures are very rough.", "warning")
+            yield "With so few draws, these figures are very rough."
         if not self._decision.is_optimal:
-            yield Line("The plan itself is not proved the best, so some of its rivals may simply be better.", "warning")
+            yield "The plan itself is not proved the best, so some of its rivals may simply be better."
         if known and known.unproved:
             more = f"up to {_rough(known.doubt)} more" if known.doubt < math.inf else "more"
             message = f"The plans for {known.unproved:,} of {known.draws:,} draws are not proved the best"
-            yield Line(f"{message}, so learning may be worth {more}, and the chance be less.", "warning")
-        if doubtful := [each.name for each in self._influences if not each.is_proved]:
-            yield Line(f"The rival plans along {_few(doubtful)} are not all proved the best.", "warning")
+            yield f"{message}, so learning may be worth {more}, and the chance be less."
+        if doubtful := [_name(each, words) for each in self._influences if not each.is_proved]:
+            yield f"The rival plans along {_few(doubtful, words)} are not all proved the best."
         cause, remedy = ("Ctrl-C", "") if self.interrupted else ("The time limit", " Allow more with --time-limit.")
+        if words.on_page:
+            cause, remedy = "An interruption" if self.interrupted else cause, ""
         if known and known.draws < known.wanted:
-            yield Line(f"{cause} left {known.draws:,} of {known.wanted:,} draws.{remedy}", "warning")
+            yield f"{cause} left {known.draws:,} of {known.wanted:,} draws.{remedy}"
         for each in self._influences:
             if each.obstacle:
-                yield Line(f"The work on {each.name} is not finished: {each.obstacle}.", "warning")
-        if unfinished := [each.name for each in self._influences if not (_is_finished(each) or each.obstacle)]:
-            yield Line(f"{cause} cut short the work on {_few(unfinished)}.{remedy}", "warning")
+                yield f"The work on {_name(each, words)} is not finished: {words.message(each.obstacle)}."
+        if unfinished := [_name(each, words) for each in self._influences if not (_is_finished(each) or each.obstacle)]:
+            yield f"{cause} cut short the work on {_few(unfinished, words)}.{remedy}"
+
+
+def _name(influence: Influence, words: Wording) -> str:
+    """In a sentence, where a label needs setting off."""
+    return f"“{words.expression(influence.name)}”" if words.on_page else influence.name
+
+
+def _all(words: Wording) -> str:
+    return "all the uncertain assumptions" if words.on_page else "all the uncertain params"
+
+
+def _change_table(changes: list[tuple[Influence, Switch]], words: Wording) -> Table:
+    shown = changes[: PAGE_ROWS if words.on_page else ROWS]
+    columns: Columns = {"if": [_where(each, switch, words) for each, switch in shown]}
+    columns["then"] = [_beyond(switch, words) for _, switch in shown]
+    return Table("Where the plan changes", columns, len(changes) - len(shown))
 
 
 def _is_finished(influence: Influence) -> bool:
@@ -236,39 +273,41 @@ def _shown(influence: Influence, value: float) -> float:
     return round(value, (2 if influence.is_uncertain else 4) - math.floor(math.log10(width))) if width > 0 else value
 
 
-def _where(influence: Influence, switch: Switch) -> str:
+def _where(influence: Influence, switch: Switch, words: Wording) -> str:
     value = number(_shown(influence, switch.value))
     if not switch.side:
-        return f"{influence.name} is known, even as {value}"
+        return f"{_name(influence, words)} is known, even as {value}"
     if switch.is_inclusive:
-        return f"{influence.name} is {value} or {'more' if switch.side > 0 else 'less'}"
-    return f"{influence.name} is {'above' if switch.side > 0 else 'below'} {value}"
+        return f"{_name(influence, words)} is {value} or {'more' if switch.side > 0 else 'less'}"
+    return f"{_name(influence, words)} is {'above' if switch.side > 0 else 'below'} {value}"
 
 
-def _while(influence: Influence) -> str:
-    words = {(-1, True): "above", (-1, False): "at least", (1, True): "below", (1, False): "at most"}
+def _while(influence: Influence, words: Wording) -> str:
+    sides = {(-1, True): "above", (-1, False): "at least", (1, True): "below", (1, False): "at most"}
     limits = [
-        f"{words[each.side, each.is_inclusive]} {number(_shown(influence, each.value))}"
+        f"{sides[each.side, each.is_inclusive]} {number(_shown(influence, each.value))}"
         for each in influence.switches or ()
         if each.side
     ]
     outside = f"outside {number(influence.low)} to {number(influence.high)}"
-    return f"while {influence.name} is {' and '.join(limits) or outside}"
+    return f"while {_name(influence, words)} is {' and '.join(limits) or outside}"
 
 
-def _beyond(switch: Switch) -> str:
-    moves = list(map(_move, switch.moves))
+def _beyond(switch: Switch, words: Wording = NOTATION) -> str:
+    moves = [_move(move, words) for move in switch.moves]
     if switch.is_infeasible:
-        return "the plan is infeasible" + (f"; instead {_few(moves)}" if moves else "")
-    return _few(moves) if moves else "other rules are better"
+        return "the plan is infeasible" + (f"; instead {_few(moves, words)}" if moves else "")
+    return _few(moves, words) if moves else "other rules are better"
 
 
-def _move(move: Move) -> str:
+def _move(move: Move, words: Wording) -> str:
     others = "" if move.count is None else " for one other" if move.count == 1 else f" for {move.count:,} others"
-    return f"{move.action} = {move.value}{others}"
+    return having(words.expression(move.action), [move.value], words.on_page) + others
 
 
-def _few(names: list[str]) -> str:
+def _few(names: list[str], words: Wording) -> str:
+    if words.on_page:
+        return "; ".join(names)
     rest = len(names) - _SHOWN_MOVES
     return ", ".join(names[:_SHOWN_MOVES]) + (f" and {rest:,} more" if rest > 0 else "")
 

@@ -13,6 +13,7 @@ from pdecm.compiler.ir.model import Query
 from pdecm.grammar.diagnostics import PdecmError
 from pdecm.output.blocks import Block, Line
 from pdecm.output.context import Context
+from pdecm.output.labels import Wording
 from pdecm.output.result import Result
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.tables import Columns, unused
@@ -34,18 +35,23 @@ class Unanswered(Result):
     task = "query"
     status = "unanswered"
 
-    def __init__(self, query: Query, error: PdecmError) -> None:
+    def __init__(self, query: Query, error: PdecmError, words: Wording) -> None:
+        self._words = words
+        self._asked = words.query(query) or "utility"
         self.query = ", ".join(target.text for target in query.targets) or "utility"
         self.title = f"Query {self.query}"
         self.answers: list[object] = []
         self.reason = "it would not be quick" if isinstance(error, OutOfTime) else error.diagnostics[0].message
 
+    def page_title(self) -> str:
+        return f"What to expect: {self._asked}"
+
     def fields(self) -> dict[str, Any]:
         return {"query": self.query, "answers": self.answers, "reason": self.reason}
 
     def blocks(self) -> Iterator[Block]:
-        yield Line(f"Not answered: {self.reason}.", "warning")
-        yield Line("To give it longer, `observe` the sheet in the model, and use `pdecm run`.", "note")
+        yield Line(f"Not answered: {self.reason}.", "warning", f"Not answered: {self._words.message(self.reason)}.")
+        yield Line("To give it longer, `observe` the sheet in the model, and use `pdecm run`.", "note", on_page="")
 
 
 def answer_queries(guide: Guide, sites: Ints, outcomes: Ints, conclusion: Conclusion) -> list[Result]:
@@ -59,7 +65,7 @@ def answer_queries(guide: Guide, sites: Ints, outcomes: Ints, conclusion: Conclu
         try:
             results.append(visits.answer(query))
         except PdecmError as error:
-            results.append(Unanswered(query, error))
+            results.append(Unanswered(query, error, Wording(guide.stated.model, on_page=True)))
     return results
 
 

@@ -12,7 +12,7 @@ from pdecm.output.blocks import PAGE_ROWS, ROWS, Block, Line, PageOnly, Table
 from pdecm.output.labels import NOTATION, Wording, worded_line, worded_table
 from pdecm.output.naming import describe, share
 from pdecm.output.tables import Coded, Columns, Expandable, unused
-from pdecm.output.views.priorities import PRIORITY_GLOSS, seen_in, sights, without_stage
+from pdecm.output.views.priorities import PRIORITY_GLOSS, rounded, seen_in, sights, without_stage
 from pdecm.runtime.decisions.reasons import LISTED
 from pdecm.runtime.limid.queues.first_stage import FirstStage
 from pdecm.runtime.limid.queues.lines import Queues
@@ -125,7 +125,9 @@ class WorkList:
             who[:] = list(map(share, map(int, counts[shown]), map(int, self._stage.members()[shown]), who))
         named = {"for": who, "when" if counts is None else "what is seen" if words.on_page else "sees": seen}
         columns: Columns = {name: column for name, column in named.items() if any(column)}
-        return Table(title, columns | {"action": settings, "priority": turns.scores[shown]}, len(chosen) - len(shown))
+        return Table(
+            title, columns | {"action": settings, "priority": rounded(turns.scores[shown])}, len(chosen) - len(shown)
+        )
 
     def _rolls(self) -> Iterator[Table]:
         """The members of the groups that are served."""
@@ -172,7 +174,8 @@ class WorkList:
         columns = dict(ids)
         values = Coded(words.values(action), self._stage.turns.values[turns])
         columns[unused(words.name(action.name), columns)] = values
-        columns[unused("priority", columns)] = self._stage.turns.scores[turns]
+        scores = self._stage.turns.scores[turns]
+        columns[unused("priority", columns)] = rounded(scores) if words.on_page else scores
         return columns
 
     def _with_data(self, columns: Columns, lines: "MemberLines", words: Wording) -> Columns:
