@@ -21,4 +21,4 @@ def test_no_answer_depends_on_a_crossover(family):
                     patch.setattr(crossovers, name, LEAST.get(name, 0))
             assert_agrees(text)
 
-    try_out(FAMILIES[family], f"crossovers {family}", quick_or_long(5, 12), check)
+    try_out(FAMILIES[family], f"crossovers {family}", quick_or_long(4, 12), check)

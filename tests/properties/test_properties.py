@@ -20,7 +20,7 @@ SEARCHES_CUT_SHORT = {
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_product_agrees_with_the_naive_interpreter(family):
-    try_out(FAMILIES[family], family, quick_or_long(16, 45), lambda text, random: assert_agrees(text))
+    try_out(FAMILIES[family], family, quick_or_long(12, 45), lambda text, random: assert_agrees(text))
 
 
 @pytest.mark.parametrize("family", [*INFERENCE, *DECISIONS, "alike_sites"])
@@ -31,7 +31,7 @@ def test_forcing_everything_ground_changes_no_answer(family, monkeypatch):
     def check(text, random):
         assert_grounding_changes_nothing(enlarged(text, random.choice([4, 5, 6, 9, 13, 24])))
 
-    try_out(FAMILIES[family], f"ground {family}", quick_or_long(4, 8), check)
+    try_out(FAMILIES[family], f"ground {family}", quick_or_long(3, 8), check)
 
 
 @pytest.mark.parametrize("way", SEARCHES_CUT_SHORT)

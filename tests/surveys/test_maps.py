@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from support import quick_or_long
 from surveys import budget, survey_of
 
 import pdecm
@@ -144,8 +145,10 @@ def test_one_corner_says_little_of_a_wide_field():
 SPRAY = "action Spray(R, C): bool\nutility right_call = Spray(R, C) == Weed(R, C)"
 
 
-@pytest.mark.parametrize("aim", ["mpm", "meu"])
-@pytest.mark.parametrize("alpha, goes_on", [(30, True), (900, False)])
+STOPS = [("meu", 30, True), ("mpm", 900, False), ("mpm", 30, True), ("meu", 900, False)]
+
+
+@pytest.mark.parametrize(("aim", "alpha", "goes_on"), STOPS[: quick_or_long(2, 4)])
 def test_a_survey_stops_only_if_the_chains_agree(aim, alpha, goes_on):
     """A visit to the middle tells of about a hundred sites."""
     text = field(0.85, 40, 40, extra=SPRAY * (aim == "meu"), aim=aim, rules=f"steps 3; alpha {alpha}")

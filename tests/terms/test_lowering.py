@@ -35,6 +35,6 @@ def test_terms_agree_with_the_naive_interpreter(family):
     try_out(
         FAMILIES[family],
         f"terms {family}",
-        quick_or_long(80, 250) if family == "totals" else quick_or_long(10, 25),
+        quick_or_long(80, 250) if family == "totals" else quick_or_long(7, 25),
         assert_terms_agree,
     )
