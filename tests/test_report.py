@@ -88,7 +88,7 @@ def test_a_table_has_each_row_once_and_in_order(rows):
     ids = [f"c{n}" for n in range(rows)]
     html = fragment([Table("", {"id": ids})])
     assert Page(html).texts.get("td", []) == ids
-    assert html.partition("<details")[0].count("<td ") == (rows if rows <= 40 else 20)
+    assert html.partition("<details")[0].count("<td ") == (rows if rows <= 40 else 10)
 
 
 def test_a_table_says_where_a_page_ends_it():
@@ -102,6 +102,12 @@ def test_the_bands_of_a_wide_table_repeat_only_its_first_column():
     bands = [Page(table).texts["th"] for table in html.split("<table>")[1:]]
     assert len(bands) > 1 and {band[0] for band in bands} == {"case"}
     assert [name for band in bands for name in band[1:]] == names
+
+
+def test_a_table_is_left_out_only_where_its_bars_say_it_all():
+    bars = Bars("", ["a", "b"], [1.5, 2])
+    assert "<table" not in fragment([Table("", {"source": ["a", "b"], "worth": [1.5, 2]}), bars])
+    assert "<table" in fragment([Table("", {"source": ["a", "b"], "worth": [1.5, 3]}), bars])
 
 
 def test_a_notebook_gets_a_fragment_whose_style_reaches_nothing_else():

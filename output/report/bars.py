@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from pdecm.output.blocks import Bars, Tornado, number
+from pdecm.output.blocks import Bars, Table, Tornado, cell_text, number
 from pdecm.output.report.axes import Axis, axis
 from pdecm.output.report.frame import key, note, swatch
 from pdecm.output.report.lettering import written
 from pdecm.output.report.palette import BLUE, INK, ORANGE, PALE, RED
+from pdecm.output.tables import cells
 
 MOST_BARS = 40
 
 
 def bars(chart: Bars) -> str:
     values = np.asarray(chart.values[:MOST_BARS], float)
-    texts = [number(value) for value in values.tolist()]
+    texts = figures(chart)
     behind = ""
     if chart.limits is not None:  # each in its own unit, so each is drawn as a share of its limit
         limits = np.asarray(chart.limits[:MOST_BARS], float)
@@ -24,6 +25,18 @@ def bars(chart: Bars) -> str:
         behind = _bar(scale, 0, 1, PALE)
     tracks = [behind + _bar(scale, 0, value, RED if value < 0 else BLUE) + _rule(scale, 0) for value in values]
     return _rows(list(chart.labels), tracks, texts)
+
+
+def figures(chart: Bars) -> list[str]:
+    """As a table would write them: a value may know which of its digits mean something."""
+    return list(map(cell_text, cells(chart.values, slice(MOST_BARS))))
+
+
+def repeats(chart: Bars, table: Table) -> bool:
+    """Whether the bars say all that the table does."""
+    columns = (list(map(cell_text, cells(column))) for column in table.columns.values())
+    is_small = len(table.columns) == 2 and not (table.omitted or table.whole)
+    return is_small and list(columns) == [list(chart.labels), figures(chart)]
 
 
 def tornado(chart: Tornado) -> str:

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from functools import partial
 from html import escape
 from importlib.resources import files
+from itertools import pairwise
 
 from msgspec.structs import replace
 
 from pdecm.common.version import VERSION
-from pdecm.output.blocks import Block, Diagram, Drawing, Folded, Gloss, Heading, Line, PageOnly, Table
+from pdecm.output.blocks import Bars, Block, Diagram, Drawing, Folded, Gloss, Heading, Line, PageOnly, Table
 from pdecm.output.files.seals import BLANK, sealed
+from pdecm.output.report.bars import repeats
 from pdecm.output.report.charts import drawn
 from pdecm.output.report.frame import ROOMS
 from pdecm.output.report.tables import table_html
@@ -82,8 +84,10 @@ def _elements(blocks: Iterable[Block], is_folded: bool = False) -> str:
     """A heading shares a box with what follows it, which keeps them on one sheet of paper."""
     elements: list[str] = []
     is_after_heading = False
-    for block in blocks:
-        if element := _element(block, is_folded):
+    for block, following in pairwise([*blocks, None]):
+        if isinstance(block, Table) and isinstance(following, Bars) and repeats(following, block):
+            continue
+        if block and (element := _element(block, is_folded)):
             elements.append(f'<div class="opening">{elements.pop()}\n{element}</div>' if is_after_heading else element)
             is_after_heading = isinstance(block, Heading)
     return "\n".join(elements)

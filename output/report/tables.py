@@ -17,7 +17,7 @@ from pdecm.output.report.lettering import breadth
 from pdecm.output.tables import Column, cells, height
 
 MOST_UNFOLDED = 40  # rows
-BEFORE_FOLD = 20
+BEFORE_FOLD = 10
 IN_A_FOLD = 500  # a browser lays out only the folds that are open
 MOST_UNBROKEN = 12  # rows that stay on one sheet of paper
 # In `ch`:
@@ -39,7 +39,7 @@ class _Column:
         self.is_unbroken = line <= (LONGEST_WORD if self.is_numeric else PROSE * 0.7)
         self.has_long_words = word > LONGEST_WORD
         self.is_prose = line > PROSE
-        lines = line if self.is_unbroken else min(line, PROSE)
+        lines = line if self.is_unbroken else min(line / 2.5, PROSE)
         self.least = max(min(word, LONGEST_WORD), lines, min(breadth(name) / 3, PROSE)) + GAP
         self.most = max(self.least, line + GAP, min(breadth(name), PROSE) + GAP)
 
@@ -56,7 +56,7 @@ class _Column:
         if self.has_long_words:
             yield f"{both}{{overflow-wrap:anywhere;min-width:{self.least - GAP:.0f}ch}}"
         if self.is_prose:
-            yield f"{cell}{{grid-column:1/-1}}"
+            yield f"{cell}{{--span:1/-1;--flow:row;--align:baseline;--name:0 0 var(--card)}}"
 
 
 def table_html(table: Table, is_folded: bool = False) -> str:
@@ -73,17 +73,22 @@ def table_html(table: Table, is_folded: bool = False) -> str:
     return f'<figure class="table{" long" * (rows > MOST_UNBROKEN)}">{caption}{"".join(parts)}</figure>'
 
 
+def _has_names(columns: list[_Column]) -> bool:
+    """Whether the first column tells the rows apart, as it does unless they are one row of figures."""
+    return bool(columns) and not (columns[0].is_numeric and len(columns[0].texts) == 1)
+
+
 def _bands(columns: list[_Column]) -> list[list[_Column]]:
     """As few as fit on paper, and about equally wide."""
     if len(columns) < 3:
         return [columns]
-    first, *others = columns
+    first = columns[: _has_names(columns)]
 
     def filled(room: float) -> list[list[_Column]]:
-        bands = [[first]]
-        for column in others:
+        bands = [[*first]]
+        for column in columns[len(first) :]:
             if len(bands[-1]) > 1 and sum(each.least for each in bands[-1]) + column.least > room:
-                bands.append([first])
+                bands.append([*first])
             bands[-1].append(column)
         return bands
 
@@ -117,5 +122,6 @@ def _band(columns: list[_Column], rows: int, shown: int) -> str:
     needs = max(sum(column.least for column in columns), 20)
     card = min(max((column.least for column in columns[1:] if not column.is_prose), default=0), PROSE) - GAP
     on_paper = " wide" if needs > PAPER else " slim" if needs < PAPER / 1.5 else ""
+    named = ' class="named"' * _has_names(columns)
     sizes = f"--needs:{needs:.1f};--card:{max(card, 9):.0f}ch"
-    return f'<style>{rules}</style><div class="fit {name}{on_paper}" style="{sizes}"><div>{html}</div></div>'
+    return f'<style>{rules}</style><div class="fit {name}{on_paper}" style="{sizes}"><div{named}>{html}</div></div>'

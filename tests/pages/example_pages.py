@@ -10,11 +10,12 @@ from pdecm.cli.main import invoke
 
 FEW = "--episodes 2"
 SMALLER = {
-    "abundance": f"-D rows=3 -D cols=4 -D rounds=1 -D each=3 {FEW}",
+    "abundance": f"-D rows=2 -D cols=2 -D rounds=1 -D each=2 {FEW}",
+    "cohort": "-D patients=100",
     "contacts": FEW,
-    "fleet": "-D trucks=10 -D hours=12",
+    "fleet": "-D trucks=10 -D hours=12 -D months=6",
     "inspect_then_service": f"-D machines=200 -D crews=40 -D inspections=6 {FEW}",
-    "survey": f"-D rows=4 -D cols=5 -D rounds=2 -D each=3 {FEW}",
+    "survey": f"-D rows=3 -D cols=3 -D rounds=2 -D each=2 {FEW}",
     "weeds_field": f"-D trips=1 -D minutes=40 {FEW}",
 }
 COMMANDS = {
@@ -22,7 +23,7 @@ COMMANDS = {
     "next": "next weeds_field.pdecm",
     "next_inspection": "next contacts.pdecm",
     "replay": "replay weeds_field.pdecm --truth weeds_field.csv -D trips=1",
-    "sensitivity": "sensitivity hard_tasks.pdecm easy hard staff",
+    "sensitivity": "sensitivity delegation.pdecm staff tasks --range tasks=50..150",
     "why": "why hospital.pdecm 'Icu(Goran) = true'",
     "sweep": "run delegation.pdecm --sweep staff=0..40:10",
     "sweep_of_two": "run delegation.pdecm --sweep staff=0..40:20 --sweep tasks=10..100:10",
