@@ -145,10 +145,6 @@ class Session:
         record = answer.record() if self._as_json else None
         if not self._outputs.html:
             return record, None
-        import logging
-
-        # With no folder for its cache, matplotlib works in a temporary one, and says so at length.
-        logging.getLogger("matplotlib").setLevel(logging.ERROR)
         self.phase("Writing the report")
         return record, answer.html()
 

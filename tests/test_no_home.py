@@ -22,14 +22,14 @@ def homeless(request, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(UNKNOWN_USER)
     (tmp_path / "kernels.py").write_text(KERNEL)
     (work := tmp_path / "work").mkdir()
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("HOME", "XDG_", "MPL"))}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("HOME", "XDG_"))}
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
     if request.param == "unwritable":
         environment["HOME"] = str(tmp_path / "kernels.py" / "below a file")  # permissions would not stop root
 
     def run(*arguments):
         done = subprocess.run([sys.executable, *arguments], env=environment, cwd=work, capture_output=True, text=True)
-        assert (done.returncode, "Traceback" in done.stderr, "matplotlib" in done.stderr.lower()) == (0, False, False)
+        assert (done.returncode, "Traceback" in done.stderr) == (0, False)
         return done.stdout, [path.name for path in work.iterdir()]
 
     return run

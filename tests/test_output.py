@@ -39,7 +39,7 @@ def test_help_lists_every_command(cli):
 def test_a_small_run_loads_no_heavy_library():
     script = "import sys; from pdecm.cli.main import invoke; invoke(sys.argv[1:]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, "run", DELEGATION], text=True).split()
-    heavy = {"highspy", "loky", "matplotlib", "networkx", "numba", "pandas", "pyarrow", "pydantic", "rich", "scipy"}
+    heavy = {"highspy", "loky", "networkx", "numba", "pandas", "pyarrow", "pydantic", "rich", "scipy"}
     assert "numpy" in loaded
     assert not heavy.intersection(loaded)
 

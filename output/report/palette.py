@@ -1,11 +1,8 @@
-"""The colours and the lettering of every chart."""
+"""The colours of every chart."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-
-from pdecm.grammar.source import printable
 
 INK = "#1d2733"
 SLATE = "#566270"
@@ -17,26 +14,6 @@ RED = "#c8502e"
 ORANGE = "#e08a1e"
 HEAT = ("#fbf6d9", "#a9dbb8", "#4fb0c0", "#2565a8", "#14285e")  # ever darker, so that it reads on grey paper
 SERIES = (BLUE, ORANGE, "#2a9470", "#b0508f", "#56b4e9", RED, "#7b66c2", "#8a7a1c", GREY)
-WIDTH = 8.2  # inches
-
-STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a name with dollar signs is no formula
-    "svg.fonttype": "none",
-    "svg.hashsalt": "pdecm",  # the same page for the same results
-    "font.size": 9,
-    "text.color": INK,
-    "axes.edgecolor": GREY,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "grid.color": PALE,
-    "legend.frameon": False,
-}
-
-
-def label(text: object, most: int = 48) -> str:
-    line = printable(str(text))
-    return line if len(line) <= most else line[: most - 1] + "…"
 
 
 def shades(stops: Sequence[str], count: int) -> list[str]:
