@@ -1,20 +1,27 @@
 """The results of all of a model's tasks, and of its scenarios."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
+from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
+
+from msgspec.structs import replace
 
 from pdecm.compiler.ir.model import Model
 from pdecm.datafiles.reading import Reading
 from pdecm.grammar.diagnostics import Diagnostic
 from pdecm.grammar.source import Source
-from pdecm.output.blocks import Block, Chart, Diagram, Heading, Line
+from pdecm.output.blocks import Block, Chart, Diagram, Folded, Heading, Line, PageOnly
+from pdecm.output.labels import Wording
+from pdecm.output.messages import warning_line
 from pdecm.output.readings import reading_blocks
 from pdecm.output.result import FORMAT, Presentable, Result
 from pdecm.output.tables import Columns, named_apart
 
 if TYPE_CHECKING:
-    from pdecm.output.comparison import Comparison
+    from pdecm.output.comparing.grid import Grid
     from pdecm.output.views.best_plan import BestPlan
     from pdecm.output.views.logz import LogZResult
     from pdecm.output.views.map import MapResult
@@ -105,10 +112,16 @@ class Run(Presentable):
         yield from self.blocks_after(0)
 
     def blocks_after(self, shown: int) -> Iterator[Block]:
-        """All but those of the first results, which are shown already."""
-        yield from self.own_blocks(shown)
-        yield from self.scenario_blocks()
-        yield from self.comparison_blocks()
+        """For a terminal: all but those of the first results, which are shown already."""
+        if self.swept and self.scenarios:  # the results for the params as written are not what was asked for
+            yield from (warning_line(each, result.labels) for result in self.results for each in result.warnings)
+        else:
+            yield from self._own_blocks(shown)
+        yield from self._scenario_blocks()
+        if self.scenarios:
+            from pdecm.output.comparing.comparison import terminal_blocks
+
+            yield from terminal_blocks(self._grid())
         yield from self.reading_blocks()
         yield from self._ending()
 
@@ -131,31 +144,32 @@ class Run(Presentable):
         files = dict.fromkeys(each.file for each in readings if not each.rows and each not in self.model.readings)
         return [Diagnostic(f"{file} has no rows", None, None, "warning") for file in files]
 
-    def own_blocks(self, shown: int = 0) -> Iterator[Block]:
+    def _own_blocks(self, shown: int = 0) -> Iterator[Block]:
         if not self.model.tasks and not self.results:
-            yield Line("The model has no task. Add one, such as `solve meu` or a `query`.")
+            hint = "The model has no task. Add one, such as `solve meu` or a `query`."
+            yield Line(hint, on_page="The model asks no question.")
         for result in self.results[shown:]:
             yield from result.section()
         if not self.failure:
-            yield from (Line(error.message, "warning") for error in self.errors)
+            yield from map(self._line, self.errors)
 
-    def scenario_blocks(self) -> Iterator[Block]:
+    def _line(self, diagnostic: Diagnostic) -> Line:
+        return Line(diagnostic.message, "warning", Wording(self.model, on_page=True).message(diagnostic.message))
+
+    def _scenario_blocks(self) -> Iterator[Block]:
         for name, run in self._named_scenarios().items():
+            title = f"Scenario {Wording(self.model).title(name, 'scenario')}"
             if run.errors:
-                yield Heading(f"Scenario {name}")
-                yield from run.own_blocks()
+                yield Heading(title)
+                yield from run._own_blocks()
             for result in run.results:
-                yield Heading(f"Scenario {name}: {result.title}")
+                yield Heading(f"{title}: {result.title}")
                 yield from result.warned_blocks()
 
-    def comparison_blocks(self) -> Iterator[Block]:
-        if self.scenarios:
-            yield from self._comparison().blocks()
+    def _grid(self) -> "Grid":
+        from pdecm.output.comparing.grid import Grid
 
-    def _comparison(self) -> "Comparison":
-        from pdecm.output.comparison import Comparison
-
-        return Comparison(self, self.scenarios, self.swept, self.readings)
+        return Grid(self, self.scenarios, self.swept, self.readings)
 
     def headline(self) -> str:
         from pdecm.output.report_parts import question
@@ -165,34 +179,65 @@ class Run(Presentable):
     def html(self) -> str:
         from pdecm.output.report.page import page
 
-        blocks = self._report()
-        if self.interrupted:  # drawing takes seconds
-            blocks = (block for block in blocks if not isinstance(block, Chart))
-        return page(self.headline(), blocks)
+        # After Ctrl-C, drawing would take seconds.
+        return page(self.headline(), _made_without(Chart, self.report) if self.interrupted else self.report())
 
-    def _report(self) -> Iterator[Block]:
-        """The results, and then enough of the model for someone who will never read it."""
-        from pdecm.output.report_parts import model_blocks, risk_blocks
+    def _repr_html_(self) -> str:
+        from pdecm.output.report.page import fragment
 
-        yield from self._ending()
-        if self.swept:  # the sweep is what was asked for
-            yield from self.comparison_blocks()
-        yield from self.own_blocks()
-        if not self.interrupted and any(result.task == "meu" for result in self.results):
-            yield from risk_blocks(self.model, self["meu"])
-        if not self.swept:
-            yield from self.comparison_blocks()
-        yield from (block for block in self.scenario_blocks() if not isinstance(block, Diagram))
-        yield from model_blocks(self.source, self.model, with_diagram=not self.interrupted)
-        yield from self.reading_blocks()
-        yield from (Line(warning.message, "warning") for warning in self.warnings)
+        if not self.scenarios:
+            return super()._repr_html_()
+        return fragment([*self._ending(), *self._compared(self._own_blocks), *self.reading_blocks()])
+
+    def report(self) -> Iterator[Block]:
+        """The comparison, the results, enough of the model for someone who will never read it, and the diagrams."""
+        from pdecm.output.report_parts import model_blocks
+
+        diagrams = []
+        answers = self._compared(self._answers) if self.scenarios else self._answers()
+        model = model_blocks(self.source, self.model, with_diagram=not self.interrupted)
+        for block in chain(self._ending(), answers, model, self.reading_blocks(), map(self._line, self.warnings)):
+            if isinstance(block, Diagram):
+                diagrams.append(Folded(block.title, [replace(block, title="")].copy))
+            else:
+                yield block
+        yield from diagrams
+
+    def _answers(self) -> Iterator[Block]:
+        yield from self._own_blocks()
+        yield from self._risk
+
+    @cached_property
+    def _risk(self) -> list[Block]:
+        from pdecm.output.report_parts import risk_blocks
+
+        is_planned = not self.interrupted and any(result.task == "meu" for result in self.results)
+        return list(risk_blocks(self.model, self["meu"])) if is_planned else []
+
+    def _compared(self, own: Callable[[], Iterable[Block]]) -> Iterator[Block]:
+        """The comparison first. Only among scenarios are the model's `own` results in the open."""
+        from pdecm.output.comparing.comparison import page_blocks
+
+        grid = self._grid()
+        words = Wording(self.model, on_page=True)
+        yield from page_blocks(grid)
+        if self.swept:
+            title = f"Details of the model as written ({grid.setting(self, self.swept, words)})"
+            yield Folded(title, partial(_made_without, Diagram, own))
+            return
+        yield Heading("Details of each scenario")
+        for name, run in self.scenarios.items():
+            yield Folded(f"Scenario: {words.name(name, 'scenario')}", partial(_made_without, Diagram, run._own_blocks))
+        yield from [] if self.results else [Heading("As written")]
+        for block in own():
+            yield Heading(f"As written: {block.on_page or block.text}") if isinstance(block, Heading) else block
 
     def tables(self) -> dict[str, Columns]:
         tables = [table for result in self.results for table in result.tables().items()]
         for scenario, run in self._named_scenarios().items():
             tables += [(f"{name}.{scenario}", columns) for name, columns in run.tables().items()]
         if self.scenarios:
-            tables.append(("scenarios", self._comparison().columns()))
+            tables.append(("scenarios", self._grid().columns()))
         return named_apart(tables)
 
     def _named_scenarios(self) -> dict[str, "Run"]:
@@ -211,3 +256,12 @@ class Run(Presentable):
                 stem, _, extension = name.rpartition(".")
                 documents[unused_file(f"{stem}.{scenario}.{extension}", documents)] = text
         return documents
+
+
+def _made_without(kind: type | UnionType, make: Callable[[], Iterable[Block]]) -> Iterator[Block]:
+    """The blocks but for those of a kind, at any depth."""
+    for block in make():
+        if isinstance(block, Folded | PageOnly):
+            yield replace(block, blocks=partial(_made_without, kind, block.blocks))
+        elif not isinstance(block, kind):
+            yield block

@@ -11,7 +11,7 @@ from pdecm.compiler.ir import model as ir
 from pdecm.datafiles.reading import Reading
 from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError
 from pdecm.output.context import Context
-from pdecm.output.digest import Digest
+from pdecm.output.comparing.digest import Digest
 from pdecm.output.result import Result
 from pdecm.output.runs import Run
 from pdecm.running.compiled import CompiledModel, blaming
@@ -71,6 +71,8 @@ def run_variants(model: CompiledModel, options: Options, sweep: Sweep, keep: Kee
     """A sweep takes the place of the model's own scenarios. All are checked before any is solved."""
     variants = _swept(model, sweep, options) if sweep else _stated(model, options)
     items = [(_OWN, partial(Context, model.lowering)), *variants.items()]
+    if sweep:  # its answer comes at its end, and is not that for the params as written
+        listener = _work_out if keep == "json" else unheard
     home = _Home(listener, options.report, "Sweep" if sweep else "Scenarios")
     solve = partial(_solve, replace(options, report=home.report), bool(sweep), keep, home)
     try:
