@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas
 
     from pdecm.output.files.outputs import Outputs
+    from pdecm.runtime.decisions.plan import Plan
 
 FORMAT = 1
 
@@ -57,6 +58,10 @@ class Presentable(ABC):
         """The blocks, under whatever heading they need to stand alone."""
         yield from self.blocks()
 
+    def report(self) -> Iterator[Block]:
+        """What a page or a workbook's summary says."""
+        return self.section()
+
     def text(self) -> str:
         """What the command line prints."""
         return text.render(self.section())
@@ -69,7 +74,7 @@ class Presentable(ABC):
         """One page that needs no other file and no network."""
         from pdecm.output.report.page import page
 
-        return page(self.title, self.section())
+        return page(self.title, self.report())
 
     def to_pandas(self, name: str | None = None, *, details: bool = False) -> "pandas.DataFrame":
         """The table of that name, or else the first. `details` adds an action's gains and data, or a map's chances."""
@@ -137,6 +142,10 @@ class Result(Presentable):
     def parts(self) -> dict[str, float]:
         """What its main figure is the sum of, if that is more than one thing."""
         return {}
+
+    def plain_plan(self) -> "Plan | None":
+        """For a comparison: what it does with the actions that neither queue nor see anything."""
+        return None
 
     def work_out(self) -> None:
         """Do now the long work that `fields` and `blocks` would do when they are first asked."""

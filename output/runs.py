@@ -225,12 +225,12 @@ class Run(Presentable):
             title = f"Details of the model as written ({grid.setting(self, self.swept, words)})"
             yield Folded(title, partial(_made_without, Diagram, own))
             return
-        yield Heading("Details of each scenario")
-        for name, run in self.scenarios.items():
-            yield Folded(f"Scenario: {words.name(name, 'scenario')}", partial(_made_without, Diagram, run._own_blocks))
         yield from [] if self.results else [Heading("As written")]
         for block in own():
             yield Heading(f"As written: {block.on_page or block.text}") if isinstance(block, Heading) else block
+        yield Heading("Details of each scenario")
+        for name, run in self.scenarios.items():
+            yield Folded(f"Scenario: {words.name(name, 'scenario')}", partial(_made_without, Diagram, run._own_blocks))
 
     def tables(self) -> dict[str, Columns]:
         tables = [table for result in self.results for table in result.tables().items()]

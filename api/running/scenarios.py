@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from pdecm.compiler.ir import model as ir
 from pdecm.datafiles.reading import Reading
 from pdecm.grammar.diagnostics import Diagnostic, InfeasibleError
-from pdecm.output.context import Context
 from pdecm.output.comparing.digest import Digest
+from pdecm.output.context import Context
 from pdecm.output.result import Result
 from pdecm.output.runs import Run
 from pdecm.running.compiled import CompiledModel, blaming

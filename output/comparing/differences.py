@@ -124,7 +124,9 @@ def _rule_counts(result: Result, action: Variable) -> Counter[tuple[str, str]]:
     counts = Counter[tuple[str, str]]()
     for record in getattr(result, "policies", ()):
         if record["action"] == action.name:
-            counts[record["group"], repr([(rule["when"], rule["value"]) for rule in record["rules"]])] += record["count"]
+            counts[record["group"], repr([(rule["when"], rule["value"]) for rule in record["rules"]])] += record[
+                "count"
+            ]
     return counts
 
 

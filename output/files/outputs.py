@@ -100,7 +100,7 @@ class Outputs:
                 self.workbook.parent.mkdir(parents=True, exist_ok=True)
                 written.append(self.workbook)
                 stream = drafts.enter_context(writing.replacing(self.workbook, self.force))
-                write_workbook(stream, answer.headline(), answer.section(), answer.tables())
+                write_workbook(stream, answer.headline(), answer.report(), answer.tables())
                 stream.flush()
             if self.html:
                 page = page or answer.html()

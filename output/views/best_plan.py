@@ -20,6 +20,7 @@ from pdecm.output.views import plans, standings
 from pdecm.output.views.resource_graph import resource_diagram
 from pdecm.output.views.resources import Usage
 from pdecm.output.views.stretches import parts
+from pdecm.runtime.decisions.plan import Plan
 from pdecm.runtime.decisions.reasons import LISTED, Reasons, by_utility, explain, is_settled
 from pdecm.runtime.decisions.solvers import Decision
 
@@ -137,6 +138,9 @@ class BestPlan(Result):
             "doing_nothing": reasons.doing_nothing,
             "gain": None if reasons.doing_nothing is None else self.expected_utility - reasons.doing_nothing,
         }
+
+    def plain_plan(self) -> Plan:
+        return self._plan
 
     def summary(self) -> dict[str, float | str]:
         return {"EU": self.expected_utility, **plans.summary(self._plan), **self._usage.summary()}

@@ -105,6 +105,9 @@ class BestQueue(Result):
     def parts(self) -> dict[str, float]:
         return self._queued.by_utility if len(self._queued.by_utility) > 1 else {}
 
+    def plain_plan(self) -> Plan:
+        return self._plain
+
     def summary(self) -> dict[str, float | str]:
         error = {} if self.stderr is None else {"standard error": self.stderr}
         bound = {} if self.bound is None else {"bound": self.bound}
