@@ -28,6 +28,7 @@ class _Kind(Struct, frozen=True):
     shape: str
     meaning: str
     leads: str = "depends on"  # the list of what points to it
+    edge: str = GREY
 
 
 class _Stroke(Struct, frozen=True):
@@ -48,6 +49,7 @@ _KINDS = {
     "limit": _Kind("#f8dcd6", "pointed", "a rule that the plan must keep", "bears on"),
     "resource": _Kind("#dcebf7", "round", "a resource", "is drawn on by"),
 }
+_BACKING = _Kind("#fff", "square", "", edge="none")  # of a caption
 _STROKES = {
     "cause": _Stroke(SLATE, "", "from a cause to its effect"),
     "known": _Stroke(SLATE, "5 3", "known when the decision is made"),
@@ -87,13 +89,13 @@ def diagram(whole: "nx.DiGraph[Any]") -> str:
     if not graph:
         return ""
     drawing = _Drawing(graph)
-    wide = drawing.fitted(PAPER, (None, 8, 6, 5, 4, 3))
+    wide = drawing.fitted(PAPER, (None, MOST_BOXES, 8, 6, 5, 4, 3))
     if wide is None:
         shown = _listed(graph)
     elif wide.width + 2 * MARGIN <= PHONE[0] / LEAST_SCALE:
         shown = drawing.html(wide, PAPER)
     else:
-        narrow = drawing.fitted(PHONE, (4, 3, 2, 1))
+        narrow = drawing.fitted(PHONE, (MOST_BOXES, 4, 3, 2, 1))
         shown = f'<div class="wide">{drawing.html(wide, PAPER)}</div>'
         shown += f'<div class="narrow">{drawing.html(narrow, PHONE) if narrow else _listed(graph)}</div>'
     names = "; ".join(whole.nodes[node]["label"] for node in alone)
@@ -127,7 +129,8 @@ class _Drawing:
         for edge, course in zip(self._edges, layout.courses, strict=True):
             marks += _arrow(course, _STROKES[edge["kind"]])
         for caption, course in zip(self._captions, layout.courses, strict=True):
-            marks += ['<g class="caption">', *caption.svg(course.caption), "</g>"] if course.caption else []
+            if course.caption:
+                marks += [_box(_BACKING, course.caption, caption.size(0, 0)), *caption.svg(course.caption)]
         for node, text, size, centre in zip(self._nodes, self._texts, self._sizes, layout.centres, strict=True):
             marks += [_box(_KINDS[node["kind"]], centre, size, node.get("repeats", False)), *text.svg(centre)]
         width, height = layout.width + 2 * MARGIN, layout.height + 2 * MARGIN
@@ -157,7 +160,7 @@ def _wrapped(text: str) -> list[str]:
 def _box(kind: _Kind, centre: Point, size: Size, repeats: bool = False) -> str:
     """As in any influence diagram: round for chance, square for a decision, pointed for a utility."""
     (x, y), (width, height) = centre, size
-    paint = f'fill="{kind.fill}" stroke="{GREY}"'
+    paint = f'fill="{kind.fill}" stroke="{kind.edge}"'
     if kind.shape == "pointed":
         tip = min(9, width / 4)
         side, half = width - 2 * tip, height / 2

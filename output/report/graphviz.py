@@ -42,8 +42,8 @@ def placed(sizes: Sequence[Size], links: Sequence[Link], abreast: int | None) ->
     """From left to right, or else downwards with at most so many boxes `abreast`."""
     import pygraphviz
 
-    ranks = _ranks(len(sizes), links, abreast) if abreast else []
-    lines = [f"rankdir={'TB' if ranks else 'LR'} nodesep={9 / _INCH:.3f} ranksep={(26 if ranks else 34) / _INCH:.3f}"]
+    ranks = _ranks(len(sizes), links, abreast) if abreast and abreast < len(sizes) else []
+    lines = [f"rankdir={'TB' if abreast else 'LR'} nodesep={11 / _INCH:.3f} ranksep={(26 if abreast else 34) / _INCH:.3f}"]
     lines.append('node [shape=box fixedsize=true label=""] edge [arrowsize=.7]')
     lines += [f"{box} [width={w / _INCH:.4f} height={h / _INCH:.4f}]" for box, (w, h) in enumerate(sizes)]
     for at, link in enumerate(links):
