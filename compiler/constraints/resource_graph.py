@@ -17,7 +17,11 @@ Describe = Callable[[Variable, Ints], list[str]]  # rows of an action's family, 
 
 
 def resource_graph(
-    variables: Variables, restrictions: Restrictions, describe: Describe, taken: Sparse | None = None
+    variables: Variables,
+    restrictions: Restrictions,
+    describe: Describe,
+    taken: Sparse | None = None,
+    most_rows: int = DRAWN,
 ) -> "nx.DiGraph[Any]":
     """Nodes have a `kind` and a `label`. Edges have a `label`, a `capacity` if any, and under a plan a `flow`.
 
@@ -78,7 +82,7 @@ def resource_graph(
     exits = dict(enumerate(value_nodes))
     for block in sorted(restrictions.blocks, key=lambda block: block.kind == "resource"):
         rows = np.arange(block.rows.start, block.rows.stop)
-        for part in rows[:, None] if len(rows) <= DRAWN else [rows]:
+        for part in rows[:, None] if len(rows) <= most_rows else [rows]:
             node = f"row {part[0] + 1}"
             sign = -1 if block.kind == "at least" else 1
             name = restrictions.names(part[:1])[0] if len(part) == 1 else f"{len(part):,} of {block.name()}"

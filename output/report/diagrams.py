@@ -14,7 +14,7 @@ from msgspec import Struct
 from pdecm.output.report.frame import key, note, swatch
 from pdecm.output.report.graphviz import Course, Link, Placed, Point, Size, placed
 from pdecm.output.report.lettering import breadth, written
-from pdecm.output.report.palette import BLUE, GREY, INK, SLATE
+from pdecm.output.report.palette import BLUE, GREY, INK, PALE, SLATE
 
 MOST_BOXES, MOST_LINKS = 60, 120  # more fit on no sheet
 PAPER, PHONE = (680, 880), (356, 2400)  # px of room, across and down
@@ -49,7 +49,8 @@ _KINDS = {
     "limit": _Kind("#f8dcd6", "pointed", "a rule that the plan must keep", "bears on"),
     "resource": _Kind("#dcebf7", "round", "a resource", "is drawn on by"),
 }
-_BACKING = _Kind("#fff", "square", "", edge="none")  # of a caption
+_BACKING = _Kind("#fff", "square", "", edge=PALE)  # of a caption
+_PADDING = 8, 3
 _STROKES = {
     "cause": _Stroke(SLATE, "", "from a cause to its effect"),
     "known": _Stroke(SLATE, "5 3", "known when the decision is made"),
@@ -114,7 +115,7 @@ class _Drawing:
         ]
         numbers = {node: at for at, node in enumerate(graph)}
         self._links = [
-            Link(numbers[tail], numbers[head], text.size(8, 2) if text.lines else None, _STROKES[kind].is_pointed)
+            Link(numbers[tail], numbers[head], text.size(*_PADDING) if text.lines else None, _STROKES[kind].is_pointed)
             for (tail, head, kind), text in zip(graph.edges(data="kind"), self._captions, strict=True)
         ]
 
@@ -130,7 +131,7 @@ class _Drawing:
             marks += _arrow(course, _STROKES[edge["kind"]])
         for caption, course in zip(self._captions, layout.courses, strict=True):
             if course.caption:
-                marks += [_box(_BACKING, course.caption, caption.size(0, 0)), *caption.svg(course.caption)]
+                marks += [_box(_BACKING, course.caption, caption.size(*_PADDING)), *caption.svg(course.caption)]
         for node, text, size, centre in zip(self._nodes, self._texts, self._sizes, layout.centres, strict=True):
             marks += [_box(_KINDS[node["kind"]], centre, size, node.get("repeats", False)), *text.svg(centre)]
         width, height = layout.width + 2 * MARGIN, layout.height + 2 * MARGIN
@@ -175,13 +176,12 @@ def _box(kind: _Kind, centre: Point, size: Size, repeats: bool = False) -> str:
 
 
 def _arrow(course: Course, stroke: _Stroke) -> Iterator[str]:
-    if not course.curve:
-        return
-    first, *rest = (f"{x:.1f} {y:.1f}" for x, y in course.curve)
     dashes = f' stroke-dasharray="{stroke.dash}"' if stroke.dash else ""
-    yield f'<path d="M{first}C{" ".join(rest)}" fill="none" stroke="{stroke.colour}"{dashes}/>'
+    for curve in course.curves:
+        first, *rest = (f"{x:.1f} {y:.1f}" for x, y in curve)
+        yield f'<path d="M{first}C{" ".join(rest)}" fill="none" stroke="{stroke.colour}"{dashes}/>'
     if course.tip:
-        base, tip = complex(*course.curve[-1]), complex(*course.tip)
+        base, tip = complex(*course.curves[-1][-1]), complex(*course.tip)
         corners = (base + (tip - base) * turn for turn in (1, 0.38j, -0.38j))
         yield f'<path d="M{" ".join(f"{z.real:.1f} {z.imag:.1f}" for z in corners)}z" fill="{stroke.colour}"/>'
 

@@ -3,10 +3,9 @@
 It is given only sizes, so it reads no font and none of a user's words.
 """
 
-import math
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import networkx as nx
 from msgspec import Struct
@@ -26,7 +25,7 @@ class Link(Struct, frozen=True):
 
 
 class Course(Struct, frozen=True):
-    curve: list[Point]  # its start, and three points for each cubic Bézier curve
+    curves: list[list[Point]]  # each has its start, and three points for each cubic Bézier curve
     tip: Point | None
     caption: Point | None
 
@@ -42,27 +41,13 @@ def placed(sizes: Sequence[Size], links: Sequence[Link], abreast: int | None) ->
     """From left to right, or else downwards with at most so many boxes `abreast`."""
     import pygraphviz
 
-    ranks = _ranks(len(sizes), links, abreast) if abreast and abreast < len(sizes) else []
-    lines = [f"rankdir={'TB' if abreast else 'LR'} nodesep={11 / _INCH:.3f} ranksep={(26 if abreast else 34) / _INCH:.3f}"]
-    lines.append('node [shape=box fixedsize=true label=""] edge [arrowsize=.7]')
-    lines += [f"{box} [width={w / _INCH:.4f} height={h / _INCH:.4f}]" for box, (w, h) in enumerate(sizes)]
-    for at, link in enumerate(links):
-        span = f" minlen={max(abs(ranks[link.head] - ranks[link.tail]), 1)}" if ranks else ""
-        is_back = bool(ranks) and ranks[link.head] < ranks[link.tail]
-        more = " constraint=false" * is_back + " dir=none" * (not link.is_pointed)
-        lines.append(f"{link.tail} -> {link.head} [key={at}{span}{more}{_room(link.caption)}]")
-    followers = {link.head for link in links if ranks and ranks[link.tail] < ranks[link.head]}
-    for box, rank in enumerate(ranks):
-        if rank and box not in followers:  # or dot would lift it to the top
-            lines.append(f"{ranks.index(rank - 1)} -> {box} [style=invis weight=0]")
     with _LOCK:
-        graph = pygraphviz.AGraph(string="digraph {\n" + "\n".join(lines) + "\n}")
+        graph = pygraphviz.AGraph(string="\n".join(_dot(sizes, links, abreast)))
         try:
             graph.layout("dot")
             left, bottom, right, top = map(float, graph.graph_attr["bb"].split(","))
-            centres = [graph.get_node(box).attr["pos"] for box in range(len(sizes))]
-            edges = [graph.get_edge(link.tail, link.head, str(at)).attr for at, link in enumerate(links)]
-            routes = [(edge["pos"] or "", edge["lp"]) for edge in edges]
+            centres = {str(node): node.attr["pos"] for node in graph.nodes()}
+            routes = {edge.attr["id"]: (edge.attr["pos"] or "").split() for edge in graph.edges()}
         finally:
             graph.close()
 
@@ -70,20 +55,42 @@ def placed(sizes: Sequence[Size], links: Sequence[Link], abreast: int | None) ->
         x, y = text.split(",")[-2:]
         return float(x) - left, top - float(y)
 
-    def course(route: str, caption: str | None) -> Course:
-        tip = next((point(each) for each in route.split() if each[0] == "e"), None)
-        return Course(
-            [point(each) for each in route.split() if each[0] != "e"], tip, point(caption) if caption else None
-        )
+    def course(at: int) -> Course:
+        legs = [routes[leg] for leg in (f"to{at}", f"on{at}") if routes.get(leg)]
+        tip = next((point(each) for leg in legs for each in leg if each[0] == "e"), None)
+        curves = [[point(each) for each in leg if each[0] != "e"] for leg in legs]
+        return Course(curves, tip, point(centres[f"c{at}"]) if links[at].caption else None)
 
-    return Placed(right - left, top - bottom, list(map(point, centres)), [course(*each) for each in routes])
+    boxes = [point(centres[str(box)]) for box in range(len(sizes))]
+    return Placed(right - left, top - bottom, boxes, list(map(course, range(len(links)))))
 
 
-def _room(size: Size | None) -> str:
-    if size is None:
-        return ""
-    cell = f'<td fixedsize="true" width="{math.ceil(size[0])}" height="{math.ceil(size[1])}"></td>'
-    return f' label=<<table border="0" cellspacing="0" cellpadding="0"><tr>{cell}</tr></table>>'
+def _dot(sizes: Sequence[Size], links: Sequence[Link], abreast: int | None) -> Iterator[str]:
+    """A caption is a box on its arrow, in a row between two others. Beside its arrow, it could be a neighbour's."""
+
+    def box(name: object, size: Size) -> str:
+        return f"{name} [width={size[0] / _INCH:.4f} height={size[1] / _INCH:.4f}]"
+
+    ranks = _ranks(len(sizes), links, abreast) if abreast and abreast < len(sizes) else []
+    step = 2 if any(link.caption for link in links) else 1
+    gap = (26 if abreast else 34) - 6 * (step - 1)
+    yield f"digraph {{ rankdir={'TB' if abreast else 'LR'} nodesep={11 / _INCH:.3f} ranksep={gap / _INCH:.3f}"
+    yield 'node [shape=box fixedsize=true label=""] edge [arrowsize=.7]'
+    yield from map(box, range(len(sizes)), sizes)
+    for at, link in enumerate(links):
+        tail: object = link.tail
+        rows = step * (ranks[link.head] - ranks[link.tail] if ranks else 1)
+        more = " constraint=false" * (rows < 0) + " dir=none" * (not link.is_pointed)
+        if link.caption:
+            tail, rows = f"c{at}", rows - 1
+            yield box(tail, link.caption)
+            yield f"{link.tail} -> {tail} [id=to{at} dir=none weight=2]"
+        yield f"{tail} -> {link.head} [id=on{at} minlen={max(rows, 1)}{more}]"
+    followers = {link.head for link in links if ranks and ranks[link.tail] < ranks[link.head]}
+    for first, rank in enumerate(ranks):
+        if rank and first not in followers:  # or dot would lift it to the top
+            yield f"{ranks.index(rank - 1)} -> {first} [style=invis weight=0 minlen={step}]"
+    yield "}"
 
 
 def _ranks(count: int, links: Sequence[Link], abreast: int) -> list[int]:

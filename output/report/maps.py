@@ -1,16 +1,19 @@
 """A survey's maps: the likeliest value at each place with the way to walk, and how sure each value is."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from msgspec.structs import replace
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from pdecm.common.arrays import Floats, Ints, Mask
-from pdecm.output.blocks import Itinerary, SiteMap, number
+from pdecm.output.blocks import Itinerary, NextTrip, SiteMap, number
 from pdecm.output.report.axes import Axis, axis
 from pdecm.output.report.callouts import callouts, capacity
 from pdecm.output.report.frame import TALLEST, Plot, key, note, ramp, swatch
 from pdecm.output.report.lettering import written
-from pdecm.output.report.palette import HEAT, INK, SLATE, shades
+from pdecm.output.report.palette import GREY, HEAT, INK, SLATE, shades
 
 MOST_TILES = 900  # more places than this are merged into runs of cells
 MOST_CELLS = 200  # across or down
@@ -24,9 +27,13 @@ _LEVELS = 12
 _SHAPES = 0.8, 2.0  # the least and most of a map's width over its height
 _FARTHEST_START = 0.6  # from the field, in its own size, that still leaves room for it
 _CLOSE_UP = 0.3  # of the map's size, within which crowded stops get a map of their own
+_LEAST_KNOT, _MOST_KNOTS = 5, 3
+_MOST_SHARING = 12  # stops, past which each crew has a map of its own
+_BADGE = 20  # px
+_NOWHERE = np.zeros((0, 2))
 _GAP = (np.nan, np.nan)
 _CROSS = np.array([(-1, -1), (1, 1), _GAP, (-1, 1), (1, -1), _GAP]) * 4.5
-_TRIANGLE = np.array([(0, 5), (-5, -4), (5, -4), (0, 5), (0, -4)])
+_TRIANGLE = np.array([(0, 5), (-5, -4), (5, -4), (0, 5), (0, -4)]) * 0.7
 
 
 def site_map(chart: SiteMap) -> str:
@@ -35,23 +42,39 @@ def site_map(chart: SiteMap) -> str:
     way = chart.itinerary
     points = np.column_stack([chart.x, chart.y]).astype(float)
     side = _spacing(points * (chart.x_scale, 1))
-    stops = _placed(np.vstack([np.zeros((0, 2)), *(trip.stops for trip in way.trips)]))
-    field = np.vstack([points, stops, _placed(way.visited), _placed(way.skipped)])
-    whole = _Sheet(chart, points, side, _with_start(field, way, (chart.x_scale, 1), side))
+    field = np.vstack([points, *map(_placed, (_stops(way), way.visited, way.skipped))])
     count = len(chart.labels)
     colours = CLASSES[:count] if count <= len(CLASSES) else tuple(shades(HEAT[1:], min(count, 48)))
     codes = chart.classes * len(colours) // count
-    whole.fill(codes, colours, -np.bincount(codes)[codes])  # what is rare is never hidden
     if count <= len(CLASSES):
         legend = [(swatch(colour), label) for colour, label in zip(colours, chart.labels, strict=True)]
     else:
         legend = [(ramp(HEAT[1:], chart.labels[0], chart.labels[-1]), "")]
-    needs_close_up = whole.crowds(stops)
-    maps = [("", whole.with_way(way, legend, is_numbered=not needs_close_up))]
-    if needs_close_up:
-        near = _Sheet(chart, points, side, stops)
-        near.fill(codes, colours, codes)
-        maps.append(("The next sites, close up", near.with_way(way, legend, is_numbered=True)))
+
+    def sheet(covered: Floats) -> _Sheet:
+        found = _Sheet(chart, points, side, covered)
+        found.fill(codes, colours, -np.bincount(codes)[codes])  # what is rare is never hidden
+        return found
+
+    def numbered(title: str, covered: Floats, shown: Itinerary) -> Iterator[tuple[str, str]]:
+        """Stops that are knotted together are numbered on a map of their own."""
+        own, stops = sheet(_with_start(covered, way, (chart.x_scale, 1), side)), _stops(shown)
+        knots = own.knots(stops)
+        html = own.with_way(shown, legend, ~np.any([np.zeros(len(stops), bool), *knots], axis=0))
+        yield title, html + note("Sites that lie close together are numbered below.") * bool(knots)
+        for knot in knots:
+            yield f"{title}, close up" if title else "Close up", sheet(stops[knot]).with_way(shown, legend, knot)
+
+    if 1 < len(way.trips) <= len(CREWS) and len(_stops(way)) > _MOST_SHARING:
+        maps = []
+        for trip in way.trips:
+            trips = [each if each is trip else NextTrip("", _NOWHERE, _NOWHERE) for each in way.trips]
+            alone = replace(way, visited=_NOWHERE, walked=_NOWHERE, trips=trips)
+            maps += numbered(trip.name.capitalize(), _placed(trip.stops), alone) if len(_placed(trip.stops)) else []
+        whole = sheet(_with_start(field, way, (chart.x_scale, 1), side))
+        maps.append(("All crews, and what is done", whole.with_way(way, legend, np.zeros(len(_stops(way)), bool))))
+    else:
+        maps = list(numbered("", field, way))
     if chart.confidence is not None:
         low = min(1 / count, 0.5, float(np.floor(np.nanmin(chart.confidence) * 20) / 20))
         levels = np.rint((np.nan_to_num(chart.confidence, nan=low) - low) / (1 - low) * (_LEVELS - 1)).astype(np.int64)
@@ -59,7 +82,7 @@ def site_map(chart: SiteMap) -> str:
         doubts.fill(levels.clip(0, _LEVELS - 1), tuple(shades(DOUBT, _LEVELS)), -levels)
         scale = key([(ramp(DOUBT, f"{low:.0%}", "100%"), "")])
         maps.append(("How sure the map is: the chance that it is right at each place", doubts.html() + scale))
-    return "".join(f'<div class="map">{title and f"<b>{title}</b>"}{html}</div>' for title, html in maps)
+    return "".join(f'<div class="map">{title and f"<b>{written(title)}</b>"}{html}</div>' for title, html in maps)
 
 
 class _Sheet(Plot):
@@ -126,20 +149,30 @@ class _Sheet(Plot):
         self._marks.append(f'<g class="cells" shape-rendering="crispEdges" transform="matrix({matrix})">')
         self._marks += [*paths, "</g>"]
 
-    def crowds(self, stops: Floats) -> bool:
-        """Whether the stops are too close together to be told apart here, and would not be on a map of their own."""
-        return len(stops) > 3 and bool(np.all(np.ptp(stops, axis=0) + self._tile < _CLOSE_UP * self._size))
+    def knots(self, stops: Floats) -> list[Mask]:
+        """The largest sets of stops that cannot be told apart here on a phone, and could on a map of their own."""
+        if len(stops) < _LEAST_KNOT:
+            return []
+        pixels = np.nan_to_num(stops - self._low) / self._size * [1, 1 / self._shape] * WIDTHS["tight"]
+        squares, square_of = np.unique(pixels // (_BADGE / 2), axis=0, return_inverse=True)
+        tree = KDTree(squares)
+        parts = connected_components(tree.sparse_distance_matrix(tree, 1, np.inf))[1][square_of]
+        largest = np.argsort(-np.bincount(parts), kind="stable")[:_MOST_KNOTS]
+        knots = [(parts == part) & np.isfinite(stops[:, 0]) for part in np.sort(largest)]
+        extents = [(knot, np.ptp(stops[knot], axis=0)) for knot in knots if knot.sum() >= _LEAST_KNOT]
+        return [knot for knot, extent in extents if np.all(extent + self._tile < _CLOSE_UP * self._size)]
 
-    def with_way(self, way: Itinerary, legend: list[tuple[str, str]], is_numbered: bool) -> str:
+    def with_way(self, way: Itinerary, legend: list[tuple[str, str]], numbered: Mask) -> str:
         """As HTML, with its key."""
         legend, notes = legend.copy(), ""
+        is_numbered = bool(numbered.any())
         pixel = self._size[0] / min(420, TALLEST * self._shape) * self._scale[0] / self._scale
         if len(way.walked) > 1:
-            self.line(*way.walked.T, SLATE, 1 if len(way.walked) < 500 else 0.4)
-            legend.append((swatch(SLATE, "line"), "route already walked"))
+            self.line(*way.walked.T, GREY, 1.3 if len(way.walked) < 500 else 0.4)
+            legend.append((swatch(GREY, "line"), "route already walked"))
         if len(visited := way.visited[self._holds(way.visited)]):
-            self.dots(*visited.T, INK, float(np.clip(130 / np.sqrt(len(self._points) + 1), 2.5, 7)))
-            legend.append((swatch(INK, "dot"), "visited"))
+            self.dots(*visited.T, SLATE, float(np.clip(130 / np.sqrt(len(self._points) + 1), 2.5, 7)))
+            legend.append((swatch(SLATE, "dot"), "visited"))
         for at, trip in enumerate(way.trips):
             self.line(*trip.route.T, "#fff", 3.5)
             self.line(*trip.route.T, CREWS[at % len(CREWS)], 2, "6 3")
@@ -148,7 +181,7 @@ class _Sheet(Plot):
             legend.append((_sample("M7 2l8 8m0-8l-8 8", f'stroke="{SKIPPED}" stroke-width="2"'), "skipped"))
         start = way.start[self._holds(way.start)]
         if len(start):
-            self._outlined(start + _TRIANGLE * pixel, INK, 4.5)
+            self._outlined(start + _TRIANGLE * pixel, INK, 5.5)
             legend.append((_sample("M11 0l7 12H4z", f'fill="{INK}"'), "start"))
         elif len(way.start):
             x, y = (number(each, 9) for each in way.start[0].tolist())
@@ -157,21 +190,22 @@ class _Sheet(Plot):
             colour = CREWS[at % len(CREWS)]
             self.dots(*trip.stops.T, colour, 6)
             badge = f'<i class="stop {LOOKS[at % len(LOOKS)]}" style="--crew:{colour}">1</i>'
-            legend.append((badge, f"{trip.name}, in order") if is_numbered else (swatch(colour, "dot"), trip.name))
-        if any(len(trip.route) > 1 for trip in way.trips):
-            legend.append((swatch(CREWS[0] if len(way.trips) == 1 else INK, "line", "6 3"), "route to walk"))
-        if is_numbered and way.trips:
-            notes += self._number(way, start)
+            entry = (badge, f"{trip.name}, in order") if is_numbered else (swatch(colour, "dot"), trip.name)
+            legend += [entry] if len(trip.stops) else []
+        if routed := [CREWS[at % len(CREWS)] for at, trip in enumerate(way.trips) if len(trip.route) > 1]:
+            legend.append((swatch(INK if routed[1:] else routed[0], "line", "6 3"), "route to walk"))
+        if is_numbered:
+            notes += self._number(way, numbered, start)
         return self.html() + key(legend) + notes
 
-    def _number(self, way: Itinerary, start: Floats) -> str:
+    def _number(self, way: Itinerary, numbered: Mask, start: Floats) -> str:
         """Gives a note if there is no room for every number."""
-        stops = np.vstack([trip.stops for trip in way.trips])
+        stops = _stops(way)
         crews = np.repeat(np.arange(len(way.trips)), [len(trip.stops) for trip in way.trips])
         orders = np.concatenate([np.arange(len(trip.stops)) for trip in way.trips])
-        badge = np.array([max(20, 7 * len(str(orders.max() + 1)) + 6), 20])
+        badge = np.array([max(_BADGE, 7 * len(str(orders.max() + 1)) + 6), _BADGE])
         most = capacity(np.array([1, 1 / self._shape]) * WIDTHS["tight"], badge)
-        placed = np.flatnonzero(np.isfinite(stops[:, 0]))
+        placed = np.flatnonzero(numbered & np.isfinite(stops[:, 0]))
         stride = -(-len(placed) // most)
         chosen = placed[(orders[placed] % max(stride, 1) == 0)][:most]
         for arrangement, width in WIDTHS.items():
@@ -199,6 +233,10 @@ class _Sheet(Plot):
 
 def _sample(steps: str, paint: str) -> str:
     return f'<svg viewBox="0 0 22 12" aria-hidden="true"><path d="{steps}" {paint}/></svg>'
+
+
+def _stops(way: Itinerary) -> Floats:
+    return np.vstack([_NOWHERE, *(trip.stops for trip in way.trips)])
 
 
 def _placed(points: Floats) -> Floats:

@@ -7,8 +7,7 @@ import numpy as np
 
 from pdecm.common.arrays import NO_INTS, Floats, Ints
 from pdecm.compiler.ir.terms import Const, Logvar, Lookup, Named
-from pdecm.output.blocks import Itinerary, NextTrip, Table
-from pdecm.output.digits import in_full
+from pdecm.output.blocks import Figure, Itinerary, NextTrip, Table
 from pdecm.output.labels import Wording
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.tables import Columns, unused
@@ -111,7 +110,14 @@ def _stop_table(guide: Guide, trip: tuple[int, ...], title: str) -> Table:
         terms = [sites.at[axis] for sites in guide.task.sites if sites.at]
         is_told = name in columns or (len(terms) == 1 and isinstance(terms[0], Const))
         if terms and not is_told:
-            columns[name] = in_full(np.round(rules.places[list(trip), axis], _DECIMALS).tolist())
+            columns[name] = _coordinates(rules.places[list(trip), axis])
     if len(guide.sampled) > 1 or len(columns) == 1:
         columns[unused("to record", columns)] = [words.name(guide.variable(site).name) for site in trip]
     return Table(title + ", in order" * (len(trip) > 1), columns)
+
+
+def _coordinates(values: Floats) -> list[Figure | None]:
+    """With as many decimals each, and no commas, as they are typed into a receiver."""
+    rounded = np.round(values[np.isfinite(values)], _DECIMALS)
+    decimals = next((count for count in range(_DECIMALS) if np.all(np.round(rounded, count) == rounded)), _DECIMALS)
+    return [Figure(value, f"{value:.{decimals}f}") if math.isfinite(value) else None for value in values.tolist()]

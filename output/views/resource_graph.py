@@ -14,7 +14,8 @@ from pdecm.runtime.decisions.plan import Plan
 if TYPE_CHECKING:
     import networkx
 
-_MOST_WITH_GROUPS = 16  # boxes; a larger diagram leaves out who gets each choice
+_MOST_GROUPS = 6  # with more, a diagram leaves out who gets each choice
+_MOST_ROWS = 6  # of one statement; more are one box
 
 
 def resource_diagram(lowering: Lowering, plan: Plan | None = None, title: str = "Resource graph") -> Diagram:
@@ -54,7 +55,7 @@ def _for_reader(lowering: Lowering, plan: Plan | None) -> "networkx.DiGraph[Any]
             edge["remark"] = f"{each} each" if flow and not is_plain else ""
     groups = [node for node in graph if nodes[node]["kind"] == "group"]
     graph.remove_nodes_from(node for node in groups if not graph.succ[node] or nodes[node]["is_only"])
-    graph.remove_nodes_from(groups if len(graph) > _MOST_WITH_GROUPS else [])
+    graph.remove_nodes_from(groups if sum(node in graph for node in groups) > _MOST_GROUPS else [])
     return graph
 
 
@@ -71,9 +72,8 @@ def _word_limits(graph: "networkx.DiGraph[Any]", lowering: Lowering, plan: Plan 
             about["label"] = words.limits(restrictions, rows)[0] if len(rows) == 1 else several
             if about["kind"] == "resource":
                 limit = number(restrictions.limits[rows].sum())
-                about["remark"] = (
-                    f"{limit} available" if plan is None else f"{number(used[rows].sum())} of {limit} used"
-                )
+                amount = f"{limit} available" if plan is None else f"{number(used[rows].sum())} of {limit} used"
+                about["remark"] = amount + " in all" * (len(rows) > 1)
 
 
 def resource_dot(lowering: Lowering) -> str:
@@ -92,11 +92,15 @@ def _quoted(text: str) -> str:
 
 
 def _graph(lowering: Lowering, plan: Plan | None, words: Wording) -> "networkx.DiGraph[Any]":
-    from pdecm.compiler.constraints.resource_graph import resource_graph
+    from pdecm.compiler.constraints.resource_graph import DRAWN, resource_graph
 
     restrictions = lowering.restrictions
     families = lowering.variables.families
     taken = None if plan is None else plan.taken(restrictions)
     return resource_graph(
-        lowering.variables, restrictions, lambda v, rows: describe(lowering, families[v].rows.take(rows), words), taken
+        lowering.variables,
+        restrictions,
+        lambda v, rows: describe(lowering, families[v].rows.take(rows), words),
+        taken,
+        _MOST_ROWS if words.on_page else DRAWN,
     )
