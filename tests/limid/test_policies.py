@@ -221,7 +221,7 @@ def test_rules_leave_out_what_cannot_occur(cli, tmp_path):
     model = EXAMPLES / "oil_wildcatter.pdecm"
     text = cli("run", model, "--out", tmp_path, "--html", tmp_path / "report.html").out
     for shown in text, (tmp_path / "report.html").read_text():
-        assert "Echo in {closed, open}" in shown
+        assert "echo pattern: closed or open" in shown
         assert "unknown" not in shown
     with open(tmp_path / "Drill.csv", encoding="utf-8-sig") as file:
         assert list(map(",".join, csv.reader(file))) == [
