@@ -10,6 +10,7 @@ from pdecm.compiler.ir.groups import Partition
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Logvar
 from pdecm.output.labels import NOTATION, Wording
+from pdecm.output.vocabulary import with_details
 
 MOST_NAMED = 3  # ids in the name of a group
 
@@ -27,9 +28,12 @@ def describe(lowering: Lowering, rows: Rows, words: Wording = NOTATION) -> list[
     return _joined([*parts, [worded[text] for text in related], *remarks])
 
 
-def share(count: int, total: int, group: str) -> str:
-    """`10 of the 10 with Overdue = true`. A single individual is just named."""
-    return group if total == 1 else f"{count:,} of the {total:,}" + (f" with {group}" if group else "")
+def share(count: int, total: int, group: str, words: Wording = NOTATION) -> str:
+    """`10 of the 10 with Overdue = true`, or on a page `(overdue: yes)`. A single individual is just named."""
+    if total == 1:
+        return group
+    some = f"{count:,} of the {total:,}"
+    return with_details(some, [group]) if words.on_page or not group else f"{some} with {group}"
 
 
 def _names(lowering: Lowering, logvar: Logvar, at: Ints, among_others: bool, words: Wording) -> list[str]:

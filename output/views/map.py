@@ -89,7 +89,7 @@ class MapResult(Inferred):
     def _table(self, words: Wording) -> Table:
         shares = list(self._shares(MOST_GROUPS if words.on_page else ROWS, words))
         values = [words.setting(name, value) for name, value, *_ in shares]
-        whom = [share(count, total, group) for _, _, count, total, group in shares]
+        whom = [share(count, total, group, words) for _, _, count, total, group in shares]
         return Table("", {"value": values} | ({"for": whom} if any(whom) else {}))
 
     def tables(self) -> dict[str, Columns]:

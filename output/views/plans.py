@@ -157,4 +157,9 @@ def _rosters(plan: Plan, gains: "Gains | None") -> dict[str, "Roster"]:
 def _who(plan: Plan, part: ActionStretches, chosen: Ints, words: Wording) -> list[str]:
     rows = part.rows.take(chosen)
     sizes = plan.lowering.grounder.exact_counts(rows).tolist()
-    return list(map(share, part.counts[chosen].tolist(), sizes, describe(plan.lowering, rows, words)))
+    return [
+        share(count, size, group, words)
+        for count, size, group in zip(
+            part.counts[chosen].tolist(), sizes, describe(plan.lowering, rows, words), strict=True
+        )
+    ]
