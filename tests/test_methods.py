@@ -128,7 +128,8 @@ def test_explain_heeds_the_flags_of_a_run(cli, model_file):
 
     path = model_file(CROWD)
     assert cli("explain", path, "--json", "--time-limit", 0).json["tasks"][0]["steps"]
-    exact, *_ = cli("explain", path, "--json", "--memory-limit", 0.001).json["tasks"][0]["solvers"]
+    solvers = cli("explain", path, "--json", "--memory-limit", 0.001).json["tasks"][0]["solvers"]
+    (exact,) = (solver for solver in solvers if solver["method"] == "lifted variable elimination")
     assert exact["verdict"] == "declines" and "--memory-limit" in exact["reason"]["hint"]
 
     *_, simulation = cli("explain", WEEDS, "--json", "--time-limit", 7).json["tasks"][0]["solvers"]
