@@ -68,11 +68,24 @@ class Ranking:
             which = _all(grid) if len(self._merits) == len(grid.runs) else f"all {len(self._merits):,} with a result"
             return f"A tie: the {measure} is {value} for {which}."
         found = " found" if self._open() else ""
-        leaders = [self.winner, *self._tied]
         text = f"highest {measure}{found} is {value}, for {grid.mention(self.winner, words)}"
         if self._tied:
-            text = f"{text}, which ties with {_listed(grid, leaders[1:], words)}"
+            text = f"{text}, in a tie with {self._equals(words)}"
         return f"No clear winner: the {text}." if self._close else f"The {text}."
+
+    def _equals(self, words: Wording) -> str:
+        """Where they differ from the winner in one param alone, by its values."""
+        grid = self._grid
+        varied = self._varied_among_leaders()
+        if len(varied) > 1 or not grid.swept or len(self._tied) == 1:
+            return _listed(grid, self._tied, words)
+        values = [grid.param_text(varied[0], grid.params[varied[0]][row], words) for row in self._tied]
+        shown = values if len(values) <= _MOST_NAMED + 1 else [*values[: _MOST_NAMED - 1], "...", values[-1]]
+        return f"{len(values):,} other values of {words.name(varied[0])} ({', '.join(shown)})"
+
+    def _varied_among_leaders(self) -> list[str]:
+        params = self._grid.params.items()
+        return [name for name, values in params if any(values[row] != values[self.winner] for row in self._tied)]
 
     def _margins(self, words: Wording) -> Iterator[str]:
         grid, base = self._grid, self._base
@@ -84,20 +97,21 @@ class Ranking:
         if self._behind and not (margins and grid.runs[self._behind[0]].params == grid.base.params):
             runner_up = self._behind[0]
             margins.append(self._margin(self._merits[runner_up], f"the runner-up, {grid.mention(runner_up, words)}"))
-        yield from margins
+        yield from [f"That is {', and '.join(margins)}."] if margins else []
         if grid.swept and is_base:
             yield "The model as written has the same values."
         elif grid.swept and grid.base.errors:
             yield f"Nothing is feasible for the model as written ({grid.setting(grid.base, grid.swept, words)})."
-        if ends := [] if self._tied else [words.name(name) for name in grid.swept if self._is_at_an_end(name)]:
-            yield f"The best is at an end of what was tried for {in_series(ends)}, so going further may do better."
+        level = self._varied_among_leaders()
+        if ends := [words.name(name) for name in grid.swept if name not in level and self._is_at_an_end(name)]:
+            yield f"The best is at an end of the range of {in_series(ends)}, so going further may do better."
 
     def _margin(self, other: Merit, whom: str) -> str:
         lead = self._best.value - other.value
         if is_tie(self._best.value, other.value):
-            return f"That is the same as for {whom}."
+            return f"the same as for {whom}"
         size = in_words(abs(lead), self._error(other) or None)
-        return f"That is {size} {'more' if lead > 0 else 'less'} than the {self._text(other)} for {whom}."
+        return f"{size} {'more' if lead > 0 else 'less'} than the {self._text(other)} for {whom}"
 
     def _doubts(self, words: Wording) -> Iterator[str]:
         grid = self._grid
