@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain
 from pathlib import Path
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
@@ -190,18 +189,14 @@ class Run(Presentable):
         return fragment([*self._ending(), *self._compared(self._own_blocks), *self.reading_blocks()])
 
     def report(self) -> Iterator[Block]:
-        """The comparison, the results, enough of the model for someone who will never read it, and the diagrams."""
+        """The comparison, the results, and then enough of the model for someone who will never read it."""
         from pdecm.output.report_parts import model_blocks
 
-        diagrams = []
-        answers = self._compared(self._answers) if self.scenarios else self._answers()
-        model = model_blocks(self.source, self.model, with_diagram=not self.interrupted)
-        for block in chain(self._ending(), answers, model, self.reading_blocks(), map(self._line, self.warnings)):
-            if isinstance(block, Diagram):
-                diagrams.append(Folded(block.title, [replace(block, title="")].copy))
-            else:
-                yield block
-        yield from diagrams
+        yield from self._ending()
+        yield from self._compared(self._answers) if self.scenarios else self._answers()
+        yield from model_blocks(self.source, self.model, with_diagram=not self.interrupted)
+        yield from self.reading_blocks()
+        yield from map(self._line, self.warnings)
 
     def _answers(self) -> Iterator[Block]:
         yield from self._own_blocks()
@@ -215,19 +210,20 @@ class Run(Presentable):
         return list(risk_blocks(self.model, self["meu"])) if is_planned else []
 
     def _compared(self, own: Callable[[], Iterable[Block]]) -> Iterator[Block]:
-        """The comparison first. Only among scenarios are the model's `own` results in the open."""
+        """The comparison first. The model's `own` results are folded in a sweep, whose answer they are not."""
         from pdecm.output.comparing.comparison import page_blocks
 
         grid = self._grid()
+        if not self.swept:
+            return page_blocks(grid, self._details(own()))
+        setting = grid.setting(self, self.swept, Wording(self.model, on_page=True))
+        title = f"Details of the model as written ({setting})"
+        return page_blocks(grid, [Folded(title, partial(_made_without, Diagram, own))])
+
+    def _details(self, own: Iterable[Block]) -> Iterator[Block]:
         words = Wording(self.model, on_page=True)
-        yield from page_blocks(grid)
-        if self.swept:
-            title = f"Details of the model as written ({grid.setting(self, self.swept, words)})"
-            yield Folded(title, partial(_made_without, Diagram, own))
-            return
-        yield from [] if self.results else [Heading("As written")]
-        for block in own():
-            yield Heading(f"As written: {block.on_page or block.text}") if isinstance(block, Heading) else block
+        for block in own:
+            yield Heading(f"{block.on_page or block.text} (as written)") if isinstance(block, Heading) else block
         yield Heading("Details of each scenario")
         for name, run in self.scenarios.items():
             yield Folded(f"Scenario: {words.name(name, 'scenario')}", partial(_made_without, Diagram, run._own_blocks))

@@ -13,6 +13,7 @@ from pdecm.output.labels import Wording, in_series
 
 MOST_CURVES = 6
 MOST_MAPS = 24  # of one figure
+_ALIKE = 0.1  # of the longest bar
 
 
 class Charts:
@@ -50,13 +51,19 @@ class Charts:
         title = f"{name[0].upper() + name[1:]}, by {in_series(list(map(words.name, axes))) if axes else 'scenario'}"
         curves = self._slices(axes[1:])
         if not axes or (len(axes) == 1 and not self._is_numeric(axes[0])):
-            shown = grid.cells(figure)
-            yield Bars(title, [grid.label(row, words) for row in numbers], [shown[row] for row in numbers])
+            yield self._bars(title, numbers)
         elif len(curves) <= MOST_CURVES and self._is_numeric(axes[0]):
             series = {setting or name: self._curve(figure, rows) for setting, rows in curves.items()}
             yield Curves(title, words.name(axes[0]), name, series)
         else:
             yield from self._maps(name[0].upper() + name[1:], numbers)
+
+    def _bars(self, title: str, numbers: dict[int, float]) -> Bars:
+        """Scenarios whose bars would look alike are measured from the model as written."""
+        labels, values = [self._grid.label(row, self._words) for row in numbers], np.array(list(numbers.values()))
+        if not self._grid.swept and 0 in numbers and 0 < np.ptp(values) < _ALIKE * np.abs(values).max():
+            return Bars(f"{title}: more or less than as written", labels[1:], values[1:] - values[0])
+        return Bars(title, labels, values)
 
     def _maps(self, title: str, numbers: dict[int, float]) -> Iterator[Block]:
         """One for each setting of any further params, first the one that has the highest figure."""

@@ -1,9 +1,9 @@
 """The comparison as it is read: the verdict, and then every run in a table and in charts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pdecm.output.blocks import Block, Gloss, Heading, Line, Table
+from pdecm.output.blocks import Block, Folded, Gloss, Heading, Line, Table
 from pdecm.output.comparing.digest import Tally, tallies_of
 from pdecm.output.comparing.grid import Grid, told_apart
 from pdecm.output.comparing.winner import verdict
@@ -15,7 +15,7 @@ MOST_FIGURES = 10
 MOST_ABREAST = 5  # scenarios that each get a column of a page
 _VERDICT = Heading("Which scenario does best")
 _SIDE_BY_SIDE = Heading("Comparison of scenarios")
-_STATUSES = {"optimal": "proved best", "feasible": "not proved best", "approximate": "estimate"}
+_STATUSES = {"optimal": "optimal plan", "feasible": "best plan found", "approximate": "estimate"}
 _INFEASIBLE = Gloss("“Infeasible” means that the limits and requirements cannot all be met.")
 
 _Named = list[tuple[str, list[Any]]]
@@ -37,12 +37,14 @@ def terminal_blocks(grid: Grid) -> Iterator[Block]:
         yield Line(f"--html and --out have {len(hidden):,} more column{'s' * (len(hidden) > 1)}.", "note")
 
 
-def page_blocks(grid: Grid) -> Iterator[Block]:
+def page_blocks(grid: Grid, details: Iterable[Block]) -> Iterator[Block]:
+    """The verdict's folds come after the runs' details, since paper has them open."""
     from pdecm.output.comparing.charts import Charts
 
     words = Wording(grid.base.model, on_page=True)
     yield Heading(f"Varying {in_series(list(map(words.name, grid.swept)))}") if grid.swept else _VERDICT
-    yield from verdict(grid, words)
+    findings = list(verdict(grid, words))
+    yield from (block for block in findings if not isinstance(block, Folded))
     yield from [_INFEASIBLE] if "infeasible" in grid.statuses else []
     if "meu" in grid.tasks:
         from pdecm.output.views.best_plan import UTILITY_GLOSS
@@ -55,6 +57,8 @@ def page_blocks(grid: Grid) -> Iterator[Block]:
         yield _SIDE_BY_SIDE
         yield _scenario_table(grid, words)
         yield from Charts(grid, words).blocks()
+    yield from details
+    yield from (block for block in findings if isinstance(block, Folded))
 
 
 def _scenario_table(grid: Grid, words: Wording) -> Table:
@@ -64,7 +68,7 @@ def _scenario_table(grid: Grid, words: Wording) -> Table:
     if len(labels) > MOST_ABREAST:
         return _table("", [("scenario", labels), *columns])
     across = ([column[row] for _, column in columns] for row in range(len(labels)))
-    return _table("", [("scenario", [name for name, _ in columns]), *zip(labels, across, strict=True)])
+    return _table("", [("", [name for name, _ in columns]), *zip(labels, across, strict=True)])
 
 
 def _table(title: str, columns: _Named) -> Table:

@@ -34,6 +34,10 @@ class _Changes(Struct, frozen=True):
     def who(self, value: str, side: int, words: Wording) -> str:
         """Those who have the value in only this one of the plans."""
         ids = [each for each, pair in self.values.items() if pair[side] == value]
+        if len(ids) > 2 and len(self.action.logvars) == 1 and (logvar := self.action.logvars[0]).domain.listed is None:
+            numbers = np.array(ids, np.int64)
+            if numbers.max() - numbers.min() + 1 == len(ids):
+                return words.members(logvar, [str(numbers.min()), str(numbers.max())], is_run=True)
         logvars = [logvar.name for logvar in self.action.logvars]
         named = ids if len(ids) <= _MOST_NAMED else ids[: _MOST_NAMED - 1]
         names = [" with ".join(map(words.argument, logvars, each)) for each in named]
@@ -66,7 +70,7 @@ def differences(grid: Grid, one: Compared, other: Compared, position: int, words
     sides = [grid.label(grid.runs.index(run), words) if run in grid.runs else "as written" for run in (one, other)]
     for name, each in changes.items():
         if each.values:
-            title = f"Who is treated differently ({words.name(name)}): {len(each.values):,}"
+            title = f"Who is treated differently in “{sides[0]}” and “{sides[1]}” ({words.name(name)})"
             yield Folded(title, [each.table(sides, words)].copy)
 
 
@@ -133,13 +137,13 @@ def _rule_counts(result: Result, action: Variable) -> Counter[tuple[str, str]]:
 def _uses(one: Result, other: Result, words: Wording) -> Iterator[str]:
     theirs = other.summary()
     texts = [
-        _instead(f"{words.expression(key.removesuffix(' used'))}:", *apart([own, their]))
+        _instead(f"{words.expression(key.removesuffix(' used'))},", *apart([own, their]))
         for key, own in one.summary().items()
         if key.endswith(" used") and not isinstance(own, str) and not isinstance(their := theirs.get(key, ""), str)
         if not is_tie(own, their)
     ]
     if texts:
-        yield f"It uses {'; '.join(texts)}."
+        yield f"Resources used: {'; '.join(texts)}."
 
 
 def _sources(one: Result, other: Result, words: Wording) -> Iterator[str]:
