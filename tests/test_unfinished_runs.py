@@ -179,6 +179,16 @@ def test_ctrl_c_inside_a_callback_of_the_kernel_compiler_is_not_lost():
         raise RuntimeError("no compiled object yet")
 
 
+# A sweep prints nothing until it ends.
+ANNOUNCING = """
+import functools, runpy
+from pdecm.running.scenarios import _Home
+announce = functools.cache(lambda: print("begun", flush=True))
+_Home.advance = lambda home, done: done and announce()
+runpy.run_module("pdecm", run_name="__main__")
+"""
+
+
 def heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
@@ -186,10 +196,10 @@ def heed_ctrl_c():
 @posix
 def test_a_real_signal_ends_a_sweep_on_several_cores(model_file):
     path = model_file(PLAN_FIRST)
-    command = [sys.executable, "-m", "pdecm", "run", path, "--jobs", "2", "--sweep", "staff=0..9000"]
+    command = [sys.executable, "-c", ANNOUNCING, "run", path, "--jobs", "2", "--sweep", "staff=0..9000"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, preexec_fn=heed_ctrl_c, **pipes) as running:
-        assert running.stdout.readline() == "Best plan\n"
+        assert running.stdout.readline() == "begun\n"
         running.send_signal(signal.SIGINT)
         assert re.search(r"It lacks [\d,]+ points\.\n\Z", running.stdout.read())
         assert running.stderr.read() == "interrupted\n"
