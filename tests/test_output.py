@@ -57,7 +57,7 @@ def test_a_network_loads_nothing_that_only_populations_or_data_need(tmp_path):
 
 def test_the_plan_is_told_in_the_models_words(cli):
     out = cli("run", DELEGATION).out
-    assert "10 of the 10 with Overdue = true" in out
+    assert "10 of the 10 with overdue: yes" in out
     assert "99.6, proved optimal" in out
 
 

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from pdecm.common.arrays import Ints, distinct
 from pdecm.output.blocks import PAGE_ROWS, ROWS, Block, Folded, Line, Table, number
-from pdecm.output.labels import NOTATION, Wording, having
+from pdecm.output.labels import NOTATION, Wording
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.itineraries import site_names
 from pdecm.output.tables import Coded, Columns
+from pdecm.output.vocabulary import having
 from pdecm.runtime.surveys.exchangeable.count_induction import CallBatch, CountInduction
 
 

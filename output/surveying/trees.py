@@ -7,10 +7,11 @@ import numpy as np
 
 from pdecm.common.arrays import Ints
 from pdecm.output.blocks import Block, Line, Table, number
-from pdecm.output.labels import Wording, in_series, with_details
+from pdecm.output.labels import Wording, in_series
 from pdecm.output.surveying.guide import Guide
 from pdecm.output.surveying.itineraries import site_names
 from pdecm.output.tables import Columns, cells
+from pdecm.output.vocabulary import with_details
 from pdecm.runtime.surveys.backward_induction import Optimum, PolicyNode
 from pdecm.runtime.surveys.standing import Standing
 

@@ -13,10 +13,11 @@ from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.rows import Rows
 from pdecm.compiler.ir.terms import Logvar, Variable
 from pdecm.output.blocks import DIGITS, PAGE_ROWS, Block, Folded, Gloss, Table
-from pdecm.output.labels import Wording, having
+from pdecm.output.labels import Wording
 from pdecm.output.naming import describe
 from pdecm.output.tables import Coded, Columns, cells, unused
 from pdecm.output.views.rules import seen_columns
+from pdecm.output.vocabulary import having
 from pdecm.runtime.decisions.reasons import LISTED
 from pdecm.runtime.limid.queues.lines import Queues
 from pdecm.runtime.limid.queues.scores import Queued, ScoreTable

@@ -6,9 +6,10 @@ import numpy as np
 
 from pdecm.compiler.interface import Lowering
 from pdecm.output.blocks import Diagram, number
-from pdecm.output.labels import NOTATION, Wording, with_details
+from pdecm.output.labels import NOTATION, Wording
 from pdecm.output.naming import describe
 from pdecm.output.views.resources import Usage
+from pdecm.output.vocabulary import with_details
 from pdecm.runtime.decisions.plan import Plan
 
 if TYPE_CHECKING:

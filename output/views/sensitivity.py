@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from pdecm.output.blocks import PAGE_ROWS, ROWS, Bars, Block, Gloss, Line, Table, Tornado, number
 from pdecm.output.context import Context
 from pdecm.output.estimates import ERROR_GLOSS, not_converged
-from pdecm.output.labels import NOTATION, Wording, having
+from pdecm.output.labels import NOTATION, Wording
 from pdecm.output.result import Result
 from pdecm.output.tables import Columns
 from pdecm.output.views.best_plan import UTILITY_GLOSS
 from pdecm.output.views.meu import view_of
+from pdecm.output.vocabulary import having
 from pdecm.runtime.learning.sensitivity.analysis import Range, analyse
 from pdecm.runtime.learning.sensitivity.findings import Findings, Influence, Information, Move, Switch
 from pdecm.runtime.learning.sensitivity.numbers import Number
