@@ -16,11 +16,14 @@ FOOT = 62  # px at the bottom of a sheet, where its number stands
 
 SHOWN_TEXT = Path(__file__).with_name("shown_text.js").read_text().partition("\n")[2]
 SET_FOLDS = "(open) => [...document.querySelectorAll('details')].map(fold => fold.open = open).length"
-# A plot leaves out the ticks and figures for which it has no room, and a fold of rows prints without its title.
+# A plot leaves out the ticks and figures for which it has no room, but never its sites' numbers. A diagram has a second
+# layout for phones, and a fold of rows prints without its title.
 ALL_TEXT = """() => {
   const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), texts = new Set();
   for (let node; (node = walker.nextNode()); )
-    if (!node.parentElement.closest('style, title, .area, .rows > summary')) texts.add(node.data);
+    if (!node.parentElement.closest('style, title, .area, .narrow, .rows > summary')) texts.add(node.data);
+  for (const area of document.querySelectorAll('.area'))
+    texts.add([...area.querySelectorAll('.stop:not(.tight)')].map(stop => stop.textContent).join(' '));
   return [...texts];
 }"""
 HEADINGS = "() => [...document.querySelectorAll('h2, h3, figcaption, summary')].map(each => each.textContent)"

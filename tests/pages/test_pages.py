@@ -107,13 +107,14 @@ def each_check_can_fail(browsers, tmp_path):
 
 def the_last_of_many_rows_is_found_and_the_others_are_not_laid_out(browsers, tmp_path):
     """A link to words is followed by the browser's search, which opens the folds that hold them."""
-    path = saved(tmp_path, page("All", [Table("", {"id": [f"c{n}x" for n in range(PAGE_ROWS)]})]))
+    count = quick_or_long(3000, PAGE_ROWS)
+    path = saved(tmp_path, page("All", [Table("", {"id": [f"c{n}x" for n in range(count)]})]))
     shown = "() => [...document.querySelectorAll('table')].filter(t => t.checkVisibility()).map(t => t.innerText)"
     for browser in browsers:
-        browser.open(path, f"#:~:text=c{PAGE_ROWS - 1}x")
+        browser.open(path, f"#:~:text=c{count - 1}x")
         browser.wait_for("() => document.querySelector('.rows .rows[open]') !== null")
         rows = " ".join(browser.run(shown)).split()
-        assert f"c{PAGE_ROWS - 1}x" in rows and len(rows) < 600
+        assert f"c{count - 1}x" in rows and len(rows) < 600
 
 
 def test_pages_in_browsers(browsers, tmp_path_factory, subtests):
