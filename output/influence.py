@@ -32,7 +32,8 @@ def influence_diagram(model: Model) -> "nx.DiGraph[Any]":
     for variable in model.variables:
         link((seen.variable for seen in variable.given), variable, "known")
     for prob in (each for each in model.probs if each.child.variable is not model.draw):
-        link(_read(prob.value), prob.child.variable)
+        child = prob.child.variable  # an imported table is looked up by its own PRV too
+        link((parent for parent in _read(prob.value) if parent is not child or child.logvars), child)
     for factor in model.parfactors + model.utilities:
         kind = "parfactor" if isinstance(factor, Parfactor) else "utility"
         add(factor, words.name(factor.name, kind), kind, factor.logvars)

@@ -11,7 +11,7 @@ from typing import Any
 import networkx as nx
 from msgspec import Struct
 
-from pdecm.output.report.frame import key, note, swatch
+from pdecm.output.report.frame import key, note, sample
 from pdecm.output.report.graphviz import Course, Link, Placed, Point, Size, placed
 from pdecm.output.report.lettering import breadth, written
 from pdecm.output.report.palette import BLUE, GREY, INK, PALE, SLATE
@@ -54,7 +54,7 @@ _PADDING = 8, 3
 _STROKES = {
     "cause": _Stroke(SLATE, "", "from a cause to its effect"),
     "known": _Stroke(SLATE, "5 3", "known when the decision is made"),
-    "tie": _Stroke(SLATE, "", "tied, with no arrow", is_pointed=False),
+    "tie": _Stroke(SLATE, "", "is tied to", is_pointed=False),
     "member": _Stroke(SLATE, "", "who gets it, and how many"),
     "use": _Stroke(BLUE, "", "uses this much"),
     "unused": _Stroke(GREY, "2 3", "would use it, but is not chosen"),
@@ -145,8 +145,10 @@ class _Drawing:
         samples = [(_box(kind, (11, 6), (20, 11)), kind.meaning) for kind in kinds]
         if any(node.get("repeats") for node in self._nodes):
             samples.append((_box(_Kind("#fff", "square", ""), (9, 4.5), (16, 8), True), "one for each of many"))
-        entries = [(f'<svg viewBox="0 0 22 12" aria-hidden="true">{mark}</svg>', words) for mark, words in samples]
-        return key(entries + [(swatch(each.colour, "line", each.dash), each.meaning) for each in strokes])
+        for stroke in strokes:
+            line = Course([[(0, 6), (5, 6), (10, 6), (15, 6)]], (22, 6) if stroke.is_pointed else None, None)
+            samples.append(("".join(_arrow(line, stroke)), stroke.meaning))
+        return key((sample(marks), words) for marks, words in samples)
 
 
 def _scale(layout: Placed, room: Size) -> float:

@@ -135,7 +135,12 @@ def swatch(colour: str, shape: Shape = "box", dash: str = "") -> str:
         "line": ("M0 6h22", _stroke(colour, 2.5, dash)),
         "dot": ("M11 6h.01", _dot(colour, 8)),
     }[shape]
-    return f'<svg viewBox="0 0 22 12" aria-hidden="true"><path d="{steps}" {paint}/></svg>'
+    return sample(f'<path d="{steps}" {paint}/>')
+
+
+def sample(marks: str) -> str:
+    """Of SVG that is 22 wide and 12 high, for a key."""
+    return f'<svg viewBox="0 0 22 12" aria-hidden="true">{marks}</svg>'
 
 
 def ramp(colours: Iterable[str], low: str, high: str) -> str:

@@ -11,7 +11,7 @@ from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.output.blocks import Itinerary, NextTrip, SiteMap, number
 from pdecm.output.report.axes import Axis, axis
 from pdecm.output.report.callouts import callouts, capacity
-from pdecm.output.report.frame import TALLEST, Plot, key, note, ramp, swatch
+from pdecm.output.report.frame import TALLEST, Plot, key, note, ramp, sample, swatch
 from pdecm.output.report.lettering import written
 from pdecm.output.report.palette import GREY, HEAT, INK, SLATE, shades
 
@@ -76,7 +76,7 @@ def site_map(chart: SiteMap) -> str:
     else:
         maps = list(numbered("", field, way))
     if chart.confidence is not None:
-        low = min(1 / count, 0.5, float(np.floor(np.nanmin(chart.confidence) * 20) / 20))
+        low = min(1 / count, 0.5, float(np.floor(np.nanmin(chart.confidence) * 20 + 0.1) / 20))
         levels = np.rint((np.nan_to_num(chart.confidence, nan=low) - low) / (1 - low) * (_LEVELS - 1)).astype(np.int64)
         doubts = _Sheet(chart, points, side, points)
         doubts.fill(levels.clip(0, _LEVELS - 1), tuple(shades(DOUBT, _LEVELS)), -levels)
@@ -178,11 +178,11 @@ class _Sheet(Plot):
             self.line(*trip.route.T, CREWS[at % len(CREWS)], 2, "6 3")
         if len(skipped := way.skipped[self._holds(way.skipped)]):
             self._outlined((skipped[:, None] + _CROSS * pixel).reshape(-1, 2), SKIPPED, 2.5)
-            legend.append((_sample("M7 2l8 8m0-8l-8 8", f'stroke="{SKIPPED}" stroke-width="2"'), "skipped"))
+            legend.append((sample(f'<path d="M7 2l8 8m0-8l-8 8" stroke="{SKIPPED}" stroke-width="2"/>'), "skipped"))
         start = way.start[self._holds(way.start)]
         if len(start):
             self._outlined(start + _TRIANGLE * pixel, INK, 5.5)
-            legend.append((_sample("M11 0l7 12H4z", f'fill="{INK}"'), "start"))
+            legend.append((sample(f'<path d="M11 0l7 12H4z" fill="{INK}"/>'), "start"))
         elif len(way.start):
             x, y = (number(each, 9) for each in way.start[0].tolist())
             notes += note(f"The start lies off this map, at {self.x.title} {x} and {self.y.title} {y}.")
@@ -229,10 +229,6 @@ class _Sheet(Plot):
 
     def _holds(self, points: Floats, slack: Floats | float = 0.0) -> Mask:
         return np.all((points >= self._low - slack) & (points <= self._low + self._size + slack), axis=1)
-
-
-def _sample(steps: str, paint: str) -> str:
-    return f'<svg viewBox="0 0 22 12" aria-hidden="true"><path d="{steps}" {paint}/></svg>'
 
 
 def _stops(way: Itinerary) -> Floats:

@@ -36,6 +36,7 @@ UNMIXED = not_converged(
     "the Markov chains did not mix, so the map, its confidence and its totals may be off by far more "
     "than their standard errors. A time limit gives them longer."
 )
+_UNSURE = "The estimates did not settle, so the map, its confidence and its totals may be far off."
 
 
 def quality(conclusion: Conclusion) -> float:
@@ -79,14 +80,14 @@ def method_lines(conclusion: Conclusion, words: Wording) -> Iterator[Block]:
 
         yield from learned_lines(conclusion.learned, chance, words)
         if not chance.mixed:
-            yield Line(UNSETTLED, "warning")
+            yield Line(UNSETTLED, "warning", _UNSURE)
     elif chance.mixed:
         method = f"The map is from {chance.sweeps:,} sweeps of Markov chains that started far apart and came to agree"
         yield Line(
             f"{method}. No confidence has a standard error above {chance.errors.max(initial=_TINY):.2g}.", "note"
         )
     else:
-        yield Line(UNMIXED, "warning")
+        yield Line(UNMIXED, "warning", _UNSURE)
 
 
 def conclusion_tables(guide: Guide, conclusion: Conclusion) -> dict[str, Columns]:
@@ -197,9 +198,9 @@ def _cells(points: Floats) -> Ints:
 
 def mixture_lines(guide: Guide) -> Iterator[Line]:
     if mixture := guide.mixture:
-        yield Line(
-            f"{doubt_of(mixture)}It is averaged over {mixture.report}.", "note" if mixture.converged else "warning"
-        )
+        text = f"{doubt_of(mixture)}It is averaged over {mixture.report}."
+        words = Wording(guide.stated.model, on_page=True)
+        yield Line(text, "note" if mixture.converged else "warning", words.message(text))
 
 
 def mixture_fields(guide: Guide) -> dict[str, Any]:
