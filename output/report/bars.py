@@ -35,7 +35,7 @@ def figures(chart: Bars) -> list[str]:
 def repeats(chart: Bars, table: Table) -> bool:
     """Whether the bars say all that the table does."""
     columns = (list(map(cell_text, cells(column))) for column in table.columns.values())
-    is_small = len(table.columns) == 2 and not (table.omitted or table.whole)
+    is_small = len(table.columns) == 2 and not table.omitted
     return is_small and list(columns) == [list(chart.labels), figures(chart)]
 
 

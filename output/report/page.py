@@ -84,7 +84,8 @@ def _elements(blocks: Iterable[Block], is_folded: bool = False) -> str:
     """A heading shares a box with what follows it, which keeps them on one sheet of paper."""
     elements: list[str] = []
     is_after_heading = False
-    for block, following in pairwise([*blocks, None]):
+    whole = (block.whole() if isinstance(block, Table) and block.whole else block for block in blocks)
+    for block, following in pairwise([*whole, None]):
         if isinstance(block, Table) and isinstance(following, Bars) and repeats(following, block):
             continue
         if block and (element := _element(block, is_folded)):

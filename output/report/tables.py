@@ -61,7 +61,6 @@ class _Column:
 
 def table_html(table: Table, is_folded: bool = False) -> str:
     """One that `is_folded` already shows more rows at once."""
-    table = table.whole() if table.whole else table
     columns = [_Column(name, column) for name, column in table.columns.items()]
     rows = min(height(table.columns), PAGE_ROWS)
     shown = rows if rows <= (IN_A_FOLD if is_folded else MOST_UNFOLDED) else BEFORE_FOLD

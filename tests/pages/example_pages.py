@@ -11,10 +11,12 @@ from pdecm.cli.main import invoke
 FEW = "--episodes 2"
 SMALLER = {
     "abundance": f"-D rows=2 -D cols=2 -D rounds=1 -D each=2 {FEW}",
-    "cohort": "-D patients=100",
+    "calls": "--with 'solve meu'",
+    "cohort": "-D patients=100 -D years=4",
     "contacts": FEW,
     "fleet": "-D trucks=10 -D hours=12 -D months=6",
     "inspect_then_service": f"-D machines=200 -D crews=40 -D inspections=6 {FEW}",
+    "it_security": "-D stations=100 -D employees=100",
     "survey": f"-D rows=3 -D cols=3 -D rounds=2 -D each=2 {FEW}",
     "weeds_field": f"-D trips=1 -D minutes=40 {FEW}",
 }
