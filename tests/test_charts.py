@@ -132,7 +132,7 @@ def test_bars_that_are_left_out_are_counted():
 
 def test_a_tornados_bars_run_from_its_centre():
     html = drawn(Tornado("", ["a", "b"], [0, None], [10, 2], 4))
-    assert spans(html) == [(ORANGE, 0, 40), (BLUE, 40, 100), (BLUE, 20, 40)] and "no plan" in html
+    assert spans(html) == [(ORANGE, 0, 40), (BLUE, 40, 100), (BLUE, 20, 40)] and "infeasible" in html
 
 
 def test_a_heat_map_has_each_value_at_its_pair():

@@ -50,7 +50,7 @@ def tornado(chart: Tornado) -> str:
             + _bar(scale, chart.centre, high, BLUE, ";top:50%" * is_one_sided)
             + _rule(scale, chart.centre)
         )
-        texts.append(" to ".join("no plan" if np.isnan(end) else number(end) for end in (low, high)))
+        texts.append(" to ".join("infeasible" if np.isnan(end) else number(end) for end in (low, high)))
     meanings = [
         (swatch(ORANGE), "at its low end"),
         (swatch(BLUE), "at its high end"),
@@ -72,7 +72,7 @@ def _rule(scale: Axis, at: float) -> str:
 
 def _rows(labels: list[str], tracks: list[str], texts: list[str]) -> str:
     rows = "".join(
-        f'<span class="label">{written(label)}</span><span class="value">{text}</span>'
+        f'<span class="name">{written(label)}</span><span class="value">{text}</span>'
         f'<span class="track">{track}</span>\n'
         for label, track, text in zip(labels, tracks, texts, strict=False)
     )

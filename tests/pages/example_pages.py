@@ -11,7 +11,6 @@ from pdecm.cli.main import invoke
 FEW = "--episodes 2"
 SMALLER = {
     "abundance": f"-D rows=2 -D cols=2 -D rounds=1 -D each=2 {FEW}",
-    "calls": "--with 'solve meu'",
     "cohort": "-D patients=100 -D years=4",
     "contacts": FEW,
     "fleet": "-D trucks=10 -D hours=12 -D months=6",
