@@ -125,6 +125,23 @@ def test_the_steps_of_a_tree_lead_where_the_survey_itself_would():
         assert len(survey.next()) == order.count("visit")
 
 
+def test_a_small_inspection_ends_each_branch_with_its_plan():
+    model = """
+    prv Oil: {dry, wet, soaking}
+    prv Echo: {closed, open, diffuse}  # echo
+    action Drill: bool  # drill
+    prob Oil = [0.5, 0.3, 0.2]
+    prob Echo | Oil { dry: [0.1, 0.3, 0.6]; wet: [0.3, 0.4, 0.3]; soaking: [0.5, 0.4, 0.1] }
+    utility profit = Drill * (if Oil == dry then -70 else if Oil == wet then 50 else 200)
+    sampling test { sites Echo cost 10; criterion meu; steps 1; alpha 1 }
+    """
+    assert [list(row.values()) for row in having(tables(pdecm.load(model).run().html()), "step")] == [
+        ["1", "echo: closed", "0.24", "stop, and choose drill: yes"],
+        ["1", "echo: open", "0.35", "stop, and choose drill: yes"],
+        ["1", "echo: diffuse", "0.41", "stop, and choose drill: no"],
+    ]
+
+
 def test_a_stop_table_goes_on_to_the_last_visit():
     result = pdecm.load(EXAMPLES / "inspect_then_service.pdecm", {"inspections": 80}).run().results[0]
     title = "stop if the count of “alarm on inspection: yes” is"

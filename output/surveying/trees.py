@@ -1,6 +1,6 @@
 """The optimal policy as an outline, or as numbered steps, that a person can follow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -18,6 +18,8 @@ from pdecm.runtime.surveys.standing import Standing
 _LEAVES = 20_000  # of a tree that is written; deeper rounds are left to `pdecm next`
 FEW_LEAVES = 32  # of one that only looks ahead, since a rule or the next advice says the rest
 _ASK_AGAIN = ", and report back"
+
+Ending = Callable[[Ints, Ints], str]  # what to do once these sites have shown these outcomes
 
 
 def outline(guide: Guide, optimum: Optimum, sites: Ints | None = None, leaves: int = _LEAVES) -> list[str]:
@@ -45,12 +47,21 @@ def outline(guide: Guide, optimum: Optimum, sites: Ints | None = None, leaves: i
     return [action(root), *lines(root, "  ")]
 
 
-def page_blocks(guide: Guide, optimum: Optimum, sites: Ints | None = None, leaves: int = _LEAVES) -> Iterator[Block]:
-    """As `outline`, but each choice is a step that names the next. No depth then needs more width."""
+def page_blocks(
+    guide: Guide, optimum: Optimum, sites: Ints | None = None, leaves: int = _LEAVES, ending: Ending | None = None
+) -> Iterator[Block]:
+    """As `outline`, but each choice is a step that names the next. No depth then needs more width.
+
+    Only a tree with few leaves is given their `ending`.
+    """
     survey = guide.survey
     words = Wording(guide.stated.model, on_page=True)
     sites = np.arange(survey.rules.count) if sites is None else sites
-    name = cache(lambda site: site_names(guide, [sites[site]], words)[0])
+    ending = ending if _rounds(guide, FEW_LEAVES) > survey.rules.rounds else None
+
+    @cache
+    def name(site: int) -> str:
+        return site_names(guide, sites[[site]], words)[0]
 
     @cache
     def outcome(site: int, value: int, is_alone: bool) -> str:
@@ -69,20 +80,23 @@ def page_blocks(guide: Guide, optimum: Optimum, sites: Ints | None = None, leave
 
     def lines(decision: PolicyNode) -> Iterator[tuple[int, str, float, str]]:
         """Breadth first. Where every outcome ends the survey, there is nothing to look up."""
-        steps = [decision]
-        for step, node in enumerate(steps, 1):
+        steps: list[tuple[PolicyNode, tuple[int, ...], tuple[int, ...]]] = [(decision, (), ())]
+        for step, (node, visited, found) in enumerate(steps, 1):
             for outcomes, then in node.then.items():
+                history = visited + node.batch, found + outcomes
                 seen = (outcome(*each, len(outcomes) == 1) for each in zip(node.batch, outcomes, strict=True))
                 order = visit(then)
                 if goes_on(then):
-                    steps.append(then)
+                    steps.append((then, *history))
                     order += f", and go to step {len(steps):,}"
                 elif then.batch:
                     order += ", and stop" if then.then else _ASK_AGAIN
+                elif ending and (plan := ending(sites[list(history[0])], np.array(history[1], np.int64))):
+                    order += f", and choose {plan}"
                 yield step, "; ".join(seen) or "in any case", then.chance / node.chance, order
 
     def goes_on(decision: PolicyNode) -> bool:
-        return any(then.batch or then.then for then in decision.then.values())
+        return any(ending or then.batch or then.then for then in decision.then.values())
 
     root = optimum.tree(_rounds(guide, leaves))
     if not goes_on(root):

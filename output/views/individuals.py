@@ -13,7 +13,8 @@ from pdecm.output.tables import Columns, cells, unused
 
 def fitting_a_page(counts: Ints) -> Ints:
     """As many of each as a page has lines for, from the first on."""
-    return np.minimum(counts, (PAGE_ROWS - starts_of(counts.clip(max=PAGE_ROWS))).clip(min=0))
+    room: Ints = PAGE_ROWS - starts_of(counts.clip(max=PAGE_ROWS))
+    return counts.clip(max=room.clip(min=0))
 
 
 def id_columns(lines: MemberLines, words: Wording) -> Columns:

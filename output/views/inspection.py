@@ -5,13 +5,19 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from pdecm.common.arrays import Ints
 from pdecm.compiler.ir.model import Sampling
-from pdecm.output.blocks import Block, Line, number
+from pdecm.output.blocks import ROWS, Block, Line, number
 from pdecm.output.context import Context
+from pdecm.output.surveying.trees import Ending
+from pdecm.output.views import plans
 from pdecm.output.views.best_plan import UTILITY_GLOSS
 from pdecm.output.views.meu import decision
 from pdecm.output.views.survey_value import SamplingResult, appraised, with_error
 from pdecm.runtime.meu import best_plan
+from pdecm.runtime.planner.candidates import attempt
+from pdecm.runtime.planner.solver import Refusal
+from pdecm.runtime.surveys.budgets import counted
 from pdecm.runtime.surveys.perfect_information import Ceiling, ceiling
 
 
@@ -26,6 +32,7 @@ class InspectionResult(SamplingResult):
         super().__init__(*appraised(task, context))
         if self._guide.mixture:  # on the same draws, whose error would otherwise pass for information
             at_once = best_plan(self._guide.survey.origin, context.budget)
+        self._is_plan_short = len(at_once.plan.nodes) <= ROWS
         self.deciding_at_once: float = at_once.expected_utility
         gain = self.value - self.deciding_at_once
         self.value_of_information: float = gain if self.next else 0.0
@@ -56,6 +63,17 @@ class InspectionResult(SamplingResult):
 
     def summary(self) -> dict[str, float | str]:
         return super().summary() | {f"{self.name} adds": self.value_of_information}
+
+    def _ending(self) -> Ending | None:
+        is_plain = not any(each.given or each.queue for each in self._guide.stated.model.variables)
+        return self._plan_after if is_plain and self._is_plan_short else None
+
+    def _plan_after(self, sites: Ints, outcomes: Ints) -> str:
+        guide = self._guide
+        budget = counted(guide.budget).aside()
+        with budget.in_force():
+            found = attempt(lambda: guide.criterion.conclude(guide.survey, sites, outcomes, budget).decision)
+        return "" if found is None or isinstance(found, Refusal) else plans.in_words(found.plan, self._words)
 
     def _worth_blocks(self) -> Iterator[Block]:
         at_once = number(self.deciding_at_once)

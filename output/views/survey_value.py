@@ -34,7 +34,7 @@ from pdecm.output.surveying.guide import Guide, surveyed_models
 from pdecm.output.surveying.itineraries import site_names, stop_tables
 from pdecm.output.surveying.maps import method_lines, mixture_fields, mixture_lines, site_maps
 from pdecm.output.surveying.policies import POLICY_GLOSS, policy_name
-from pdecm.output.surveying.trees import FEW_LEAVES, outline, page_blocks
+from pdecm.output.surveying.trees import FEW_LEAVES, Ending, outline, page_blocks
 from pdecm.output.surveying.trips import trip_fields, trip_lines
 from pdecm.output.tables import Columns
 from pdecm.runtime.surveys.appraisals import appraise, proved_value
@@ -141,7 +141,7 @@ class SamplingResult(Result):
         if best.optimum and best.batch and not (self._tally and guide.survey.rules.rounds > _SHOWN_ROUNDS):
             yield Drawing("\n".join(map(printable, outline(guide, best.optimum, leaves=_SHOWN_LEAVES))))
         if best.optimum and best.batch:
-            tree = partial(page_blocks, guide, best.optimum)
+            tree = partial(page_blocks, guide, best.optimum, ending=self._ending())
             if self._tally and guide.survey.rules.rounds > _SHOWN_ROUNDS:
                 yield Folded("The first rounds, as a decision tree", partial(tree, leaves=FEW_LEAVES))
             else:
@@ -188,6 +188,10 @@ class SamplingResult(Result):
         from pdecm.output.surveying.tallies import TallyRule
 
         return TallyRule(self._guide, cast("CountInduction", optimum))
+
+    def _ending(self) -> Ending | None:
+        """What follows the visits, where the criterion ends in a plan."""
+        return None
 
     def _worth_blocks(self) -> Iterator[Block]:
         """What the value compares with, where the criterion gives it something."""
