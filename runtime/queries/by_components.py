@@ -3,6 +3,7 @@
 A hard part then leaves the others exact. Shachter 1986, "Evaluating influence diagrams", drops what is barren likewise.
 """
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -19,6 +20,8 @@ from pdecm.runtime.planner.solver import Refusal
 from pdecm.runtime.queries.by_ancestors import AncestralQuestion, for_evidence, may_be_narrowed
 from pdecm.runtime.queries.questions import Likeliest, Question, cost_of, obstacle, planned
 from pdecm.runtime.structure.components import Components
+
+_MOST_FAILURES = 24  # plans that are refused in the search for queries that are exact by themselves
 
 
 class Unasked(Struct, frozen=True, eq=False):
@@ -49,11 +52,16 @@ def split_question(whole: Question, budget: Budget) -> tuple[list[Question], Una
         return next((each for each in options if _fits(each, budget)), None)
 
     def exact_among(cores: frozenset[int], queries: Sequence[Query]) -> Iterator[Question]:
-        """By bisection of queries that are not exact together."""
-        middle = len(queries) // 2
-        for half in (queries[:middle], queries[middle:]) if middle else ():
-            found = exactly(posed(cores, half))
-            yield from [found] if found else exact_among(cores, half)
+        """By bisection of queries that are not exact together, the larger sets first."""
+        pending = deque(_halves(_bundles(queries, components, whole.lowering)))
+        failures = 0
+        while pending and failures < _MOST_FAILURES:
+            half = pending.popleft()
+            if found := exactly(posed(cores, [query for bundle in half for query in bundle])):
+                yield found
+            else:
+                failures += 1
+                pending += _halves(half)
 
     parts = list[Question]()
     for cores, queries in by_cores.items():
@@ -90,6 +98,20 @@ def blamed(question: Question, refusal: Refusal, budget: Budget) -> Refusal:
     components = Components(question.lowering)
     core = components.lowering(components.cores(_asked(question.lowering, question.queries)))
     return Refusal(cause) if (cause := obstacle(core, budget)) else refusal
+
+
+def _bundles(queries: Sequence[Query], components: Components, lowering: Lowering) -> list[list[Query]]:
+    """Each query alone, but for those on single PRVs of the core: one of them needs all that the others do."""
+    bundles: dict[Query | None, list[Query]] = {}
+    for query in queries:
+        is_shared = all(not each.logvars and components.is_in_core(each) for each in _asked(lowering, [query]))
+        bundles.setdefault(None if is_shared else query, []).append(query)
+    return list(bundles.values())
+
+
+def _halves(bundles: list[list[Query]]) -> list[list[list[Query]]]:
+    middle = len(bundles) // 2
+    return [bundles[:middle], bundles[middle:]] if middle else []
 
 
 def _within_reach(lowering: Lowering, budget: Budget) -> Lowering | None:

@@ -45,6 +45,10 @@ class Components:
             return frozenset(self._roots[self._roots >= 0].tolist())
         return frozenset[int]().union(*(self._cores_above[number] for number in self._hidden(asked)))
 
+    def is_in_core(self, variable: Variable) -> bool:
+        """Or else known."""
+        return all(self._roots[number] >= 0 for number in self._hidden([variable]))
+
     def separately(self) -> list[Lowering]:
         """Models whose Zs multiply to the whole's."""
         cores = [[core] for core in sorted(self.cores())] or [[]]

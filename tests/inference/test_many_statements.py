@@ -11,6 +11,10 @@ from properties.agreement import assert_agrees
 import pdecm
 from pdecm.compiler.lowering import factor_builder
 from pdecm.grammar.diagnostics import ModelError
+from pdecm.runtime.planner.budget import Budget
+from pdecm.runtime.planner.options import Options
+from pdecm.runtime.queries import by_components
+from pdecm.runtime.queries.questions import Question
 
 RANGES = {
     "bool": ["false", "true"],
@@ -165,3 +169,19 @@ def test_more_files_are_written_than_may_be_open_at_first(tmp_path):
         assert len(run.write(tmp_path / "out")) == 150
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limit)
+
+
+@pytest.mark.parametrize("is_directed", [False, True])
+def test_many_queries_past_the_limit_are_not_planned_one_by_one(monkeypatch, is_directed):
+    """ln Z is within reach, so some of them might have been exact."""
+    count = 120
+    lines = [f"prv X{n}: bool" for n in range(count)]
+    if is_directed:
+        lines += ["prob X0 = 0.5", *(f"prob X{n} = 0.2 + 0.5 * X{n - 1}" for n in range(1, count))]
+    else:
+        lines += [f"parfactor f{n} = 1 + (X{n} == X{n - 1})" for n in range(1, count)]
+    model = pdecm.load("\n".join([*lines, *(f"query X{n}" for n in range(count))]))
+    plans = []
+    monkeypatch.setattr(by_components, "_fits", lambda question, budget: plans.append(question))
+    by_components.split_question(Question(model.lowering, model.checked.tasks), Budget(Options()))
+    assert 0 < len(plans) <= (50 if is_directed else 2)
