@@ -116,7 +116,9 @@ class Tape:
         self._visited = 0.0
         self._stored = 0.0
         self._scratch = 0.0
-        self._read: set[LazyTable] = set()
+        self._last_read: dict[LazyTable, int] = {}  # of each probed table, by which step
+        self._peak = 0.0  # the most scratch of any step
+        self._peak_step = 0
         self._waiting = 0.0  # cells of probed tables that no step has read: backwards, their counts wait here
 
     @property
@@ -145,15 +147,25 @@ class Tape:
         kept = table.cells * (1 + table.has_utility) + table.index_cells
         if table.is_probed:
             self._waiting += table.cells
-        self.reserve(kept, table.scratch * (1 + table.has_utility) + self._waiting)
+        if (scratch := table.scratch * (1 + table.has_utility) + self._waiting) > self._peak:
+            self._peak, self._peak_step = scratch, len(self.tables)
         for source in table.inputs:
-            if source.is_probed and source not in self._read:
-                self._read.add(source)
-                if isinstance(source, Given):
-                    self.reserve(source.cells)  # a probe's counts are the answer
-                else:
-                    self._waiting -= source.cells
+            if source.is_probed:
+                kept += self._note_read(source)
+        self.reserve(kept, self._peak)
         return table
+
+    def _note_read(self, source: LazyTable) -> float:
+        """Backwards, a table's counts are held from its last reader on. Returns the cells that are held for good."""
+        before = self._last_read.get(source)
+        self._last_read[source] = len(self.tables)
+        if isinstance(source, Given):
+            return source.cells if before is None else 0  # a probe's counts are the answer
+        if before is None:
+            self._waiting -= source.cells
+        elif before < self._peak_step:
+            self._peak += source.cells
+        return 0
 
     def reserve(self, kept: float = 0, scratch: float = 0) -> None:
         """Count cells that are held from now on, and some that are held for a moment. Ask before making them."""

@@ -35,6 +35,7 @@ class CutOffSum(LazyTable):
         self.populations = populations.reshape(-1, 1).astype(np.float64)
         self._values = values
         self._totals = totals
+        self.index_cells = len(totals) + populations.size
         self._most = int(totals[-2] / values[1] * (1 + 1e-9))  # terms other than 0, in a sum that is not cut off
         self._series = self._most + _FEWEST_IN_TAIL + _DEVIATIONS * math.isqrt(self._most + 1)
         self._pairs = self.cells * len(values)
@@ -43,7 +44,7 @@ class CutOffSum(LazyTable):
 
     @property
     def scratch(self) -> float:
-        return 8 * self._pairs + 5 * self._terms
+        return 9 * self._pairs + 5 * self._terms
 
     @property
     def zeros(self) -> Floats:
