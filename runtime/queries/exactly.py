@@ -1,7 +1,6 @@
 """Lifted variable elimination, as a solver of queries and of ln Z."""
 
 import math
-from functools import partial
 
 from pdecm.compiler.interface import Lowering
 from pdecm.grammar.diagnostics import LimitError
@@ -11,7 +10,7 @@ from pdecm.runtime.exact.marginals import Marginals
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.choice import OVERRUN
 from pdecm.runtime.planner.solver import WORK_PER_SECOND, Cost, Guarantee, Prepared, Refusal, in_one_step
-from pdecm.runtime.queries.questions import ExactPlan, Question, cost_of, planned, summing_out
+from pdecm.runtime.queries.questions import ExactPlan, Question, cost_of, plan_for_log_z
 
 _ABOUT_AS_MUCH = 1.1
 
@@ -54,7 +53,7 @@ def prepare_log_z(lowering: Lowering, budget: Budget) -> Prepared[list[LogZ]] | 
     if (known := known_log_z(lowering)) is not None:
         return in_one_step(Cost(0), Guarantee.EXACT, lambda budget: [LogZ(known)])
     budget.report("Planning")
-    plan = planned(partial(summing_out, lowering), budget)
+    plan = plan_for_log_z(lowering, budget)
     if isinstance(plan, Refusal):
         return plan
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
@@ -27,6 +28,9 @@ T = TypeVar("T")
 ExactPlan = Marginals | JointQuery | Means
 
 _LEAST_PLANNING_SECONDS = 4.0  # an estimate has to lower and plan much of the same, so giving up early gains nothing
+
+# By the effort and the memory allowed. Several solvers ask, and a search for an order takes longest when it fails.
+_NO_PLAN_FOR_Z: WeakKeyDictionary[Lowering, dict[object, Refusal]] = WeakKeyDictionary()
 
 
 class Question:
@@ -137,7 +141,19 @@ def summing_out(lowering: Lowering) -> tuple[Lowering, Elimination]:
     return lifted(lowering, lambda each: Elimination(each.graph(), work=work))
 
 
+def plan_for_log_z(lowering: Lowering, budget: Budget) -> tuple[Lowering, Elimination] | Refusal:
+    settings = budget.effort, budget.memory, budget.options.exact
+    if refusal := _NO_PLAN_FOR_Z.get(lowering, {}).get(settings):
+        return refusal
+    own = _for_planning(budget)
+    with own.in_force():
+        found = attempt(lambda: summing_out(lowering))
+    if isinstance(found, Refusal) and not (own.expired or budget.expired):  # with more time there may be one
+        _NO_PLAN_FOR_Z.setdefault(lowering, {})[settings] = found
+    return found
+
+
 def obstacle(lowering: Lowering, budget: Budget) -> Diagnostic | None:
     """Why it has no plan for ln Z."""
-    found = planned(lambda: summing_out(lowering), budget)
+    found = plan_for_log_z(lowering, budget)
     return found.cause if isinstance(found, Refusal) else None

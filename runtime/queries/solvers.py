@@ -26,7 +26,7 @@ from pdecm.runtime.queries.exactly import prepare_log_z, prepare_queries
 from pdecm.runtime.queries.measures import AsTerm, Measuring, is_measured
 from pdecm.runtime.queries.normalising import budget_for_z, if_worth_it, in_whole_model, log_z_of, normalised
 from pdecm.runtime.queries.posed import COMPONENTS, EXACT, Found, PosedQuery, allowance, because
-from pdecm.runtime.queries.questions import Likeliest, Question, planned, questions, summing_out
+from pdecm.runtime.queries.questions import Likeliest, Question, plan_for_log_z, planned, questions
 
 if TYPE_CHECKING:
     from pdecm.runtime.approximate.marginals import EstimatedMarginals, Wanted
@@ -149,7 +149,7 @@ def _maximise(problem: Likeliest, budget: Budget) -> Prepared[list[World]] | Ref
         return plan
     cost = plan.plan.cost
     if span := plan.plan.magnified:
-        whole = planned(partial(summing_out, plan.lowering), budget)
+        whole = plan_for_log_z(plan.lowering, budget)
         if not isinstance(whole, Refusal):
             return in_one_step(cost, Guarantee.EXACT, lambda budget: [plan.world_among(whole[1], span)])
     return in_one_step(cost, Guarantee.EXACT, lambda budget: [plan.world()])
