@@ -126,6 +126,11 @@ def distinct(values: NDArray[Any]) -> NDArray[Any]:
     return ordered[run_starts(ordered)]
 
 
+def one_hot(positions: Ints, size: int) -> Floats:
+    """[row, value]: 1 at each row's position."""
+    return np.asarray(positions[:, None] == np.arange(size), np.float64)
+
+
 def totals(owners: Ints, values: Floats, count: int) -> Floats:
     """The sum of the values of each of `count` owners."""
     return np.bincount(owners, values, count).astype(np.float64, copy=False)

@@ -1,10 +1,11 @@
 """The values that an aggregate's partial results can take."""
 
 from collections.abc import Callable
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from pdecm.common import limits
 from pdecm.common.arrays import Floats, Ints, distinct
@@ -40,7 +41,15 @@ class Merge(Struct, frozen=True, eq=False):
     index: Ints | None
 
     def outcomes(self) -> Ints:
-        return np.minimum(self.left[:, None] + self.right, len(self.values) - 1) if self.index is None else self.index
+        if self.index is not None:
+            return self.index
+        return self.outcome(np.arange(len(self.left))[:, None], np.arange(len(self.right)))
+
+    def outcome(self, i: NDArray[np.integer[Any]], j: NDArray[np.integer[Any]]) -> Ints:
+        """For these pairs alone."""
+        if self.index is not None:
+            return self.index[i, j]
+        return np.minimum(self.left[i] + self.right[j], len(self.values) - 1)
 
 
 def is_sum(op: Op) -> bool:

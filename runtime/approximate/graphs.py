@@ -45,6 +45,10 @@ def is_ungrouped(graph: Graph) -> bool:
     return groundings(graph) <= _LITTLE_LIFTED * sum(map(len, Structure(graph).scopes))
 
 
+def has_zeros(graph: Graph) -> bool:
+    return any(np.isneginf(each.table).any() for each in graph.factors)
+
+
 def renumbered(graph: Graph, kept: Mask) -> Graph:
     """A ground graph that mentions only these nodes, without the others."""
     if kept.all():

@@ -20,6 +20,10 @@ from pdecm.grammar.diagnostics import Diagnostic
 
 ASKED_FOR = Diagnostic("--method asks for an estimate")
 
+# Between a world's ln weight and a bound on all others:
+PROVED_GAP = 1e-5
+CONVERGED_GAP = 1.0
+
 
 class Estimate(Struct, frozen=True):
     """How an answer that is not exact was found."""

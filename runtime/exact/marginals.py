@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from pdecm.common.arrays import Floats, Ints, distinct
+from pdecm.common.arrays import Floats, Ints, distinct, one_hot
 from pdecm.compiler.interface import Grounder, Lowering
 from pdecm.compiler.ir.evaluate import argument
 from pdecm.compiler.ir.graph import Factor, Probe
@@ -114,7 +114,7 @@ def _answers(alike: Sequence[Asked], probed: Ints | None, posterior: Floats | No
     values = alike[0].atom.variable.range.values()
     nodes = np.concatenate([each.nodes for each in alike])
     known = alike[0].base.known[nodes]
-    table = (known[:, None] == np.arange(len(values))).astype(np.float64)
+    table = one_hot(known, len(values))
     if probed is not None and posterior is not None:
         table[known < 0] = posterior[np.searchsorted(probed, nodes[known < 0])]
     together = Distributions.of([(np.arange(len(table)), [values], table)], 1)

@@ -4,13 +4,13 @@ Bertelè and Brioschi (1972), "Nonserial dynamic programming"; Larrosa and Decht
 variable elimination in constraint optimization and constraint satisfaction problems".
 """
 
-import heapq
 import math
 from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints
+from pdecm.common.least_first import LeastFirst
 from pdecm.runtime.exact.trees.network import Network
 from pdecm.runtime.exact.trees.pruning import Scope
 from pdecm.runtime.planner.budget import budget_in_force
@@ -57,20 +57,15 @@ class MaxOut:
         self, goes: Callable[[int], bool], spared: Collection[int] = (), noise: Callable[[], float] = lambda: 1.0
     ) -> None:
         """Always the node whose table, times the noise, is least, if `goes` agrees. That may `fix` others first."""
-        scores = {node: self.cells(node) * noise() for node in self._scopes_on if node not in spared}
-        queue = sorted((score, node) for node, score in scores.items())
+        allowed = self._scopes_on.keys() - spared
+        queue = LeastFirst(filter(allowed.__contains__, self._scopes_on), lambda node: self.cells(node) * noise())
         budget = budget_in_force()
-        while queue:
-            score, node = heapq.heappop(queue)
-            if node not in self._scopes_on or scores[node] != score:
-                continue
+        for node in filter(self._scopes_on.__contains__, queue):
             budget.check()
             touched = self.neighbours(node)
             if goes(node):
                 self._eliminate(node)
-                for other in (each for each in touched if each in self._scopes_on and each in scores):
-                    scores[other] = self.cells(other) * noise()
-                    heapq.heappush(queue, (scores[other], other))
+                queue.rescore(other for other in touched if other in self._scopes_on and other in allowed)
 
     def fix(self, node: int, value: int) -> None:
         for scope, table in self._take(node):

@@ -15,11 +15,10 @@ from msgspec import Struct
 
 from pdecm.common.arrays import Floats, Ints, Mask
 from pdecm.common.sparse import Sparse
+from pdecm.runtime.exact.answers import PROVED_GAP
 from pdecm.runtime.exact.two_layers.layers import TwoLayers
 from pdecm.runtime.milp import highs, highs_hosting
 from pdecm.runtime.planner.budget import Budget
-
-PROVED = 1e-5  # a gap in ln weight
 
 _FIRST_POINTS = (0.0, 0.03, 0.1, 0.25, 0.5, 1.0, 1.7, 2.7, 4.0, 6.0)
 _STRONGEST = 50.0  # a cause that fails once in e^50 times is sure, to all the digits of a float
@@ -77,18 +76,18 @@ class OuterApproximation(Struct, frozen=True, eq=False):
             return Diagnosis(self.values, weight, weight)
         priors = np.where(can_be, self.priors, 0)
         hidden = highs.DUAL_TOLERANCE * (width + count) + highs.PRUNING_TOLERANCE
-        scale = 2.0 ** math.ceil(math.log2(10 * hidden / PROVED))
+        scale = 2.0 ** math.ceil(math.log2(10 * hidden / PROVED_GAP))
         gains = scale * np.append(priors[:, 1] - priors[:, 0], np.ones(count))
         ends = np.append(~can_be[:, 0], np.full(count, _LOWEST)), np.append(can_be[:, 1], np.zeros(count))
         rows = [self._tangents(np.full(count, point)) for point in _FIRST_POINTS]
         bound = self.constant + float(self.priors.max(1).sum())
         tried = set[bytes]()
-        while bound - weight > PROVED and not budget.expired:
+        while bound - weight > PROVED_GAP and not budget.expired:
             uses, limits = map(np.concatenate, zip(*rows, strict=True))
             posed = highs.LinearProgramme(gains, *ends, Sparse.of_dense(uses), limits)
             whole = np.arange(len(gains)) < width
             claim = highs_hosting.mixed(
-                posed, whole, None, scale * PROVED / 10, highs.Style(), budget, lambda news: None
+                posed, whole, None, scale * PROVED_GAP / 10, highs.Style(), budget, lambda news: None
             )
             if claim.x is None:
                 break

@@ -64,10 +64,7 @@ def with_derived(graph: Graph, values: Ints) -> Ints:
         for factor in terms:
             whole[factor.nodes[:, -1]] = factor.table[_cells(factor, whole[factor.nodes[:, :-1]])].argmax(1)
         for link in graph.links:
-            left, right = whole[link.nodes[:, :2]].T
-            merge = link.merge
-            on_lattice = np.minimum(merge.left[left] + merge.right[right], len(merge.values) - 1)
-            whole[link.nodes[:, 2]] = on_lattice if merge.index is None else merge.index[left, right]
+            whole[link.nodes[:, 2]] = link.merge.outcome(*whole[link.nodes[:, :2]].T)
         if np.array_equal(before, whole):
             return whole
 

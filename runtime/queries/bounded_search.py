@@ -14,14 +14,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, joined
+from pdecm.common.arrays import Ints, joined, one_hot
 from pdecm.compiler.interface import Assignment, Lowering
 from pdecm.grammar.diagnostics import InfeasibleError, LimitError
 from pdecm.runtime.approximate.annealing import annealed, annealing_cost
-from pdecm.runtime.approximate.graphs import groundings, model_graph
+from pdecm.runtime.approximate.graphs import groundings, has_zeros, model_graph
 from pdecm.runtime.approximate.likelihood_weighting import LikelihoodWeighting
 from pdecm.runtime.approximate.marginals import EstimatedMarginals, Wanted
-from pdecm.runtime.exact.answers import Estimate, LogZ, World, combined
+from pdecm.runtime.exact.answers import CONVERGED_GAP, PROVED_GAP, Estimate, LogZ, World, combined
 from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.exact.marginal_map import MarginalMap, target_nodes
 from pdecm.runtime.most_probable import block_ascent, mini_bucket_bound, minimum_cut
@@ -35,8 +35,6 @@ from pdecm.runtime.planner.solver import Bound, Cost, Guarantee, Prepared, Refus
 from pdecm.runtime.queries.posed import allowance
 from pdecm.runtime.queries.questions import Likeliest
 
-_PROVED = 1e-5  # a gap in ln weight
-_CONVERGED = 1.0
 _MODES_EFFORT = 0.2  # of the work of a query: which value is likeliest shows sooner than its chance
 _TIE = 1e-13  # of the logarithms that are compared
 
@@ -130,12 +128,12 @@ class _Search:
     def finished(self, best: _Proposal, method: str, bound: float) -> World:
         world = best.world or self._world(best.assignment, self._budget, best.value)
         gap = max(bound - best.value, 0.0)
-        if gap <= _PROVED + _TIE * abs(best.value) and not world.estimate:
+        if gap <= PROVED_GAP + _TIE * abs(best.value) and not world.estimate:
             return replace(world, method=method)
         caveat = "a more probable value may exist"
         if self.deferred:
             caveat += ", as the search left out what has no table"
-        own = replace(best.estimate, converged=gap <= _CONVERGED, report=f"{best.estimate.report} ({caveat})")
+        own = replace(best.estimate, converged=gap <= CONVERGED_GAP, report=f"{best.estimate.report} ({caveat})")
         estimate = combined([own, world.estimate]) if world.estimate else own
         return replace(
             world, method=own.method, estimate=estimate, is_proved=False, weight_bound=world.log_weight + gap
@@ -159,7 +157,7 @@ class _Search:
         wanted = target_nodes(finer, self.targets)
         if below_ceiling is not None and self._is_whole:
             ceiling = levelled(self.graph)[1] if self.is_joint else self._ground_ceiling()
-            shares = {v: (nodes, _sure(values[nodes], v.range.size)) for v, nodes in wanted.items()}
+            shares = {v: (nodes, one_hot(values[nodes], v.range.size)) for v, nodes in wanted.items()}
             return World(finer, shares, ceiling + below_ceiling)
         values[~np.isin(np.arange(len(values)), joined(wanted.values()))] = -1
         return self._completed(self._lowering.under(Assignment(finer.variables, values)), budget)
@@ -176,7 +174,7 @@ class _Search:
             rest = World(under, {}, left.value, estimate=left.estimate)
         shares = {}
         for variable, nodes in target_nodes(self._lowering.regrouped(rest.lowering.groups), self.targets).items():
-            table = _sure(rest.lowering.known[nodes], variable.range.size)
+            table = one_hot(rest.lowering.known[nodes], variable.range.size)
             if variable in rest.shares:
                 table[np.searchsorted(nodes, rest.shares[variable][0])] = rest.shares[variable][1]
             shares[variable] = nodes, table
@@ -201,10 +199,6 @@ def prepare_search(problem: Likeliest, total: Total, marginals: Marginals, budge
         return [world]
 
     return in_one_step(first.candidate.prepared.cost, first.candidate.prepared.guarantee, worlds)
-
-
-def _sure(values: Ints, size: int) -> Floats:
-    return np.asarray(values[:, None] == np.arange(size), np.float64)
 
 
 def _proposal(lowering: Lowering, values: Ints, value: float, estimate: Estimate) -> _Proposal:
@@ -254,7 +248,7 @@ def _on_graph(name: str, prepare: OnGraph, report: str) -> Solver[_Search, _Prop
 
 def _branch_and_cut(ground: Ground) -> Prepared[Found] | Refusal:
     graph = ground.graph
-    if ground.summed.any() and not any(np.isneginf(factor.table).any() for factor in graph.factors):
+    if ground.summed.any() and not has_zeros(graph):
         return Refusal.unsuited("PRVs are summed out, and no hard rule makes a possible world hard to find")
     from pdecm.runtime.most_probable.branch_and_cut import prepare  # which loads HiGHS
 

@@ -14,14 +14,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from pdecm.common import limits
-from pdecm.common.arrays import Floats, Ints, distinct, joined
+from pdecm.common.arrays import Floats, Ints, distinct, joined, one_hot
 from pdecm.compiler.interface import Lowering, mentioned_nodes
 from pdecm.compiler.ir.graph import Graph
 from pdecm.compiler.ir.slots import is_plated
 from pdecm.compiler.ir.terms import Variable
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
 from pdecm.runtime.approximate.graphs import grounded, groundings
-from pdecm.runtime.exact.answers import Answer, Distributions, Estimate, LogZ, World
+from pdecm.runtime.exact.answers import CONVERGED_GAP, PROVED_GAP, Answer, Distributions, Estimate, LogZ, World
 from pdecm.runtime.exact.evidence import impossible_evidence
 from pdecm.runtime.exact.marginal_map import target_nodes
 from pdecm.runtime.exact.marginals import Asked, query_terms
@@ -153,7 +153,7 @@ def likeliest_causes(problem: Likeliest, budget: Budget) -> Prepared[list[World]
         return _NO_LAYERS
     if not few < len(distinct(layers.sources)) <= limits.SWEPT_CAUSES:
         return Refusal.unsuited(f"it is for {few + 1} to {limits.SWEPT_CAUSES:,} causes of positive findings")
-    from pdecm.runtime.most_probable.outer_approximation import PROVED, OuterApproximation  # which loads HiGHS
+    from pdecm.runtime.most_probable.outer_approximation import OuterApproximation  # which loads HiGHS
 
     if (programme := OuterApproximation.of(layers, wanted[layers.causes])) is None:
         return Refusal.unsuited("the findings are not noisy-ORs of named causes with two values")
@@ -165,12 +165,12 @@ def likeliest_causes(problem: Likeliest, budget: Budget) -> Prepared[list[World]
             raise impossible_evidence(ground)
         shares = _shares(targets, dict(zip(layers.causes.tolist(), found.values.tolist(), strict=True)))
         best = World(ground, shares, found.log_weight, method=TANGENTS)
-        if (gap := found.bound - found.log_weight) <= PROVED:
+        if (gap := found.bound - found.log_weight) <= PROVED_GAP:
             return [best]
         cause = Diagnostic("no causes were proved the most probable in the time", None, "allow more with --time-limit")
         if budget.options.exact:
             raise LimitError(cause)
-        estimate = Estimate(TANGENTS, gap <= 1, "the best causes that HiGHS found", cause=cause)
+        estimate = Estimate(TANGENTS, gap <= CONVERGED_GAP, "the best causes that HiGHS found", cause=cause)
         return [replace(best, estimate=estimate, is_proved=False, weight_bound=found.bound)]
 
     return in_one_step(Cost(_TRIAL_WORK * len(layers.sources), 400 * programme.strengths.size), Guarantee.EXACT, world)
@@ -291,7 +291,7 @@ def _with_single_causes(lowering: Lowering, graph: Graph) -> Lowering | Refusal:
 
 def _shares(targets: dict[Variable, Ints], values: dict[int, int]) -> dict[Variable, tuple[Ints, Floats]]:
     return {
-        variable: (nodes, np.equal.outer([values[node] for node in nodes.tolist()], range(variable.range.size)) * 1.0)
+        variable: (nodes, one_hot(np.array([values[node] for node in nodes.tolist()], np.int64), variable.range.size))
         for variable, nodes in targets.items()
     }
 

@@ -14,11 +14,11 @@ from pdecm.common.arrays import NO_INTS
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Graph
 from pdecm.compiler.ir.rows import Rows
-from pdecm.runtime.approximate.graphs import grounded, halved, model_graph
+from pdecm.runtime.approximate.graphs import grounded, halved, has_zeros, model_graph
 from pdecm.runtime.approximate.importance_weights import FEWEST, ImportanceWeights
 from pdecm.runtime.approximate.lifted.modes import LiftedPropagation, propagation_cost
 from pdecm.runtime.approximate.likelihood_weighting import METHOD, NOTHING_TO_WEIGH, LikelihoodWeighting
-from pdecm.runtime.approximate.mini_buckets.networks import has_zeros, mini_bucket_cost
+from pdecm.runtime.approximate.mini_buckets.networks import mini_bucket_cost
 from pdecm.runtime.approximate.mini_buckets.weighted_worlds import WeightedWorlds
 from pdecm.runtime.approximate.pacing import paced
 from pdecm.runtime.approximate.simulation import Simulated, Simulation

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from pdecm.common.arrays import Floats, Ints, joined, row_ids, split_rows
 from pdecm.compiler.ir.graph import Factor, Graph, Link
 from pdecm.grammar.diagnostics import Span
+from pdecm.runtime.structure.certainty import is_certain
 
 _DEDUCTIONS = 100  # rounds of them
 
@@ -34,8 +35,7 @@ def split_functions(factor: Factor) -> tuple[Factor | None, Factor | None]:
     """The rows of a `prob` in which the parents decide the child, and all other rows. None stands for no rows."""
     if factor.kind != "prob" or not len(factor.nodes):
         return None, factor
-    decides = (np.isfinite(factor.table).sum(axis=-1) == 1).reshape(len(factor.table), -1).all(axis=1)
-    rows = np.broadcast_to(decides, len(factor.nodes))
+    rows = is_certain(factor)
     return factor.take(rows) if rows.any() else None, None if rows.all() else factor.take(~rows)
 
 

@@ -67,7 +67,7 @@ def _rules(own: Sequence[Factor | Link]) -> Iterator[tuple[Factor | Link, _Rule]
 
 def _merging(merge: Merge) -> _Rule:
     if merge.index is None:
-        return lambda rows, given, rng: np.minimum(merge.left[given[0]] + merge.right[given[1]], len(merge.values) - 1)
+        return lambda rows, given, rng: merge.outcome(*given)
     return _look_up(merge.index[None])
 
 

@@ -11,7 +11,7 @@ from pdecm.common.arrays import Ints, distinct, joined
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Graph
 from pdecm.grammar.diagnostics import LimitError
-from pdecm.runtime.approximate.graphs import groundings, instances
+from pdecm.runtime.approximate.graphs import groundings, has_zeros, instances
 from pdecm.runtime.approximate.world_sources import is_weighted
 from pdecm.runtime.exact.trees.network import Network, ground_network
 from pdecm.runtime.exact.trees.ordering import neighbours
@@ -60,10 +60,6 @@ def network_of(graph: Graph, wanted: Ints) -> tuple[Network, list[int]]:
         raise LimitError(cost.cause)
     nodes = distinct(joined([wanted, *(each.ravel() for each in Structure(graph).scopes)]))
     return ground_network(graph), nodes.tolist()
-
-
-def has_zeros(graph: Graph) -> bool:
-    return any(np.isneginf(each.table).any() for each in graph.factors)
 
 
 def stream_for(lowering: Lowering, budget: Budget) -> np.random.Generator:

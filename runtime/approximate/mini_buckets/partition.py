@@ -6,12 +6,12 @@ The order is chosen as the buckets are split, since a split changes what is chea
 elimination can be a poor one: the sweep of a grid splits nearly every bucket.
 """
 
-import heapq
 import math
 from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
+from pdecm.common.least_first import LeastFirst
 from pdecm.runtime.exact.trees.network import Network
 from pdecm.runtime.planner.budget import budget_in_force
 
@@ -62,19 +62,13 @@ class Partition:
 
     def _eliminate_greedily(self) -> list[int]:
         budget = budget_in_force()
-        scores = {node: self._score(node) for node in self._waiting}
-        queue = sorted((score, node) for node, score in scores.items())
+        queue = LeastFirst(self._waiting, self._score)
         order = []
-        while queue:
-            score, node = heapq.heappop(queue)
-            if node not in self._waiting or scores[node] != score:
-                continue
+        for node in queue:
             budget.check()
             order.append(node)
             self.buckets.append(bucket := self._eliminate(node))
-            for other in {other for mini in bucket for other in mini.scope} - {node}:
-                scores[other] = self._score(other)
-                heapq.heappush(queue, (scores[other], other))
+            queue.rescore({other for mini in bucket for other in mini.scope} - {node})
         return order
 
     def _score(self, node: int) -> tuple[bool, float, int]:

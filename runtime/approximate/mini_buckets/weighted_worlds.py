@@ -11,11 +11,12 @@ from pdecm.common.sample_statistics import UNSEEN_DRAWS, effective_count, system
 from pdecm.compiler.interface import Lowering
 from pdecm.compiler.ir.graph import Graph
 from pdecm.grammar.diagnostics import Diagnostic, LimitError
+from pdecm.runtime.approximate.graphs import has_zeros
 from pdecm.runtime.approximate.importance_weights import ENOUGH, FEWEST, bounded
 from pdecm.runtime.approximate.mini_buckets.blocks import Table
 from pdecm.runtime.approximate.mini_buckets.importance_sampling import ImportanceSampler
 from pdecm.runtime.approximate.mini_buckets.lower_bounds import mass_of_distinct, mean_field
-from pdecm.runtime.approximate.mini_buckets.networks import METHOD, has_zeros, network_of, stream_for
+from pdecm.runtime.approximate.mini_buckets.networks import METHOD, network_of, stream_for
 from pdecm.runtime.approximate.mini_buckets.particles import Proposal, by_founder
 from pdecm.runtime.approximate.pacing import paced, stage
 from pdecm.runtime.approximate.world_evaluation import Sample

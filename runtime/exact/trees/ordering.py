@@ -7,13 +7,13 @@ stochastic greedy ordering schemes for inference in graphical models".
 
 from __future__ import annotations
 
-import heapq
 import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import partial
 
+from pdecm.common.least_first import LeastFirst
 from pdecm.runtime.exact.matrix_contraction import MATMUL_GAIN, MATMUL_SIDE
 from pdecm.runtime.planner.budget import budget_in_force
 
@@ -196,17 +196,11 @@ def _follow(order: Order, nodes: Iterable[int], limit: float, most_cells: float)
 
 def _greedy(order: Order, score: Callable[[int], float]) -> Iterator[int]:
     """Always the node of least score. The caller eliminates each before it asks for the next."""
-    left = order.left
-    scores = {node: score(node) for node in left}
-    queue = sorted((value, node) for node, value in scores.items())
-    while queue:
-        value, node = heapq.heappop(queue)
-        if node in left and scores[node] == value:
-            around = left[node]
-            yield node
-            for other in around & left.keys():
-                scores[other] = score(other)
-                heapq.heappush(queue, (scores[other], other))
+    queue = LeastFirst(order.left, score)
+    for node in queue:
+        around = order.left[node]
+        yield node
+        queue.rescore(around & order.left.keys())
 
 
 def _sweep(graph: Neighbours) -> Iterator[int]:
