@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pdecm.common.arrays import Floats
 from pdecm.output.blocks import Bars, Block, Curves, Folded, HeatMap, Line
 from pdecm.output.comparing.grid import Grid, told_apart
 from pdecm.output.labels import Wording, in_series
@@ -92,7 +93,7 @@ class Charts:
         xs, ys = ([grid.param_cell(name, value, words) for value in self._values[name]] for name in (x, y))
         return HeatMap(title, words.name(x), words.name(y), xs, ys, values)
 
-    def _curve(self, figure: str, rows: Sequence[int]) -> tuple[list[float], list[float]]:
+    def _curve(self, figure: str, rows: Sequence[int]) -> tuple[Sequence[float] | Floats, Sequence[float] | Floats]:
         """With a gap where there is no figure."""
         xs, ys = self._grid.params[self._axes[0]], self._grid.figures[figure]
         rows = sorted(rows, key=lambda row: float(xs[row]))

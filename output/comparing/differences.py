@@ -163,7 +163,7 @@ def _all_changes(one: Result, other: Result) -> dict[str, _Changes]:
     plan, other_plan = one.plain_plan(), other.plain_plan()
     if plan is None or other_plan is None:
         return {}
-    theirs = {action.name: (action, *rest) for action, *rest in _acted_on(other_plan)}
+    theirs = {each[0].name: each for each in _acted_on(other_plan)}
     changes = {}
     for action, idle, own in _acted_on(plan):
         if action.name in theirs and _have_same_individuals(action, theirs[action.name][0]):

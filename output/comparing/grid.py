@@ -111,7 +111,7 @@ class Grid:
             return words.name(key, "utility")
         if figure in self.headlines and self.task(figure) == "sampling":
             return f"value of the survey “{words.name(key, 'sampling')}”"
-        return words.column(key)
+        return "no plan exceeds" if key == "bound" and self.task(figure) == "meu" else words.column(key)
 
     def param_cell(self, name: str, value: ParamValue, words: Wording) -> Any:
         if isinstance(value, bool):
