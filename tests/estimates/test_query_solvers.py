@@ -8,7 +8,7 @@ from pdecm.grammar.diagnostics import LimitError
 from pdecm.runtime.approximate import world_sources
 from pdecm.runtime.planner.budget import Budget
 from pdecm.runtime.planner.options import Options
-from pdecm.runtime.queries import solvers
+from pdecm.runtime.queries import questions, solvers
 
 CAUSED = """logvar X in 1..3
 prv Storm: bool
@@ -33,13 +33,18 @@ FORCED = [
     (SEEN + "solve map", "simulated annealing"),
     (SEEN + "solve map Storm", "maximum posterior marginals"),
 ]
-# Exact inference on the whole of this grid takes seconds.
 WIDE = """logvar R in 1..13
 logvar C in 1..200
 prv Wet(R, C): bool
 parfactor soil = exp(0.1 * Wet(R, C))
 parfactor down = exp(0.1 * (Wet(R, C) == Wet(R + 1, C)))
 parfactor right = exp(0.1 * (Wet(R, C) == Wet(R, C + 1)))
+query Wet(1, 1)
+"""
+# Its million histograms take little time to plan, and seconds to weigh.
+CAMPS = """logvar X, Y, Z, U in 1..70
+prv Camp(X): 1..5
+parfactor apart = exp(1e-7 * abs(Camp(X) * Camp(Y) - Camp(Z) * Camp(U)))
 solve logz
 """
 
@@ -79,10 +84,20 @@ def test_a_forced_method_that_declines_is_an_error():
 
 
 def test_a_task_that_would_not_fit_the_time_is_estimated():
-    assert forecast(WIDE).chosen.method == "lifted variable elimination"
-    assert forecast(WIDE, time_limit=0.01).chosen.method == "belief propagation"
-    (found,) = results(WIDE, time_limit=0.01)
+    assert forecast(CAMPS).chosen.method == "lifted variable elimination"
+    assert forecast(CAMPS, time_limit=0.01).chosen.method == "belief propagation"
+    (found,) = results(CAMPS, time_limit=0.01)
     assert found.method == "belief propagation" and "would take" in found.fields()["cause"]["message"]
+
+
+def test_a_plan_for_ln_z_that_failed_is_sought_again_only_with_other_means(monkeypatch):
+    tries = []
+    summing_out = questions.summing_out
+    monkeypatch.setattr(questions, "summing_out", lambda lowering: tries.append(lowering) or summing_out(lowering))
+    lowering = pdecm.load(CAMPS).lowering
+    assert solvers.log_partition(lowering, Budget(Options(memory_limit=0.01))).estimate
+    assert tries == [lowering]
+    assert questions.obstacle(lowering, Budget(Options())) is None
 
 
 def test_a_cheap_query_stays_exact_when_the_time_is_spent():
@@ -98,9 +113,8 @@ def test_an_estimate_is_sized_to_the_time():
 
 @pytest.mark.parametrize("method", ["Gibbs sampling", "ground belief propagation", "belief propagation"])
 def test_a_method_past_the_memory_limit_declines(method):
-    text = WIDE.replace("solve logz", "query Wet(1, 1)")
     with pytest.raises(LimitError, match="GB of memory"):
-        results(text, method=method, memory_limit=1e-4)
+        results(WIDE, method=method, memory_limit=1e-4)
 
 
 @pytest.mark.parametrize("later", ["Total > 4", "min(Total, 3) * 2", "Total > 4 and Storm", "Total == 2 or Total > 5"])
