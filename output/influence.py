@@ -35,10 +35,10 @@ def influence_diagram(model: Model) -> "nx.DiGraph[Any]":
         child = prob.child.variable  # an imported table is looked up by its own PRV too
         link((parent for parent in _read(prob.value) if parent is not child or child.logvars), child)
     for factor in model.parfactors + model.utilities:
-        kind = "parfactor" if isinstance(factor, Parfactor) else "utility"
-        add(factor, words.name(factor.name, kind), kind, factor.logvars)
-        link(_read(factor.value), factor, "tie" if kind == "parfactor" else "cause")
-    graph.remove_nodes_from([node for node, kind in graph.nodes(data="kind") if kind is None])
+        role, arrow = ("parfactor", "tie") if isinstance(factor, Parfactor) else ("utility", "cause")
+        add(factor, words.name(factor.name, role), role, factor.logvars)
+        link(_read(factor.value), factor, arrow)
+    graph.remove_nodes_from([node for node, about in graph.nodes(data=True) if not about])
     return graph
 
 

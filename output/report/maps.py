@@ -156,7 +156,7 @@ class _Sheet(Plot):
         pixels = np.nan_to_num(stops - self._low) / self._size * [1, 1 / self._shape] * WIDTHS["tight"]
         squares, square_of = np.unique(pixels // (_BADGE / 2), axis=0, return_inverse=True)
         tree = KDTree(squares)
-        parts = connected_components(tree.sparse_distance_matrix(tree, 1, np.inf))[1][square_of]
+        parts = connected_components(tree.sparse_distance_matrix(tree, 2, np.inf))[1][square_of]
         largest = np.argsort(-np.bincount(parts), kind="stable")[:_MOST_KNOTS]
         knots = [(parts == part) & np.isfinite(stops[:, 0]) for part in np.sort(largest)]
         extents = [(knot, np.ptp(stops[knot], axis=0)) for knot in knots if knot.sum() >= _LEAST_KNOT]
@@ -228,7 +228,8 @@ class _Sheet(Plot):
         self.line(points[:, 0], points[:, 1], colour, width)
 
     def _holds(self, points: Floats, slack: Floats | float = 0.0) -> Mask:
-        return np.all((points >= self._low - slack) & (points <= self._low + self._size + slack), axis=1)
+        is_within = (points >= self._low - slack) & (points <= self._low + self._size + slack)
+        return np.asarray(is_within.all(axis=1))
 
 
 def _stops(way: Itinerary) -> Floats:
