@@ -27,7 +27,7 @@ COMMANDS = {
     "sensitivity": "sensitivity delegation.pdecm staff tasks --range tasks=50..150",
     "why": "why hospital.pdecm 'Icu(Goran) = true'",
     "sweep": "run delegation.pdecm --sweep staff=0..40:10",
-    "sweep_of_two": "run delegation.pdecm --sweep staff=0..40:20 --sweep tasks=10..100:10",
+    "sweep_of_two": "run delegation.pdecm --sweep staff=0..30:5 --sweep tasks=10..70:10",
 }
 
 
