@@ -47,8 +47,12 @@ def histogram(chart: HistogramChart) -> str:
     if len(rare) and not bins.omitted:
         plot.dots(rare, np.full(len(rare), y.high * FAINT), INK, 5)
         meanings.append((swatch(INK, "dot"), "possible, but too rare for a bar"))
-    beyond = note(f"Outcomes beyond these have probability {bins.omitted:.1g}.") if bins.omitted else ""
-    return plot.html() + key(meanings) + beyond
+    html = plot.html() + key(meanings)
+    if bins.omitted:
+        odds = number(float(f"{1 / max(bins.omitted, 1e-12):.1g}"))
+        nearly = "about" if bins.omitted > 1e-12 else "under"
+        html += note(f"Outcomes beyond these have a chance of {nearly} 1 in {odds}.")
+    return html
 
 
 def binned(values: Floats, probabilities: Floats) -> Bins:

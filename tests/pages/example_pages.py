@@ -15,7 +15,6 @@ SMALLER = {
     "contacts": FEW,
     "fleet": "-D trucks=10 -D hours=12 -D months=6",
     "inspect_then_service": f"-D machines=200 -D crews=40 -D inspections=6 {FEW}",
-    "it_security": "-D stations=100 -D employees=100",
     "survey": f"-D rows=3 -D cols=3 -D rounds=2 -D each=2 {FEW}",
     "weeds_field": f"-D trips=1 -D minutes=40 {FEW}",
 }
