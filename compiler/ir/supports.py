@@ -48,8 +48,8 @@ class Merge(Struct, frozen=True, eq=False):
     def outcome(self, i: NDArray[np.integer[Any]], j: NDArray[np.integer[Any]]) -> Ints:
         """For these pairs alone."""
         if self.index is not None:
-            return self.index[i, j]
-        return np.minimum(self.left[i] + self.right[j], len(self.values) - 1)
+            return np.asarray(self.index[i, j])
+        return np.asarray(np.minimum(self.left[i] + self.right[j], len(self.values) - 1))
 
 
 def is_sum(op: Op) -> bool:

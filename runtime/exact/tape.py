@@ -144,7 +144,7 @@ class Tape:
         self.tables.append(table)
         if self.steps:
             self.steps[-1].cells += table.work
-        kept = table.cells * (1 + table.has_utility) + table.index_cells
+        kept: float = table.cells * (1 + table.has_utility) + table.index_cells
         if table.is_probed:
             self._waiting += table.cells
         if (scratch := table.scratch * (1 + table.has_utility) + self._waiting) > self._peak:
