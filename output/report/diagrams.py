@@ -115,8 +115,10 @@ class _Drawing:
         ]
         numbers = {node: at for at, node in enumerate(graph)}
         self._links = [
-            Link(numbers[tail], numbers[head], text.size(*_PADDING) if text.lines else None, _STROKES[kind].is_pointed)
-            for (tail, head, kind), text in zip(graph.edges(data="kind"), self._captions, strict=True)
+            Link(
+                numbers[a], numbers[b], text.size(*_PADDING) if text.lines else None, _STROKES[edge["kind"]].is_pointed
+            )
+            for (a, b, edge), text in zip(graph.edges(data=True), self._captions, strict=True)
         ]
 
     def fitted(self, room: Size, tries: tuple[int | None, ...]) -> Placed | None:

@@ -66,7 +66,7 @@ def site_map(chart: SiteMap) -> str:
             yield f"{title}, close up" if title else "Close up", sheet(stops[knot]).with_way(shown, legend, knot)
 
     if 1 < len(way.trips) <= len(CREWS) and len(_stops(way)) > _MOST_SHARING:
-        maps = []
+        maps: list[tuple[str, str]] = []
         for trip in way.trips:
             trips = [each if each is trip else NextTrip("", _NOWHERE, _NOWHERE) for each in way.trips]
             alone = replace(way, visited=_NOWHERE, walked=_NOWHERE, trips=trips)
@@ -168,14 +168,14 @@ class _Sheet(Plot):
         is_numbered = bool(numbered.any())
         pixel = self._size[0] / min(420, TALLEST * self._shape) * self._scale[0] / self._scale
         if len(way.walked) > 1:
-            self.line(*way.walked.T, GREY, 1.3 if len(way.walked) < 500 else 0.4)
+            self.line(*_columns(way.walked), GREY, 1.3 if len(way.walked) < 500 else 0.4)
             legend.append((swatch(GREY, "line"), "route already walked"))
         if len(visited := way.visited[self._holds(way.visited)]):
-            self.dots(*visited.T, SLATE, float(np.clip(130 / np.sqrt(len(self._points) + 1), 2.5, 7)))
+            self.dots(*_columns(visited), SLATE, float(np.clip(130 / np.sqrt(len(self._points) + 1), 2.5, 7)))
             legend.append((swatch(SLATE, "dot"), "visited"))
         for at, trip in enumerate(way.trips):
-            self.line(*trip.route.T, "#fff", 3.5)
-            self.line(*trip.route.T, CREWS[at % len(CREWS)], 2, "6 3")
+            self.line(*_columns(trip.route), "#fff", 3.5)
+            self.line(*_columns(trip.route), CREWS[at % len(CREWS)], 2, "6 3")
         if len(skipped := way.skipped[self._holds(way.skipped)]):
             self._outlined((skipped[:, None] + _CROSS * pixel).reshape(-1, 2), SKIPPED, 2.5)
             legend.append((sample(f'<path d="M7 2l8 8m0-8l-8 8" stroke="{SKIPPED}" stroke-width="2"/>'), "skipped"))
@@ -188,7 +188,7 @@ class _Sheet(Plot):
             notes += note(f"The start lies off this map, at {self.x.title} {x} and {self.y.title} {y}.")
         for at, trip in enumerate(way.trips):
             colour = CREWS[at % len(CREWS)]
-            self.dots(*trip.stops.T, colour, 6)
+            self.dots(*_columns(trip.stops), colour, 6)
             badge = f'<i class="stop {LOOKS[at % len(LOOKS)]}" style="--crew:{colour}">1</i>'
             entry = (badge, f"{trip.name}, in order") if is_numbered else (swatch(colour, "dot"), trip.name)
             legend += [entry] if len(trip.stops) else []
@@ -215,7 +215,7 @@ class _Sheet(Plot):
             spots = spots * pixel + self._low
             self._marks.append(f'<g class="{arrangement}">')
             leaders = np.stack([stops[chosen], spots, np.full_like(spots, np.nan)], axis=1)
-            self.line(*leaders.reshape(-1, 2).T, INK, 0.8)
+            self.line(*_columns(leaders.reshape(-1, 2)), INK, 0.8)
             self._marks.append("</g>")
             for (x, y), crew, order in zip(spots.tolist(), crews[chosen], orders[chosen], strict=True):
                 style = f"left:{self.x.share(x):.2%};bottom:{self.y.share(y):.2%};--crew:{CREWS[crew % len(CREWS)]}"
@@ -224,12 +224,16 @@ class _Sheet(Plot):
         return note(f"There is room to number only one stop in {stride:,}. The table has them all.") * (stride > 1)
 
     def _outlined(self, points: Floats, colour: str, width: float) -> None:
-        self.line(points[:, 0], points[:, 1], "#fff", width + 2.5)
-        self.line(points[:, 0], points[:, 1], colour, width)
+        self.line(*_columns(points), "#fff", width + 2.5)
+        self.line(*_columns(points), colour, width)
 
     def _holds(self, points: Floats, slack: Floats | float = 0.0) -> Mask:
         is_within = (points >= self._low - slack) & (points <= self._low + self._size + slack)
         return np.asarray(is_within.all(axis=1))
+
+
+def _columns(points: Floats) -> tuple[Floats, Floats]:
+    return points[:, 0], points[:, 1]
 
 
 def _stops(way: Itinerary) -> Floats:
