@@ -111,6 +111,7 @@ def test_stops_past_the_room_of_a_map_are_owned_up_to():
 def test_a_toss_up_has_the_strongest_colour():
     html = site_map(field(np.array([[0.0, 0], [1, 0]]), confidence=np.array([0.5, 1])))
     assert re.findall(r'fill="(#\w+)" stroke="#fff"', html)[-2:] == [DOUBT[-1], DOUBT[0]]
+    assert "too close to call" in html
 
 
 @pytest.mark.parametrize("abreast", [None, 1, 2, 99])

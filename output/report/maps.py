@@ -18,11 +18,13 @@ from pdecm.output.report.palette import GREY, HEAT, INK, SLATE, shades
 MOST_TILES = 900  # more places than this are merged into runs of cells
 MOST_CELLS = 200  # across or down
 WIDTHS = {"tight": 265, "roomy": 480}  # px: the least of a plot that has each arrangement of its numbers
-CLASSES = ("#d3dfc8", "#eda74a", "#62b596", "#cf8fb8", "#86c5ec", "#dd7f63", "#a395d9", "#b8a94e", "#9aa5b1")
+CLASSES = ("#d3dfc8", "#eda74a", "#62b596", "#cf8fb8", "#86c5ec", "#dd7f63", "#a395d9", "#b8a94e", "#8c6d5a")
 DOUBT = ("#8c3b0b", "#e08a1e", "#f3d58a", "#d5e3ee")  # from unsure, which stands out, to sure
 CREWS = ("#123f8c", "#a3123a", "#0b5d3b", "#5b2a9d", "#6b4200", "#005f73", "#333b45")
 LOOKS = ("", "square open", "square", "open")  # so that crews differ on grey paper too
 SKIPPED = "#d01c1c"
+TOSS_UP = "#b9c0ca"
+_CLEAR_LEAD = 1.1  # times an even chance
 _LEVELS = 12
 _SHAPES = 0.8, 2.0  # the least and most of a map's width over its height
 _FARTHEST_START = 0.6  # from the field, in its own size, that still leaves room for it
@@ -50,6 +52,9 @@ def site_map(chart: SiteMap) -> str:
         legend = [(swatch(colour), label) for colour, label in zip(colours, chart.labels, strict=True)]
     else:
         legend = [(ramp(HEAT[1:], chart.labels[0], chart.labels[-1]), "")]
+    if chart.confidence is not None and (is_open := chart.confidence < _CLEAR_LEAD / count).any() and count > 1:
+        codes, colours = np.where(is_open, len(colours), codes), (*colours, TOSS_UP)
+        legend.append((swatch(TOSS_UP), "too close to call"))
 
     def sheet(covered: Floats) -> _Sheet:
         found = _Sheet(chart, points, side, covered)
@@ -190,7 +195,11 @@ class _Sheet(Plot):
             colour = CREWS[at % len(CREWS)]
             self.dots(*_columns(trip.stops), colour, 6)
             badge = f'<i class="stop {LOOKS[at % len(LOOKS)]}" style="--crew:{colour}">1</i>'
-            entry = (badge, f"{trip.name}, in order") if is_numbered else (swatch(colour, "dot"), trip.name)
+            entry = (
+                (badge, trip.name + ", in order" * (len(trip.route) > 1))
+                if is_numbered
+                else (swatch(colour, "dot"), trip.name)
+            )
             legend += [entry] if len(trip.stops) else []
         if routed := [CREWS[at % len(CREWS)] for at, trip in enumerate(way.trips) if len(trip.route) > 1]:
             legend.append((swatch(INK if routed[1:] else routed[0], "line", "6 3"), "route to walk"))

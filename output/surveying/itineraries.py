@@ -15,7 +15,7 @@ from pdecm.runtime.surveys.history import History
 from pdecm.runtime.surveys.rules import Rules, Trips
 
 _GAP = (math.nan, math.nan)
-_MOST_JOINED = 60  # visits, where travel is free and their order says little
+_MOST_JOINED = 20  # visits, where travel is free and their order says little
 _DECIMALS = 7  # of a coordinate: a centimetre, in degrees
 
 
@@ -113,7 +113,8 @@ def _stop_table(guide: Guide, trip: tuple[int, ...], title: str) -> Table:
             columns[name] = _coordinates(rules.places[list(trip), axis])
     if len(guide.sampled) > 1 or len(columns) == 1:
         columns[unused("to record", columns)] = [words.name(guide.variable(site).name) for site in trip]
-    return Table(title + ", in order" * (len(trip) > 1), columns)
+    order = ", in order" if rules.travel else ", in any order"
+    return Table(title + order * (len(trip) > 1), columns)
 
 
 def _coordinates(values: Floats) -> list[Figure | None]:

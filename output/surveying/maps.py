@@ -138,7 +138,9 @@ def site_maps(
         placed, variable = layer.is_placed, layer.variable
         classes = conclusion.values[layer.own][placed]
         confidence = conclusion.confidence[layer.own][placed]
-        name = f"{'Where to go, and the' if len(batch) else 'The'} likeliest map of {words.name(variable.name)}{title}"
+        name = (
+            f"{'Where to go, and the' if len(batch) else 'The'} likeliest map of “{words.name(variable.name)}”{title}"
+        )
         yield (drawn := chart(name, layer.points[placed], classes, words.values(variable), confidence))
         yield from tables if layer is placed_layers[0] else ()
         coming = _around(drawn.x[0], rules.places[batch]) if rules.is_on_globe else rules.places[batch]
