@@ -59,8 +59,8 @@ class Roster:
     def page_blocks(self) -> Iterator[Block]:
         if self._action.logvars and self._is_active.any():
             words = Wording(self._lowering.model, on_page=True)
-            yield from self._sums(words)
             yield from self._listing(words)
+            yield from self._sums(words)
 
     @cached_property
     def _gains(self) -> Floats:
@@ -131,7 +131,7 @@ class Roster:
                 columns: Columns = {key.title(words): names}
                 for name, amounts in counted.items():
                     columns[unused(name, columns)] = np.bincount(owners, amounts, len(values))
-                yield Table(f"The plan ({words.name(self._action.name)}), by {key.title(words)}", columns)
+                yield Table(f"Totals by “{key.title(words)}”", columns)
 
     def _counted(self, lines: MemberLines, words: Wording) -> dict[str, Floats]:
         """What each line adds to each column of a sum."""
@@ -141,7 +141,7 @@ class Roster:
         if action.range.kind != "integer" and len(taken) <= _FEW_CHOICES:
             names = [words.setting(action.name, label) for label in action.range.labels(taken)]
             return {name: lines.sizes * (values == value) for name, value in zip(names, taken, strict=True)}
-        counted = {"acted on": lines.sizes * self._is_active[lines.origin]}
+        counted = {f"acted on ({words.name(action.name)})": lines.sizes * self._is_active[lines.origin]}
         if action.range.kind == "integer":
             counted[f"total {words.name(action.name)}"] = lines.sizes * action.range.values(values)
         return counted

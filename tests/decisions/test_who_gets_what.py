@@ -86,7 +86,7 @@ def test_a_page_lists_everyone_best_first_and_sums_by_region(offers):
     run = pdecm.load(offers).run()
     frame = run.to_pandas(details=True)
     acted = frame[frame.Offer != "none"].sort_values("rank")
-    sums, everyone = map(columns_of, page_tables(run["meu"]).values())
+    everyone, sums = map(columns_of, page_tables(run["meu"]).values())
     assert everyone["customer"] == list(acted.C)
     assert sums["region"] == REGIONS
     assert sums["offer: mail"] == [sum((acted.Region == each) & (acted.Offer == "mail")) for each in REGIONS]
@@ -98,7 +98,7 @@ def test_a_page_lists_everyone_best_first_and_sums_by_region(offers):
 def test_a_page_says_how_many_it_leaves_out():
     text = "logvar X in 1..1000000000\naction Do(X): bool\nutility u = (1 + (X > 999999990)) * Do(X)\n"
     result = pdecm.load(text + "restrict Do(X) = true at most 3000000\nsolve meu\n").run()["meu"]
-    *_, table = page_tables(result).values()
+    table, *_ = page_tables(result).values()
     assert columns_of(table)["X"][9:11] == ["1000000000", "1"]
     assert (len(table.columns["X"]), table.omitted) == (PAGE_ROWS, 3_000_000 - PAGE_ROWS)
 
