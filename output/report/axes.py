@@ -21,7 +21,8 @@ class Axis(Struct, frozen=True):
 
     def share(self, values: ArrayLike) -> Floats:
         """How far along it each value lies, from 0 to 1."""
-        return (np.asarray(values, float) / 2 - self.low / 2) / (self.high / 2 - self.low / 2)  # halves never overflow
+        halves: Floats = np.asarray(values, float) / 2  # whose differences never overflow
+        return (halves - self.low / 2) / (self.high / 2 - self.low / 2)
 
 
 def axis(
