@@ -35,8 +35,10 @@ def apart(values: Iterable[float]) -> list[Figure]:
 
 def to_error(values: Iterable[float], errors: float | Floats | None) -> list[Figure]:
     """Estimates, with no digit that their standard errors leave open. None is for exact figures."""
+    if errors is None:
+        return [Figure(value, number(value)) for value in values]
     values = list(values)
-    each = np.broadcast_to(0.0 if errors is None else errors, len(values)).tolist()
+    each = np.broadcast_to(errors, len(values)).tolist()
     return [
         Figure(value, to_its_error(value, error) if error > 10.0 ** (1 - DIGITS) * abs(value) else number(value))
         for value, error in zip(values, each, strict=True)

@@ -65,7 +65,12 @@ def _narrowed(lowering: Lowering, tasks: Sequence[Task]) -> Lowering | None:
     if model is asked and not is_coarser:
         return None
     narrow = lowering.with_model(model, groups)
-    return narrow if is_coarser or len(narrow.known) != len(lowering.known) else None
+    return narrow if is_coarser or _groundings(narrow) < _groundings(lowering) else None
+
+
+def _groundings(lowering: Lowering) -> int:
+    counts = (lowering.grounder.exact_counts(family.rows) for family in lowering.variables.families.values())
+    return sum(sum(each.tolist()) for each in counts)
 
 
 def _about_firsts(query: Query, rows: Rows) -> Query:

@@ -279,7 +279,7 @@ def test_the_causes_of_a_long_observed_total_are_not_left_to_a_chain_that_cannot
     positive = ill * shows + (1 - ill) * misleads
     means = 270 * ill * shows / positive + 2730 * ill * (1 - shows) / (1 - positive)
     weights = np.exp(270 * np.log(positive / 0.09) + 2730 * np.log((1 - positive) / 0.91))
-    assert sick.converged
+    assert sick.json()["unconfirmed"] and "by linear response" in sick.json()["convergence"]
     assert sick.answers[0].mean == approx(np.average(means, weights=weights), abs=4 * sick.answers[0].mean_stderr)
 
 
