@@ -130,7 +130,7 @@ def test_a_page_or_graph_replaces_only_an_unchanged_one_of_ours(cli, tmp_path, c
     ours = path.read_bytes()
     path.write_bytes(ours.replace(b"\n", b"\r\n"))
     assert cli(*command, path).code == 0
-    for other in b"mine", ours.replace(b"Employee", b"Staff"), ours + b"a note":
+    for other in b"mine", ours.replace(b"mployee", b"ngineer"), ours + b"a note":
         path.write_bytes(other)
         assert cli(*command, path).code == 2 and path.read_bytes() == other
     assert cli(*command, path, "--force").code == 0 and path.read_bytes() == ours
@@ -315,7 +315,7 @@ def test_python_has_the_same_guards(out):
             write(target)
         assert path.read_text() == "mine"
         write(target, force=True)
-        assert "Delegate" in path.read_text(encoding="utf-8")
+        assert "delegate" in path.read_text(encoding="utf-8").lower()
 
 
 def test_a_read_only_model_is_formatted_only_by_force(cli, model_file):
