@@ -12,7 +12,7 @@ _ANSWERS = {"true": "yes", "false": "no"}
 class Vocabulary:
     def __init__(self, model: Model | Labels, on_page: bool = False) -> None:
         self.labels = model if isinstance(model, Labels) else model.labels
-        self.logvars = self.labels.namesakes.keys()
+        self.logvars = self.labels.namesakes
         self.on_page = on_page
 
     def is_plain(self, name: str) -> bool:

@@ -19,7 +19,8 @@ from pdecm.runtime.approximate.ground.factor_kinds import families, split_functi
 from pdecm.runtime.planner.budget import budget_in_force
 
 Positions = NDArray[np.integer[Any]]  # [node or row, world], in any type that holds them
-_Rule = Callable[[Ints, Sequence[Positions], np.random.Generator], Positions]  # from rows, and their parents' values
+# From rows, and their parents' values. The generator is named in quotes, or each survey would load numpy.random.
+_Rule = Callable[[Ints, Sequence[Positions], "np.random.Generator"], Positions]
 
 _BLOCK = 50_000  # values that are drawn at once, so that they stay in the cache
 
