@@ -27,13 +27,21 @@ _UNWEIGHED = -sys.float_info.max  # so that it stands only if no estimate of any
 _WORK_PER_OPTION = 20
 
 
+def idle_positions(lowering: Lowering) -> Ints:
+    """For each declared node, the position of its action's idle value; -1 if it has none, or is no action's."""
+    positions = np.full(lowering.variables.declared, -1)
+    for variable, family in lowering.variables.families.items():
+        if variable.kind == "action":
+            positions[family.nodes] = idle_position(lowering.model, variable)
+    return positions
+
+
 def idle_plan(lowering: Lowering) -> Plan | None:
     """None if some action has no such value, or if all are fixed."""
-    values = np.full(lowering.variables.declared, -1)
+    values = idle_positions(lowering)
     counts = np.zeros(len(values), np.int64)
     for variable, family in lowering.variables.families.items():
         if variable.kind == "action":
-            values[family.nodes] = idle_position(lowering.model, variable)
             counts[family.nodes] = family.rows.counts
     nodes = np.flatnonzero((counts > 0) & (lowering.variables.nodes.kinds[: len(counts)] == ACTION))
     values = np.where(lowering.known[nodes] < 0, values[nodes], lowering.known[nodes])

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pdecm.common.arrays import Floats, Ints
-from pdecm.compiler.ir.queues import idle_position
+from pdecm.runtime.decisions.doing_nothing import idle_positions
 from pdecm.runtime.decisions.plan import Plan, holdings
 from pdecm.runtime.decisions.problem import Problem
 from pdecm.runtime.decisions.runners_up import switched_options
@@ -25,7 +25,7 @@ _TIE = 1e-13  # of the figures of a difference: less is their rounding error
 def gains_over_idle(decision: Decision) -> Floats:
     """For each stretch of the plan. NaN where there is no idle value, or the gain is not quick to tell."""
     plan = decision.plan
-    idle = idle_values(plan)
+    idle = idle_positions(plan.lowering)[plan.nodes]
     if (problem := decision.evaluator.problem) is not None and decision.solution is not None:
         gains = _on_tables(problem, decision.solution.counts, idle)
     elif (on_terms := decision.on_terms) and on_terms.lowered.lowering is plan.lowering:
@@ -33,15 +33,6 @@ def gains_over_idle(decision: Decision) -> Floats:
     else:
         gains = _by_inference(decision, idle)
     return np.where(plan.values == idle, 0.0, np.where(np.isfinite(gains) & (idle >= 0), gains, np.nan))
-
-
-def idle_values(plan: Plan) -> Ints:
-    """For each stretch, the position of its action's idle value, or -1."""
-    idle = np.full(plan.lowering.variables.declared, -1)
-    for variable, family in plan.lowering.variables.families.items():
-        if variable.kind == "action":
-            idle[family.nodes] = idle_position(plan.lowering.model, variable)
-    return np.asarray(idle[plan.nodes])
 
 
 def _on_tables(problem: Problem, counts: Ints, idle: Ints) -> Floats:

@@ -78,11 +78,8 @@ class Leaf(Struct, frozen=True, eq=False):
 def leaves_of(tape: Tape, rows: Sequence[Row], nodes: Collection[int], sizes: Sequence[int]) -> list[Leaf]:
     """For eliminating `nodes`. Each of those that has a choice of values is in two leaves or more."""
     weights = [weight if (weight := tape.peek(table)) is None else weight[row] for table, row, _ in rows]
-    seen = [
-        (scope, weight > -np.inf) for (_, _, scope), weight in zip(rows, weights, strict=True) if weight is not None
-    ]
-    seen = [(scope, allowed) for scope, allowed in seen if np.count_nonzero(allowed) < allowed.size]
-    values = possible_values([scope for scope, _ in seen], [allowed for _, allowed in seen], nodes)
+    seen = ((scope, weight) for (_, _, scope), weight in zip(rows, weights, strict=True) if weight is not None)
+    values = possible_values(seen, nodes)
     left = {node: len(values[node]) if node in values else sizes[node] for _, _, scope in rows for node in scope}
     parts = []
     for (table, row, named), weight in zip(rows, weights, strict=True):

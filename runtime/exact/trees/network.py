@@ -27,8 +27,7 @@ def ground_network(graph: Graph) -> Network:
     """Its weights and links, without the values that cannot occur and the axes that make no difference."""
     rows = list(_rows(graph))
     sizes = graph.nodes.sizes.tolist()
-    with_zeros = [(scope, allowed) for scope, table in rows if not (allowed := table > -np.inf).all() and scope]
-    values = possible_values([scope for scope, _ in with_zeros], [each for _, each in with_zeros], range(len(sizes)))
+    values = possible_values(rows, range(len(sizes)))
     for node, kept in values.items():
         sizes[node] = len(kept)
     scopes = []

@@ -7,7 +7,7 @@ A value that some table allows with no value of its other nodes cannot occur: ar
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,14 @@ from pdecm.common.arrays import Floats, Ints, Mask
 Scope = tuple[int, ...]
 
 
-def possible_values(scopes: Sequence[Scope], allowed: Sequence[Mask], nodes: Collection[int]) -> dict[int, Ints]:
+def possible_values(tables: Iterable[tuple[Scope, Floats]], nodes: Collection[int]) -> dict[int, Ints]:
     """The values that are left, for those of `nodes` that lose any. Each keeps one, even if no world is possible."""
+    scopes: list[Scope] = []
+    allowed: list[Mask] = []
+    for scope, weights in tables:  # only a table with a zero can rule a value out
+        if scope and np.count_nonzero(possible := weights > -np.inf) < possible.size:
+            scopes.append(scope)
+            allowed.append(possible)
     tables_on: dict[int, list[int]] = {}
     for number, scope in enumerate(scopes):
         for node in scope:
